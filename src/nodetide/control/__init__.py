@@ -1,0 +1,1 @@
+"""The loop, and the actuators that carry out a Plan."""

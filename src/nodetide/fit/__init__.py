@@ -1,0 +1,1 @@
+"""The scheduler's filters, evaluated over columns of nodes. No I/O."""

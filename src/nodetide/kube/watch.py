@@ -1,0 +1,294 @@
+"""Keeping a local copy of one resource current: a paged list, then a watch."""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import Generic, Protocol, TypeVar
+
+import msgspec
+import structlog
+
+from nodetide.kube.client import ApiClient, Json, Params
+from nodetide.kube.errors import ApiError, Forbidden, Gone, NotFound, Unreachable, error_from
+from nodetide.kube.pacing import RetryPause
+from nodetide.kube.resources import Resource
+
+log = structlog.get_logger()
+T = TypeVar("T")
+
+PAGE_SIZE = 1000
+IDLE_TIMEOUT = 90.0  # Servers send a bookmark about once a minute.
+_LIST_TIMEOUT = 60.0
+_CONFIRM_TIMEOUT = 6.0
+
+
+class Sink(Protocol):
+    """Receives one resource's objects as JSON. Keys are `namespace/name`, or `name`."""
+
+    def put(self, raw: msgspec.Raw) -> str:
+        """Add or replace an object, and return its key. A malformed object must not raise."""
+
+    def discard(self, key: str) -> None: ...
+
+    def known_keys(self) -> Iterable[str]: ...
+
+
+class _Metadata(msgspec.Struct, rename="camel"):
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+class _Header(msgspec.Struct):
+    metadata: _Metadata
+
+
+class _Page(msgspec.Struct):
+    metadata: _Metadata
+    items: list[msgspec.Raw] | None = None
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+_read_header = msgspec.json.Decoder(_Header).decode
+_read_page = msgspec.json.Decoder(_Page).decode
+_read_event = msgspec.json.Decoder(_Event).decode
+
+
+def key_of(raw: msgspec.Raw | bytes) -> str:
+    return _read_header(raw).metadata.key
+
+
+def decode_json(raw: msgspec.Raw) -> Json:
+    return msgspec.json.decode(raw, type=Json)
+
+
+class Store(Generic[T]):
+    """The plain sink: a dict of decoded objects. `decode` must not raise."""
+
+    def __init__(
+        self, decode: Callable[[msgspec.Raw], T], on_change: Callable[[str], None] = lambda key: None
+    ) -> None:
+        self.items: dict[str, T] = {}
+        self._decode = decode
+        self._on_change = on_change
+
+    def put(self, raw: msgspec.Raw) -> str:
+        key, item = key_of(raw), self._decode(raw)
+        if self.items.get(key) != item:
+            self.items[key] = item
+            self._on_change(key)
+        return key
+
+    def discard(self, key: str) -> None:
+        if self.items.pop(key, None) is not None:
+            self._on_change(key)
+
+    def known_keys(self) -> Iterable[str]:
+        return self.items.keys()
+
+
+class Watch:
+    """Feeds a sink until cancelled, through any failure.
+
+    `current` says whether the sink can be believed, and `error` why not. An API that the server does
+    not serve (NotFound) is an empty, current one. `tried` is set once the first list has succeeded or
+    been refused, so a missing permission never hangs a caller, while an unreachable server does.
+    """
+
+    def __init__(
+        self,
+        client: ApiClient,
+        resource: Resource,
+        sink: Sink,
+        *,
+        namespace: str = "",
+        params: Params | None = None,
+        on_state: Callable[[], None] = lambda: None,
+        page_size: int = PAGE_SIZE,
+        idle_timeout: float = IDLE_TIMEOUT,
+    ) -> None:
+        self.resource = resource
+        self.namespace = namespace
+        self.tried = asyncio.Event()
+        self.listed = False
+        self.current = False
+        self.error: ApiError | None = None
+        self._client = client
+        self._path = resource.path(namespace)
+        self._sink = sink
+        self._params = dict(params or {})
+        self._on_state = on_state
+        self._page_size = page_size
+        self._idle_timeout = idle_timeout
+        self._version = ""
+        self._confirmations: list[asyncio.Future[bool]] = []
+        self._interruption: asyncio.Timeout | None = None
+
+    async def run(self) -> None:
+        pause = RetryPause()
+        while True:
+            started = time.monotonic()
+            try:
+                if not self._version:
+                    await self._list()
+                # After a failure the backlog is unknown, so the copy is current only once it is read.
+                await (self._follow() if self.current and not self._confirmations else self._catch_up())
+            except ApiError as error:
+                self._fail(error)
+                if time.monotonic() - started > self._idle_timeout:
+                    pause.reset()
+                await asyncio.sleep(min(error.retry_after or pause.take(), _LIST_TIMEOUT))
+            else:
+                pause.reset()
+
+    async def confirm(self) -> bool:
+        """Whether the sink now holds every change made before this call. Takes about a second.
+
+        A connection that has gone silent looks like a quiet cluster, so this reconnects to find out.
+        """
+        if self.error:
+            return self.current
+        answer = asyncio.get_running_loop().create_future()
+        self._confirmations.append(answer)
+        if self._interruption and not self._interruption.expired():
+            self._interruption.reschedule(0)
+        return bool(await answer)
+
+    async def _list(self) -> None:
+        unseen = set(self._sink.known_keys())
+        fetching = asyncio.create_task(self._fetch_page(""))
+        try:
+            while True:
+                page = await fetching
+                if token := page.metadata.next_page:
+                    # The server encodes the next page while this one is decoded.
+                    fetching = asyncio.create_task(self._fetch_page(token))
+                    await asyncio.sleep(0)
+                for raw in page.items or ():
+                    unseen.discard(self._sink.put(raw))
+                if not token:
+                    break
+        finally:
+            fetching.cancel()
+        for key in unseen:
+            self._sink.discard(key)
+        self._version = page.metadata.resource_version
+        self.listed = True
+        # An earlier refusal may have been of the watch alone; only a working watch clears it.
+        if not isinstance(self.error, Forbidden):
+            self._set_state(True, None)
+        self.tried.set()
+
+    async def _fetch_page(self, token: str) -> _Page:
+        params = {**self._params, "limit": str(self._page_size), **({"continue": token} if token else {})}
+        body = await self._client.request("GET", self._path, params=params, timeout=_LIST_TIMEOUT, attempts=1)
+        try:
+            return _read_page(body)
+        except msgspec.DecodeError as error:
+            raise Unreachable(f"the list of {self.resource} is not valid JSON: {error}") from error
+
+    async def _follow(self) -> None:
+        started = time.monotonic()
+        try:
+            async with asyncio.timeout(None) as self._interruption:
+                await self._watch(random.randint(300, 600), self._idle_timeout)
+        except TimeoutError:
+            return
+        except Unreachable as error:
+            if not isinstance(error.__cause__, TimeoutError):
+                raise
+            # Quiet or dead? The short watch that follows tells them apart.
+            await self._catch_up()
+        finally:
+            self._interruption = None
+        if time.monotonic() - started < 1 and not self._confirmations:
+            await self._catch_up()
+
+    async def _catch_up(self) -> None:
+        """A watch that the server ends by itself has delivered all that was waiting."""
+        asked = len(self._confirmations)
+        started = time.monotonic()
+        delivered = await self._watch(1, min(_CONFIRM_TIMEOUT, self._idle_timeout))
+        if time.monotonic() - started < 0.5:
+            raise Unreachable(f"the server closed the watch of {self.resource} at once")
+        if delivered < self._page_size:  # A larger backlog may have been cut short.
+            self._set_state(True, None)
+            self._answer(asked, True)
+
+    async def _watch(self, seconds: int, idle_timeout: float) -> int:
+        params = {
+            **self._params,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": str(seconds),
+        }
+        delivered = 0
+        async with self._client.stream(self._path, params, idle_timeout) as chunks:
+            async for lines in _whole_lines(chunks):
+                for line in lines:
+                    self._apply(line)
+                delivered += len(lines)
+        return delivered
+
+    def _apply(self, line: bytes) -> None:
+        try:
+            event = _read_event(line)
+            if event.type == "ERROR":
+                self._version = ""
+                raise error_from(0, bytes(event.object))
+            metadata = _read_header(event.object).metadata
+        except msgspec.DecodeError as error:
+            self._version = ""
+            raise Unreachable(f"the watch of {self.resource} is not valid JSON: {error}") from error
+        if event.type == "DELETED":
+            self._sink.discard(metadata.key)
+        elif event.type != "BOOKMARK":
+            self._sink.put(event.object)
+        self._version = metadata.resource_version
+
+    def _fail(self, error: ApiError) -> None:
+        absent = isinstance(error, NotFound)
+        if absent or isinstance(error, Gone):
+            self._version = ""
+        if absent:
+            for key in list(self._sink.known_keys()):
+                self._sink.discard(key)
+        elif not isinstance(error, Gone) and type(error) is not type(self.error):
+            log.warning("cannot watch; retrying", resource=str(self.resource), error=str(error))
+        self._set_state(absent, error)
+        self._answer(len(self._confirmations), absent)
+        if absent or isinstance(error, Forbidden):
+            self.tried.set()
+
+    def _set_state(self, current: bool, error: ApiError | None) -> None:
+        changed = (current, type(error)) != (self.current, type(self.error))
+        if error is None and self.error and not isinstance(self.error, Gone):
+            log.info("watch restored", resource=str(self.resource))
+        self.current, self.error = current, error
+        if changed:
+            self._on_state()
+
+    def _answer(self, count: int, confirmed: bool) -> None:
+        for answer in self._confirmations[:count]:
+            if not answer.done():
+                answer.set_result(confirmed)
+        del self._confirmations[:count]
+
+
+async def _whole_lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:
+    partial = b""
+    async for chunk in chunks:
+        *lines, partial = (partial + chunk).split(b"\n")
+        yield [line for line in lines if line]
+        await asyncio.sleep(0)  # A backlog must not starve the Lease or the health check.

@@ -1,0 +1,1 @@
+"""From a snapshot to a Plan. No I/O: time and randomness come in as arguments."""

@@ -1,0 +1,1 @@
+"""Where node groups come from, and how they are resized."""

@@ -1,0 +1,1 @@
+"""Node groups backed by Cluster API."""
