@@ -1,0 +1,39 @@
+"""The flags that shape how a Plan is carried out. Durations are seconds."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class LoopSettings:
+    scan_interval: float = 10.0
+    frequent: bool = True
+    parallel_scale_up: bool = False
+    namespace: str = "kube-system"
+
+
+@dataclass(frozen=True, slots=True)
+class DrainTier:
+    priority: int
+    grace_seconds: int
+
+
+@dataclass(frozen=True, slots=True)
+class RemovalSettings:
+    cordon: bool = True
+    delay_after_taint: float = 5.0
+    dynamic_delay_after_taint: bool = False
+    max_grace_seconds: int = 600
+    """0 means no limit."""
+    tiers: tuple[DrainTier, ...] = ()
+    """By ascending priority. Where there are any, they replace `max_grace_seconds`."""
+    max_eviction_time: float = 120.0
+    evict_daemons_when_empty: bool = False
+    evict_daemons_when_draining: bool = True
+    deletion_delay_timeout: float = 120.0
+    batch_interval: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class SoftTaintSettings:
+    max_count: int = 10
+    max_time: float = 3.0

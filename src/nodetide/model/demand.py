@@ -1,0 +1,40 @@
+"""Room that is wanted: some number of pods that scheduling cannot tell apart."""
+
+from enum import Enum, auto
+
+from nodetide.model.frozen import Value
+from nodetide.model.groups import ObjectRef
+from nodetide.model.pod import Pod
+
+
+class Origin(Enum):
+    """Under a limit, equal priorities are served in this order."""
+
+    PENDING = auto()
+    DISPLACED = auto()
+    """Pods on a node that is being drained, whose replacements will need room."""
+    EXPECTED = auto()
+    """Replicas that a controller wants and has not created yet."""
+    BUFFER = auto()
+
+
+class Demand(Value, frozen=True):
+    sample: Pod
+    count: int
+    origin: Origin = Origin.PENDING
+    pods: tuple[Pod, ...] = ()
+    """The `count` pods themselves, where they exist."""
+    source: ObjectRef | None = None
+    """Otherwise, the object that asks for the room."""
+
+
+class Share(Value, frozen=True):
+    """A run of a demand's pods that meet the same fate."""
+
+    demand: Demand
+    start: int
+    count: int
+
+    @property
+    def pods(self) -> tuple[Pod, ...]:
+        return self.demand.pods[self.start : self.start + self.count]

@@ -1,0 +1,110 @@
+"""Node groups as a provider reports them."""
+
+from enum import Enum, auto
+
+from nodetide.model.frozen import Value
+from nodetide.model.node import NodeTemplate
+
+
+class InstanceState(Enum):
+    CREATING = auto()
+    """It has never had a node."""
+    FAILED = auto()
+    """It has never had a node, and never will."""
+    RUNNING = auto()
+    """It has or had a node, so it is never removed as unregistered."""
+    DELETING = auto()
+    """Leaving, and no longer part of the target."""
+
+
+class Instance(Value, frozen=True):
+    """One machine."""
+
+    id: str
+    state: InstanceState = InstanceState.RUNNING
+    node_name: str = ""
+    """Its Node in the workload cluster, if that exists."""
+    created: float | None = None
+    error_code: str = ""
+    error: str = ""
+    outdated: bool = False
+    """Made from an earlier definition, so it tells nothing about the group's next node."""
+    marked: bool = False
+    """A removal of ours marked it, and has not lowered the target yet."""
+
+
+class HoldKind(Enum):
+    PAUSED = auto()
+    """Neither grows nor shrinks."""
+    FOREIGN = auto()
+    """Belongs to another workload cluster: neither grows nor shrinks."""
+    ROLLOUT = auto()
+    """Grows, but loses no machine."""
+    NO_VICTIM_CHOICE = auto()
+    """Grows, but cannot be told which machine to lose."""
+    SETTLING = auto()
+    """Another change is under way. Nodes turn unneeded, but their removal waits."""
+
+
+class Hold(Value, frozen=True):
+    kind: HoldKind
+    detail: str
+
+
+class GroupOptions(Value, frozen=True):
+    """Where one is None, the flag applies."""
+
+    utilization_threshold: float | None = None
+    gpu_utilization_threshold: float | None = None
+    unneeded_time: float | None = None
+    unready_time: float | None = None
+    provision_time: float | None = None
+    startup_time: float | None = None
+    ignore_daemon_utilization: bool | None = None
+
+
+class ObjectRef(Value, frozen=True):
+    """Enough to attach an Event to an object."""
+
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str = ""
+
+
+class NodeGroup(Value, frozen=True):
+    id: str
+    min_size: int
+    max_size: int
+    target: int
+    instances: tuple[Instance, ...] = ()
+    declared: NodeTemplate | None = None
+    """What the group says that a new node will be, without DaemonSet pods."""
+    undeclared: str = ""
+    """Why `declared` is None, and the fix."""
+    definition: str = ""
+    """A fingerprint of all that shapes a new node. What was learned is dropped when it changes."""
+    options: GroupOptions = GroupOptions()
+    hold: Hold | None = None
+
+    @property
+    def frozen(self) -> bool:
+        return self.hold is not None and self.hold.kind in (HoldKind.PAUSED, HoldKind.FOREIGN)
+
+
+class GroupProblem(Value, frozen=True):
+    """Something wrong with a group or with discovery, for the log, the status and an Event."""
+
+    group_id: str
+    """Empty where it concerns no single group."""
+    message: str
+    source: ObjectRef | None = None
+    """The group's object, in the provider's own cluster."""
+
+
+class GroupListing(Value, frozen=True):
+    groups: tuple[NodeGroup, ...] = ()
+    problems: tuple[GroupProblem, ...] = ()
+    gpu_label: str = ""
+    """The node label whose value is the GPU type."""

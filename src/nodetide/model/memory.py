@@ -1,0 +1,70 @@
+"""What one decision hands to the next. All times are Unix seconds."""
+
+import copy
+from typing import Self
+
+import msgspec
+
+from nodetide.model.frozen import Value
+from nodetide.model.node import NodeTemplate
+
+
+class Backoff(Value, frozen=True):
+    failed_at: float
+    duration: float
+    code: str
+    message: str
+
+    @property
+    def until(self) -> float:
+        return self.failed_at + self.duration
+
+
+class Lesson(Value, frozen=True):
+    """What a real node showed of its group."""
+
+    template: NodeTemplate
+    definition: str
+    learned_at: float
+
+
+class Growth(Value, frozen=True):
+    """A group's target has been above its number of machines, and has not risen, `since` then."""
+
+    since: float
+    target: int
+
+
+class Cooldowns(Value, frozen=True):
+    added_at: float = 0.0
+    deleted_at: float = 0.0
+    failed_at: float = 0.0
+
+
+class Memory(msgspec.Struct):
+    decided_at: float = 0.0
+    """0 before the first decision."""
+    unneeded_since: dict[str, float] = {}
+    """By node UID, so that a new node under an old name starts afresh."""
+    backoff: dict[str, Backoff] = {}
+    lessons: dict[str, Lesson] = {}
+    growth: dict[str, Growth] = {}
+    cooldowns: dict[str, Cooldowns] = {}
+    """By group id."""
+    first_seen: dict[str, float] = {}
+    """For machines without a node whose provider does not tell their age."""
+    reported_failures: set[str] = set()
+    """Machines whose failure has already been answered with a backoff."""
+    starting: set[str] = set()
+    """UIDs of new nodes that do not look like their template yet."""
+    settled: set[str] = set()
+    """UIDs of new nodes that have started. What changes on them now is no part of starting."""
+    drained_budgets: dict[str, float] = {}
+    """When a drain of ours last drew on each disruption budget."""
+    resting_until: dict[str, float] = {}
+    """By node UID, after a failed removal."""
+    seats: dict[int, dict[str, int]] = {}
+    """For each demand, where it was planned to go on arriving nodes. Only a hint, and not saved."""
+
+    def copy(self) -> Self:
+        return type(self)(*map(copy.copy, msgspec.structs.astuple(self)))

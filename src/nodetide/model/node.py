@@ -1,0 +1,62 @@
+"""Nodes, and templates for the nodes that a group would add."""
+
+from nodetide.model.frozen import FrozenMap, Value, empty_map
+from nodetide.model.pod import Pod
+from nodetide.model.quantity import GPU_RESOURCES, Resources
+from nodetide.model.selectors import Labels
+from nodetide.model.storage import CsiNode
+from nodetide.model.taints import Taint
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
+BETA_REGION = "failure-domain.beta.kubernetes.io/region"
+BETA_INSTANCE_TYPE = "beta.kubernetes.io/instance-type"
+
+OWN_NAME = "(node name)"
+"""In a template, the value of a label that every node sets to its own name, such as the hostname."""
+
+
+class Node(Value, frozen=True):
+    name: str
+    labels: Labels = empty_map()
+    allocatable: Resources = empty_map()
+    capacity: Resources = empty_map()
+    taints: tuple[Taint, ...] = ()
+    cordoned: bool = False
+    ready: bool = True
+    """By its conditions and their taints. Planning adds what depends on flags and on the group."""
+    ready_since: float = 0.0
+    """When the Ready condition last changed, either way."""
+    suspended: bool = False
+    deleting: bool = False
+    created: float = 0.0
+    uid: str = ""
+    provider_id: str = ""
+    scale_down_disabled: bool = False
+    annotations: FrozenMap[str, str] = empty_map()
+    """Only those by which a provider finds the node's machine."""
+    unreadable: str = ""
+    """Why the object did not parse. Such a node takes no pod and is never removed."""
+
+    def taint(self, key: str) -> Taint | None:
+        for taint in self.taints:
+            if taint.key == key:
+                return taint
+        return None
+
+    @property
+    def gpu_resource(self) -> str:
+        """The kind of GPU that it offers, or an empty string."""
+        return next((name for name in GPU_RESOURCES if name in self.allocatable), "")
+
+
+class NodeTemplate(Value, frozen=True):
+    """A group's next node, ready for pods."""
+
+    node: Node
+    pods: tuple[Pod, ...] = ()
+    """Mirror and DaemonSet pods."""
+    csi_node: CsiNode | None = None

@@ -1,0 +1,135 @@
+"""The outcome of one decision. Actuators, Events, metrics and explanations all read this."""
+
+from enum import StrEnum
+
+from nodetide.model.demand import Demand, Share
+from nodetide.model.frozen import Value
+from nodetide.model.groups import GroupProblem, Instance
+from nodetide.model.health import Health
+from nodetide.model.memory import Memory
+from nodetide.model.node import Node
+from nodetide.model.pod import Pod
+from nodetide.model.reasons import Kept, Refusal, WaitReason
+
+
+class Resize(Value, frozen=True):
+    group_id: str
+    current: int
+    target: int
+    max_size: int
+
+
+class Placement(Value, frozen=True):
+    """Where pods of one demand are expected to run. A node that does not exist yet is `<group id>#<n>`."""
+
+    demand: Demand
+    nodes: dict[str, int]
+
+
+class Waiting(Value, frozen=True):
+    """Pods for which this decision adds no node."""
+
+    share: Share
+    reason: WaitReason
+    refusals: tuple[Refusal, ...] = ()
+    until: float | None = None
+
+
+class ScaleUp(Value, frozen=True):
+    resizes: tuple[Resize, ...] = ()
+    triggers: tuple[Share, ...] = ()
+    """The pods that the new nodes are for."""
+    waiting: tuple[Waiting, ...] = ()
+    placements: tuple[Placement, ...] = ()
+    """In an order in which the scheduler would accept them once all new nodes exist."""
+    exhausted: frozenset[str] = frozenset()
+    """The cluster-wide resource limits that kept a group from growing."""
+
+
+class RemovalKind(StrEnum):
+    EMPTY = "empty"
+    UNDERUTILIZED = "underutilized"
+    UNREADY = "unready"
+
+
+class Removal(Value, frozen=True):
+    node: Node
+    group_id: str
+    instance_id: str
+    kind: RemovalKind
+    utilization: float = 0.0
+    pods: tuple[Pod, ...] = ()
+    """Those to evict, each of which was shown to fit elsewhere."""
+    budgets: frozenset[str] = frozenset()
+    """Keys of the disruption budgets that those evictions draw on."""
+    unneeded_since: float = 0.0
+
+
+class ScaleDown(Value, frozen=True):
+    removals: tuple[Removal, ...] = ()
+    kept: dict[str, Kept] = {}
+    """Every other node, by name."""
+    in_cooldown: bool = False
+
+    @property
+    def unneeded(self) -> list[str]:
+        waiting = [name for name, kept in self.kept.items() if kept.unneeded_since is not None]
+        return waiting + [removal.node.name for removal in self.removals]
+
+
+class Discard(Value, frozen=True):
+    """Machines that never had a node, to be removed without a drain."""
+
+    group_id: str
+    instances: tuple[Instance, ...]
+    below_minimum: bool = False
+    """Whether the group may fall below its minimum for it."""
+
+
+class IncidentKind(StrEnum):
+    """Each is also the reason of the Event that reports it."""
+
+    TIMED_OUT = "ScaleUpTimedOut"
+    MACHINES_FAILED = "ScaleUpFailed"
+
+
+class Incident(Value, frozen=True):
+    """A failed scale-up. It appears in one Plan only."""
+
+    kind: IncidentKind
+    group_id: str
+    count: int
+    code: str
+    message: str
+
+
+class Repairs(Value, frozen=True):
+    discards: tuple[Discard, ...] = ()
+    targets: tuple[Resize, ...] = ()
+    """Targets to lower, because the machines that they ask for never came to exist."""
+
+
+class Plan(Value, frozen=True):
+    time: float
+    health: Health
+    repairs: Repairs
+    scale_up: ScaleUp
+    scale_down: ScaleDown
+    memory: Memory
+    nodes: dict[str, Node]
+    incidents: tuple[Incident, ...] = ()
+    problems: tuple[GroupProblem, ...] = ()
+    """Lasting faults, which every Plan repeats until they are fixed."""
+    stale: tuple[str, ...] = ()
+    """The caches that could not be believed. While there is one, nothing is removed."""
+    gpu_label: str = ""
+    unschedulable_pods: int = 0
+    untried_pods: int = 0
+    """Pods of bypassed schedulers that count as pending without having been refused."""
+    valid_until: float = float("inf")
+    """Unless the cluster or the memory changes, deciding again before then gives the same Plan."""
+
+    @property
+    def acts(self) -> bool:
+        repairs = self.repairs.discards or self.repairs.targets
+        return bool(self.scale_up.resizes or self.scale_down.removals or repairs)

@@ -1,0 +1,128 @@
+"""Pods, split into what siblings share and what each has to itself."""
+
+from enum import Enum, auto
+
+from nodetide.model.frozen import Value, empty_map
+from nodetide.model.quantity import Resources
+from nodetide.model.selectors import ANY_NODE, Labels, NodeSelector, Selector
+from nodetide.model.storage import ClaimRef, Disk
+from nodetide.model.taints import Toleration
+
+DEFAULT_SCHEDULER = "default-scheduler"
+ANY_ADDRESS = "0.0.0.0"
+
+
+class HostPort(Value, frozen=True):
+    port: int
+    protocol: str = "TCP"
+    address: str = ANY_ADDRESS
+
+
+class PodQuery(Value, frozen=True):
+    """The pods that match `selector`, in `namespaces` or in one that `namespace_selector` matches."""
+
+    selector: Selector
+    namespaces: tuple[str, ...]
+    namespace_selector: Selector | None = None
+
+
+class AffinityTerm(Value, frozen=True):
+    pods: PodQuery
+    topology_key: str
+
+
+class Spread(Value, frozen=True):
+    """A `DoNotSchedule` topology spread constraint, with `matchLabelKeys` merged into its query."""
+
+    pods: PodQuery
+    topology_key: str
+    max_skew: int
+    min_domains: int = 1
+    honours_affinity: bool = True
+    honours_taints: bool = False
+
+
+class PodShape(Value, frozen=True, weakref=True):
+    """What the scheduler's filters see of a pod, apart from its labels and its own claims."""
+
+    namespace: str = "default"
+    requests: Resources = empty_map()
+    node_selector: NodeSelector = ANY_NODE
+    """`nodeSelector` and required node affinity, combined."""
+    tolerations: tuple[Toleration, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    affinity: tuple[AffinityTerm, ...] = ()
+    anti_affinity: tuple[AffinityTerm, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    has_volumes: bool = False
+    priority: int = 0
+    scheduler: str = DEFAULT_SCHEDULER
+    unmodelled: str = ""
+    """Why no verdict on such a pod can be trusted. It fits nowhere, and keeps its node."""
+
+
+class SafeToEvict(Enum):
+    UNSTATED = auto()
+    YES = auto()
+    NO = auto()
+    ON_COMPLETION = auto()
+
+
+class Conduct(Value, frozen=True, weakref=True):
+    """What a pod asks of an autoscaler. Siblings share one."""
+
+    safe_to_evict: SafeToEvict = SafeToEvict.UNSTATED
+    mirror: bool = False
+    daemon: bool = False
+    evict_daemon: bool | None = None
+    local_volume: str = ""
+    """A volume whose data goes with the node, and that the pod has not declared disposable."""
+    grace_seconds: int = 30
+    scale_up_delay: float = 0.0
+    provisioning_request: str = ""
+
+
+class Owner(Value, frozen=True, weakref=True):
+    """The controller that would replace a pod."""
+
+    api_group: str
+    kind: str
+    name: str
+    uid: str = ""
+
+
+class Stage(Enum):
+    UNTRIED = auto()
+    """Unbound, and not yet refused by a scheduler."""
+    GATED = auto()
+    UNSCHEDULABLE = auto()
+    STARTING = auto()
+    """Bound, and still in phase Pending."""
+    RUNNING = auto()
+    """Running, but not Ready."""
+    READY = auto()
+    FINISHED = auto()
+
+
+class Pod(Value, frozen=True, gc=False):  # Pods hold no cycles, and are too many to walk.
+    name: str
+    shape: PodShape
+    labels: Labels = empty_map()
+    uid: str = ""
+    node_name: str = ""
+    stage: Stage = Stage.UNSCHEDULABLE
+    owner: Owner | None = None
+    conduct: Conduct = Conduct()
+    created: float = 0.0
+    gone_by: float | None = None
+    """Set once the pod is terminating: the time after which it is taken to be stuck."""
+    nominated_node: str = ""
+    volumes: tuple[ClaimRef | Disk, ...] = ()
+
+    @property
+    def namespace(self) -> str:
+        return self.shape.namespace
+
+    @property
+    def key(self) -> str:
+        return f"{self.shape.namespace}/{self.name}"

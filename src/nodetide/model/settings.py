@@ -1,0 +1,124 @@
+"""What the flags decide, in small groups. Durations are seconds."""
+
+from dataclasses import dataclass, field
+
+MINUTE = 60.0
+HOUR = 3600.0
+GIB = 2**30
+
+
+@dataclass(frozen=True, slots=True)
+class PodSettings:
+    """Which pods count."""
+
+    expendable_below: int = -10
+    allowed_schedulers: tuple[str, ...] = ()
+    bypassed_schedulers: tuple[str, ...] = ()
+    scale_up_delay: float = 0.0
+    proactive: bool = False
+    proactive_limit: int = 5000
+
+
+@dataclass(frozen=True, slots=True)
+class TemplateSettings:
+    startup_taints: tuple[str, ...] = ()
+    startup_taint_prefixes: tuple[str, ...] = ()
+    """In addition to the two built-in prefixes."""
+    status_taints: tuple[str, ...] = ()
+    force_daemon_sets: bool = False
+    lesson_lifetime: float = 87600 * HOUR
+    volume_limits: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class ScaleUpSettings:
+    expanders: tuple[str, ...] = ("least-waste",)
+    enforce_min_size: bool = False
+    max_nodes_per_scale_up: int = 1000
+    """Per choice of the expander. 0 means no limit."""
+    from_zero: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class BalanceSettings:
+    enabled: bool = False
+    labels: tuple[str, ...] = ()
+    ignored_labels: tuple[str, ...] = ()
+    allocatable_ratio: float = 0.05
+    free_ratio: float = 0.05
+    memory_ratio: float = 0.015
+
+
+@dataclass(frozen=True, slots=True)
+class Bounds:
+    minimum: int
+    maximum: int
+
+
+@dataclass(frozen=True, slots=True)
+class LimitSettings:
+    max_nodes: int = 0
+    """0 means no limit."""
+    cores: Bounds = Bounds(0, 320_000)
+    memory_gib: Bounds = Bounds(0, 6_400_000)
+    gpus: dict[str, Bounds] = field(default_factory=dict)
+    """By GPU type."""
+
+
+@dataclass(frozen=True, slots=True)
+class HealthSettings:
+    provision_time: float = 15 * MINUTE
+    startup_time: float = 15 * MINUTE
+    ok_unready_count: int = 3
+    max_unready_percentage: float = 45.0
+    initial_backoff: float = 5 * MINUTE
+    max_backoff: float = 30 * MINUTE
+    backoff_reset: float = 3 * HOUR
+    force_delete_unregistered: bool = False
+    force_delete_failed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ScaleDownSettings:
+    enabled: bool = True
+    unready_enabled: bool = True
+    utilization_threshold: float = 0.5
+    gpu_utilization_threshold: float = 0.5
+    ignore_daemon_utilization: bool = False
+    ignore_mirror_utilization: bool = False
+    unneeded_time: float = 10 * MINUTE
+    unready_time: float = 20 * MINUTE
+    delay_after_add: float = 10 * MINUTE
+    delay_after_delete: float = 0.0
+    delay_after_failure: float = 3 * MINUTE
+    delays_per_group: bool = False
+    max_parallel_removals: int = 10
+    max_parallel_drains: int = 1
+    recheck_timeout: float = 5 * MINUTE
+    """How long a node rests after its removal failed."""
+    candidate_ttl: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class BlockerSettings:
+    """Which pods keep their node."""
+
+    custom_controllers: bool = True
+    local_storage: bool = True
+    system_pods: bool = True
+    system_pod_timeout: float = HOUR
+    min_replicas: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """All that planning reads."""
+
+    pods: PodSettings = PodSettings()
+    templates: TemplateSettings = TemplateSettings()
+    scale_up: ScaleUpSettings = ScaleUpSettings()
+    balance: BalanceSettings = BalanceSettings()
+    limits: LimitSettings = field(default_factory=LimitSettings)
+    health: HealthSettings = HealthSettings()
+    scale_down: ScaleDownSettings = ScaleDownSettings()
+    blockers: BlockerSettings = BlockerSettings()

@@ -1,0 +1,56 @@
+"""What the loop needs of whatever owns the machines."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Protocol
+
+from nodetide.model.groups import GroupListing
+from nodetide.model.node import Node
+
+
+class ProviderError(Exception):
+    """The change failed. The message names the group and the cause."""
+
+
+class Outdated(ProviderError):
+    """The group is no longer as the decision saw it, and nothing was changed: decide again."""
+
+
+class Provider(Protocol):
+    async def run(self, on_change: Callable[[], None]) -> None:
+        """Keep the groups current until cancelled. Call `on_change` when `listing` or `stale` changes.
+
+        Raises UserError where it can never work, and outlasts every other failure.
+        """
+
+    async def synced(self) -> None:
+        """Return once a listing is complete enough to decide on."""
+
+    def stale(self) -> list[str]:
+        """The caches that cannot be believed just now."""
+
+    async def confirm(self) -> bool:
+        """Whether the listing now holds every change made before this call."""
+
+    def listing(self, nodes: Mapping[str, Node]) -> GroupListing:
+        """The groups, without I/O. It shows this provider's own finished writes at once."""
+
+    async def resize(self, group_id: str, current: int, target: int) -> None:
+        """Move the target from `current`, or raise Outdated. It never costs the group a machine.
+
+        After a ProviderError the write may still have applied; the listing will tell.
+        """
+
+    async def remove(
+        self, group_id: str, instance_ids: Collection[str], *, below_minimum: bool = False
+    ) -> None:
+        """Remove exactly these machines and lower the target with them.
+
+        Repeating a call, or finishing one that another process began, lowers the target only once.
+        After an error, a machine that the listing shows as `marked` needs `remove` or `spare` again.
+        """
+
+    async def spare(self, group_id: str, instance_id: str) -> bool:
+        """Take back the mark of an unfinished removal. False if the machine is leaving regardless."""
+
+    async def warn(self, listing: GroupListing) -> None:
+        """Tell the owners of groups about the listing's problems, once each. Never raises."""
