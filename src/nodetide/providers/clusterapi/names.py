@@ -1,0 +1,50 @@
+"""Cluster API's kinds and keys, and the syntax of labels."""
+
+import re
+
+DEFAULT_GROUP = "cluster.x-k8s.io"
+
+MACHINE = "Machine"
+MACHINE_SET = "MachineSet"
+MACHINE_DEPLOYMENT = "MachineDeployment"
+MACHINE_POOL = "MachinePool"
+SCALABLE_KINDS = (MACHINE_DEPLOYMENT, MACHINE_SET, MACHINE_POOL)
+
+CAPACITY = "capacity.cluster-autoscaler.kubernetes.io/"
+REVISION = "machinedeployment.clusters.x-k8s.io/revision"
+GPU_LABEL = "cluster-api/accelerator"
+REMOVAL = "nodetide.io/removal"
+
+_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+
+
+class Keys:
+    """The labels and annotations whose prefix follows `CAPI_GROUP`."""
+
+    def __init__(self, group: str) -> None:
+        self.min_size = f"{group}/cluster-api-autoscaler-node-group-min-size"
+        self.max_size = f"{group}/cluster-api-autoscaler-node-group-max-size"
+        self.options = f"{group}/autoscaling-options-"
+        self.paused = (f"{DEFAULT_GROUP}/paused", f"{group}/paused")
+        self.delete_machine = f"{group}/delete-machine"
+        self.cluster_name = f"{group}/cluster-name"
+        self.cluster_namespace = f"{group}/cluster-namespace"
+        self.machine = f"{group}/machine"
+        self.deployment_name = f"{group}/deployment-name"
+
+
+def is_label_key(text: str) -> bool:
+    prefix, slash, name = text.rpartition("/")
+    if slash and not (len(prefix) <= 253 and re.fullmatch(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", prefix)):
+        return False
+    return re.fullmatch(_NAME, name) is not None
+
+
+def is_label_value(text: str) -> bool:
+    return not text or re.fullmatch(_NAME, text) is not None
+
+
+def quoted(text: str) -> str:
+    """A user's text, safe and short enough for a message."""
+    return repr(text if len(text) <= 120 else text[:117] + "...")
