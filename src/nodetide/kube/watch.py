@@ -134,7 +134,8 @@ class Watch:
         self._confirmations: list[asyncio.Future[bool]] = []
         self._interruption: asyncio.Timeout | None = None
 
-    async def run(self) -> None:
+    async def run(self, give_up_on: tuple[type[ApiError], ...] = ()) -> None:
+        """Returns only after an error in `give_up_on`, and may then be called again."""
         pause = RetryPause()
         while True:
             started = time.monotonic()
@@ -145,6 +146,8 @@ class Watch:
                 await (self._follow() if self.current and not self._confirmations else self._catch_up())
             except ApiError as error:
                 self._fail(error)
+                if isinstance(error, give_up_on):
+                    return
                 if time.monotonic() - started > self._idle_timeout:
                     pause.reset()
                 await asyncio.sleep(min(error.retry_after or pause.take(), _LIST_TIMEOUT))
