@@ -5,8 +5,11 @@ import asyncio
 import pytest
 from hypothesis import HealthCheck, settings
 
+from nodetide.sandbox.cluster_api import DEFINITIONS, install_definitions
 from nodetide.sandbox.control_plane import API_SERVER, ControlPlane
-from tests.support.cluster_wipe import wipe
+from tests.support.cluster import simulated_cluster
+from tests.support.cluster_definitions import Flavour
+from tests.support.cluster_wipe import delete_definitions, wipe
 
 settings.register_profile(
     "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -50,3 +53,57 @@ async def api(control_plane):
     """The admin's client for `control_plane`."""
     async with control_plane.connect() as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def _full_plane():
+    yield from _shared(ControlPlane(scheduler=True, controller_manager=True, audit=True))
+
+
+@pytest.fixture(scope="session")
+def _installed():
+    """The flavour that the last test left on the full plane, with the identity of its CRDs."""
+    return {}
+
+
+async def _identities(api):
+    listed = await api.get(DEFINITIONS.path())
+    return {crd["metadata"]["uid"]: crd["metadata"]["generation"] for crd in listed["items"]}
+
+
+@pytest.fixture
+def flavour():
+    """The CRDs that `cluster` serves. `@on_flavours()` replaces it."""
+    return Flavour()
+
+
+@pytest.fixture
+async def cluster(_full_plane, _installed, flavour):
+    """An empty cluster with the real scheduler and controllers, and simulated Cluster API and kubelets."""
+    definitions = flavour.definitions()
+    async with _full_plane.connect() as api:
+        if _installed.get(flavour) != await _identities(api):
+            await delete_definitions(api)
+            await install_definitions(api, definitions)
+            _installed[flavour] = await _identities(api)
+    _full_plane.audit.clear()
+    try:
+        async with simulated_cluster(_full_plane, flavour.capi) as running:
+            yield running
+    finally:
+        await _clean_up(_full_plane, [crd["metadata"]["name"] for crd in definitions])
+
+
+@pytest.fixture
+async def split_cluster(_full_plane, control_plane, api, flavour):
+    """Like `cluster`, but Cluster API is served by another API server, `control_plane`."""
+    await install_definitions(api, flavour.definitions())
+    async with _full_plane.connect() as workload:
+        await delete_definitions(workload)
+    for plane in (_full_plane, control_plane):
+        plane.audit.clear()
+    try:
+        async with simulated_cluster(_full_plane, flavour.capi, control_plane) as running:
+            yield running
+    finally:
+        await _clean_up(_full_plane)

@@ -6,9 +6,9 @@ from contextlib import suppress
 from nodetide.kube import resources as kinds
 from nodetide.kube.errors import Conflict, NotFound
 from nodetide.kube.resources import Resource
+from nodetide.sandbox.cluster_api import DEFINITIONS
 from tests.support.waiting import eventually
 
-DEFINITIONS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", "CustomResourceDefinition")
 _RBAC = "rbac.authorization.k8s.io/v1"
 _ADMISSION = "admissionregistration.k8s.io/v1"
 

@@ -295,7 +295,8 @@ class ControlPlane:
         for attempt in range(1, _PORT_ATTEMPTS + 1):
             self._ports[name] = _free_port()
             try:
-                return await start()
+                await start()
+                return
             except PortTaken:
                 if attempt == _PORT_ATTEMPTS:
                     raise

@@ -1,0 +1,1 @@
+"""Stand-ins for Cluster API's controllers, for machines and for kubelets. `simulator` joins them."""

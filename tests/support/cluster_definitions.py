@@ -1,0 +1,50 @@
+"""Which Cluster API CRDs a test runs against: the sandbox's own, or the published ones where present."""
+
+import functools
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+import yaml
+
+from nodetide.sandbox.cluster_api import ClusterApi
+
+_PUBLISHED = Path(__file__).resolve().parents[3] / "shared" / "crds" / "cluster-api"
+
+
+@dataclass(frozen=True)
+class Flavour:
+    capi: ClusterApi = field(default_factory=ClusterApi)
+    published: bool = False
+
+    def __str__(self):
+        return f"{self.capi.group}-{self.capi.version}-{'published' if self.published else 'own'}"
+
+    def definitions(self):
+        by_name = {crd["metadata"]["name"]: crd for crd in self.capi.definitions()}
+        if self.published:
+            by_name |= {crd["metadata"]["name"]: _serving(crd, self.capi.version) for crd in _published()}
+        return list(by_name.values())
+
+
+FLAVOURS = [
+    Flavour(ClusterApi(version), published)
+    for published in ((False, True) if _PUBLISHED.is_dir() else (False,))
+    for version in ("v1beta1", "v1beta2")
+]
+
+
+def on_flavours(*flavours):
+    """Run a test that uses `cluster` once on each flavour; on all of FLAVOURS if none is named."""
+    return pytest.mark.parametrize("flavour", flavours or FLAVOURS, ids=str)
+
+
+@functools.cache
+def _published():
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    return [yaml.load(path.read_text(), loader) for path in sorted(_PUBLISHED.glob("*.yaml"))]
+
+
+def _serving(crd, version):
+    (only,) = (entry for entry in crd["spec"]["versions"] if entry["name"] == version)
+    return {**crd, "spec": {**crd["spec"], "versions": [{**only, "served": True, "storage": True}]}}
