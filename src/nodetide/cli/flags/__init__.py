@@ -1,0 +1,1 @@
+"""The flags of `nodetide run`, which are the Cluster Autoscaler's."""

@@ -1,0 +1,226 @@
+"""The types of flag values, read as Go reads them. Every `parse` raises ValueError with the fix."""
+
+import csv
+import ipaddress
+import logging
+import re
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from nodetide.cli.errors import did_you_mean
+from nodetide.control.settings import DrainTier
+from nodetide.model.duration import format_duration, parse_duration
+from nodetide.model.quantity import parse_quantity
+from nodetide.model.settings import Bounds
+from nodetide.providers.clusterapi.settings import parse_discovery_spec
+from nodetide.report.settings import Address
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    go_type: str
+    placeholder: str
+    parse: Callable[[str], Any]
+    show: Callable[[Any], str] = str
+    collect: Callable[[list[Any]], Any] | None = None
+    """Set where the flag can be repeated: joins the items that `parse` returned for each occurrence."""
+
+
+_DIGITS = r"[0-9]+(?:_[0-9]+)*"
+_INTEGER = re.compile(
+    r"([+-]?)(?:(0[xob][0-9a-f_]+)|0(_?[0-9][0-9_]*)|([0-9][0-9_]*))", re.IGNORECASE | re.ASCII
+)
+_DECIMAL = re.compile(
+    rf"[+-]?(?:(?:{_DIGITS}\.?(?:{_DIGITS})?|\.{_DIGITS})(?:e[+-]?{_DIGITS})?|inf|infinity)"
+)
+_HEXADECIMAL = re.compile(r"[+-]?0x[0-9a-f_.]+p[+-]?[0-9]{1,3}")
+_SEVERITIES = {
+    "INFO": logging.INFO,
+    "WARNING": logging.WARNING,
+    "ERROR": logging.ERROR,
+    "FATAL": logging.FATAL,
+}
+_EXPANDERS = ("least-waste", "least-nodes", "most-pods", "priority", "random")
+_MISSING_EXPANDERS = {"price": "Cluster API has no prices", "grpc": "Nodetide calls no external expander"}
+
+
+def _boolean(text: str) -> bool:
+    if text in ("1", "t", "T", "true", "TRUE", "True"):
+        return True
+    if text in ("0", "f", "F", "false", "FALSE", "False"):
+        return False
+    raise ValueError("use true or false")
+
+
+def _integer(text: str) -> int:
+    try:
+        match = _INTEGER.fullmatch(text)
+        sign, prefixed, octal, decimal = match.groups() if match else ("", "", "", "")
+        number = int(sign + (f"0o{octal}" if octal else prefixed or decimal), 0)
+    except ValueError:
+        raise ValueError("use a whole number, in digits") from None
+    if not -(2**63) <= number < 2**63:
+        raise ValueError("the number is too large")
+    return number
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if (number := _integer(text)) < least:
+            raise ValueError(f"use {least} or more")
+        return number
+
+    return parse
+
+
+def _number(text: str) -> float:
+    if _DECIMAL.fullmatch(text.lower()):
+        return float(text)
+    if _HEXADECIMAL.fullmatch(text.lower()):
+        return float.fromhex(text.replace("_", ""))
+    raise ValueError("use a number such as 0.5")
+
+
+def _duration(text: str) -> float:
+    try:
+        # A wait that is over before it starts is no wait.
+        return max(parse_duration(text), 0.0)
+    except ValueError:
+        raise ValueError("use a duration such as 30s, 10m or 1h30m, under 2562047h") from None
+
+
+def _show_duration(seconds: float) -> str:
+    return re.sub(r"(?<=h)0m0s$|(?<=m)0s$", "", format_duration(seconds))
+
+
+def _comma_separated(text: str) -> list[str]:
+    try:
+        return next(csv.reader([text], strict=True), [])
+    except csv.Error:
+        raise ValueError("use comma-separated values, with balanced quotes") from None
+
+
+def _decimal(text: str, form: str) -> int:
+    if not re.fullmatch(r"[+-]?[0-9]{1,18}", text):
+        raise ValueError(f"use {form}, with whole numbers")
+    return int(text)
+
+
+def _bounds(text: str, form: str = "MIN:MAX") -> Bounds:
+    low, _, high = text.partition(":")
+    bounds = Bounds(_decimal(low, form), _decimal(high, form))
+    if not 0 <= bounds.minimum <= bounds.maximum:
+        raise ValueError(f"use {form}, where 0 <= MIN <= MAX")
+    return bounds
+
+
+def _gpu_bounds(text: str) -> list[tuple[str, Bounds]]:
+    gpu_type, _, bounds = text.partition(":")
+    return [(gpu_type, _bounds(bounds, "TYPE:MIN:MAX"))]
+
+
+def _tiers(text: str) -> tuple[DrainTier, ...]:
+    form = "PRIORITY:SECONDS,..."
+    grace_by_priority: dict[int, int] = {}
+    for pair in text.split(",") if text else ():
+        first, _, second = pair.partition(":")
+        priority, grace = _decimal(first, form), _decimal(second, form)
+        if grace < 0 or priority in grace_by_priority:
+            raise ValueError("give each priority once, with 0 seconds or more")
+        grace_by_priority[priority] = grace
+    return tuple(DrainTier(*tier) for tier in sorted(grace_by_priority.items()))
+
+
+def _expanders(text: str) -> tuple[str, ...]:
+    names = tuple(text.split(","))
+    choices = f"; choose from {', '.join(_EXPANDERS)}"
+    for name in names:
+        if name in _MISSING_EXPANDERS:
+            raise ValueError(f"{name} is not supported, as {_MISSING_EXPANDERS[name]}{choices}")
+        if name not in _EXPANDERS:
+            raise ValueError(f"there is no expander {name!r}{did_you_mean(name, _EXPANDERS) or choices}")
+        if names.count(name) > 1:
+            raise ValueError(f"list {name} only once")
+    if "random" in names[:-1]:
+        raise ValueError("list random last, as it leaves nothing to choose from")
+    return names
+
+
+def _address(text: str) -> Address:
+    match = re.fullmatch(r"(?:\[([^\[\]]+)\]|([^:\[\]]*)):([0-9]{0,5}|[a-z][a-z-]*)", text or ":80")
+    try:
+        if (
+            match
+            and (port := socket.getservbyname(match[3]) if match[3][:1].isalpha() else int(match[3] or 0))
+            < 2**16
+        ):
+            return Address(match[1] or match[2], port)
+    except OSError:
+        pass
+    raise ValueError("use HOST:PORT, such as :8085, 127.0.0.1:8085 or [::1]:8085")
+
+
+def _severity(text: str) -> int:
+    if text.upper() in _SEVERITIES:
+        return _SEVERITIES[text.upper()]
+    if re.fullmatch(r"[+-]?[0-9]{1,9}", text):
+        return list(_SEVERITIES.values())[min(max(int(text), 0), len(_SEVERITIES) - 1)]
+    raise ValueError(f"use one of {', '.join(_SEVERITIES)}")
+
+
+def _log_format(text: str) -> str:
+    if text not in ("text", "json"):
+        raise ValueError("use text or json")
+    return text
+
+
+def _gates(text: str) -> list[tuple[str, bool]]:
+    pairs = [pair.partition("=") for pair in text.split(",") if pair]
+    try:
+        return [(name.strip(), _boolean(value.strip())) for name, _, value in pairs]
+    except ValueError:
+        raise ValueError("use NAME=true or NAME=false, separated by commas") from None
+
+
+def _networks(text: str) -> str:
+    for network in text.split(","):
+        ipaddress.ip_network(network, strict=False)
+    return text
+
+
+def _nothing(_: object) -> str:
+    """Lists are empty by default."""
+    return ""
+
+
+BOOL = Kind("bool", "", _boolean, lambda value: str(value).lower())
+INT = Kind("int", "N", _integer)
+COUNT = replace(INT, parse=_at_least(0))
+POSITIVE = replace(INT, parse=_at_least(1))
+LIMIT = replace(INT, parse=lambda text: max(_integer(text), 0))
+"""0 or less means no limit."""
+UINT = replace(COUNT, go_type="uint")
+FLOAT = Kind("float", "NUMBER", _number, "{:g}".format)
+DURATION = Kind("duration", "DURATION", _duration, _show_duration)
+QUANTITY = Kind("quantity", "QUANTITY", parse_quantity)
+SEVERITY = Kind("severity", "LEVEL", _severity, logging.getLevelName)
+CIDRS = Kind("cidrs", "CIDR,...", _networks)
+GATES = Kind("mapStringBool", "NAME=BOOL,...", _gates, _nothing, dict)
+
+TEXT = Kind("string", "TEXT", str)
+NAME = replace(TEXT, placeholder="NAME")
+FILE = replace(TEXT, placeholder="FILE")
+URL = replace(TEXT, placeholder="URL")
+ADDRESS = Kind("string", "HOST:PORT", _address)
+BOUNDS = Kind("string", "MIN:MAX", _bounds, lambda bounds: f"{bounds.minimum}:{bounds.maximum}")
+TIERS = Kind("string", "PRIORITY:SECONDS,...", _tiers, _nothing)
+EXPANDERS = Kind("string", "NAME,...", _expanders, ",".join)
+LOG_FORMAT = Kind("string", "FORMAT", _log_format)
+
+NAMES = Kind("stringSlice", "NAME,...", _comma_separated, _nothing, tuple)
+KEYS = Kind("stringArray", "KEY", lambda text: [text], _nothing, tuple)
+TEXTS = replace(KEYS, placeholder="TEXT")
+GPU_BOUNDS = Kind("stringArray", "TYPE:MIN:MAX", _gpu_bounds, _nothing, dict)
+DISCOVERY = Kind("stringArray", "SPEC", lambda text: [parse_discovery_spec(text)], _nothing, tuple)

@@ -1,0 +1,121 @@
+"""From a command line to the settings of one run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from nodetide.cli.errors import UsageError
+from nodetide.cli.flags.flag import Flag, Honoured, Noted
+from nodetide.cli.flags.reference import help_text
+from nodetide.cli.flags.sections import PLANNING, assign, default_sections
+from nodetide.cli.flags.syntax import split
+from nodetide.cli.flags.table import FLAGS
+from nodetide.control.settings import LoopSettings, RemovalSettings, SoftTaintSettings
+from nodetide.kube.connection import ConnectionSettings
+from nodetide.kube.lease import ElectionSettings
+from nodetide.model.errors import UserError
+from nodetide.model.settings import Settings
+from nodetide.providers.clusterapi.settings import ClusterApiSettings
+from nodetide.report.settings import LogSettings, ReportSettings
+
+_RETRY_JITTER = 1.2
+
+
+@dataclass(frozen=True, slots=True)
+class RunOptions:
+    settings: Settings
+    loop: LoopSettings
+    removal: RemovalSettings
+    soft_taints: SoftTaintSettings
+    connection: ConnectionSettings
+    cluster_api: ClusterApiSettings
+    election: ElectionSettings
+    report: ReportSettings
+    logging: LogSettings
+    notices: tuple[str, ...]
+    """One line for each argument that was accepted and has no effect. Log them at start-up."""
+
+
+def parse_run_flags(argv: Sequence[str], environ: Mapping[str, str]) -> RunOptions:
+    """Raises UsageError. For `--help` it prints the help and exits, as argparse does."""
+    line = split(argv, FLAGS)
+    if line.wants_help:
+        print(help_text())
+        raise SystemExit(0)
+    sections = default_sections()
+    notices = [_stray_word(word) for word in line.words]
+    for flag in dict.fromkeys(flag for flag, _ in line.flags):
+        texts = [text for each, text in line.flags if each is flag]
+        value = _value(flag, texts)
+        if isinstance(flag, Honoured):
+            assign(sections, flag, value)
+        elif isinstance(flag, Noted):
+            notices.append(f"--{flag.name} has no effect: {flag.why}")
+        elif value != _value(flag, [flag.default]):
+            if not (flag.harmless and flag.harmless(value)):
+                fix = f"use --{flag.name}={flag.default}" if flag.default else "remove the flag"
+                shown = ",".join(texts) if flag.kind.collect else texts[-1]
+                raise UsageError(f"--{flag.name}={shown} is not supported: {flag.why}; {fix}")
+            notices.append(f"--{flag.name} has no effect: this value changes no decision")
+    provider = sections.pop("provider")
+    options = RunOptions(
+        settings=Settings(**{name: sections.pop(name) for name in PLANNING}),
+        cluster_api=ClusterApiSettings.from_environment(
+            environ, provider.specs, provider.shrink_machineless_pools
+        ),
+        notices=tuple(notices),
+        **sections,
+    )
+    _check_together(options)
+    return options
+
+
+def _value(flag: Flag, texts: list[str]) -> Any:
+    if flag.kind.go_type == "string":
+        texts = texts[-1:]  # Go looks inside a string only once the last one has won.
+    values = []
+    for text in texts:
+        try:
+            values.append(flag.kind.parse(text))
+        except (ValueError, UserError) as error:
+            named = str(error).startswith(f"--{flag.name}")
+            raise UsageError(
+                str(error) if named else f"bad value {text!r} for --{flag.name}: {error}"
+            ) from None
+    return (
+        flag.kind.collect([item for items in values for item in items]) if flag.kind.collect else values[-1]
+    )
+
+
+def _stray_word(word: str) -> str:
+    is_switch = word.lower() in ("true", "false")
+    return f"the argument {word!r} belongs to no flag and has no effect" + (
+        f": a switch takes its value only as --flag={word}" if is_switch else ""
+    )
+
+
+def _check_together(options: RunOptions) -> None:
+    pods, removal, election = options.settings.pods, options.removal, options.election
+    if removal.tiers and removal.max_grace_seconds != RemovalSettings().max_grace_seconds:
+        raise UsageError(
+            "--drain-priority-config replaces --max-graceful-termination-sec; remove one of them"
+        )
+    unlisted = [name for name in pods.bypassed_schedulers if name not in pods.allowed_schedulers]
+    if pods.allowed_schedulers and unlisted:
+        raise UsageError(
+            f"--bypassed-scheduler-names lists {unlisted[0]!r}; add it to --allowed-scheduler-names"
+        )
+    for name, value in (
+        ("namespace", options.loop.namespace),
+        ("status-config-map-name", options.report.status_name or not options.report.write_status),
+        ("leader-elect-resource-name", election.name or not election.enabled),
+    ):
+        if not value:
+            raise UsageError(f"--{name} is empty; give it a name or remove the flag")
+    if election.enabled and election.lease_duration <= election.renew_deadline:
+        raise UsageError("--leader-elect-lease-duration must be longer than --leader-elect-renew-deadline")
+    if election.enabled and not 0 < election.retry_period * _RETRY_JITTER < election.renew_deadline:
+        raise UsageError(
+            "--leader-elect-retry-period must be above 0, "
+            f"and --leader-elect-renew-deadline over {_RETRY_JITTER} times as long"
+        )

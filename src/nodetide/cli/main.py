@@ -1,0 +1,75 @@
+"""The `nodetide` and `cluster-autoscaler` programs."""
+
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from nodetide import __version__
+from nodetide.cli.errors import UsageError, did_you_mean
+from nodetide.model.errors import UserError
+from nodetide.report.text import printable
+
+# Each is a module of this package with `main(argv: list[str]) -> int`, imported only when it is run.
+COMMANDS = {
+    "run": "Scale a cluster. Takes the Cluster Autoscaler's flags.",
+    "explain": "Say why a pod waits or a node stays.",
+    "demo": "Watch Nodetide scale a throwaway cluster on this machine.",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        try:
+            return _dispatch(list(sys.argv[1:] if argv is None else argv))
+        finally:
+            sys.stdout.flush()
+    except* UserError as errors:
+        status = _report(errors)
+    except* KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    except* BrokenPipeError:
+        # Python flushes once more on its way out, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 128 + signal.SIGPIPE
+    return status
+
+
+def cluster_autoscaler() -> int:
+    return main(["run", *sys.argv[1:]])
+
+
+def _dispatch(argv: list[str]) -> int:
+    command, *arguments = argv or ["help"]
+    if command in ("--version", "version"):
+        print(f"nodetide {__version__}")
+        return 0
+    if command == "help" and arguments:
+        command, arguments = arguments[0], ["--help"]
+    if command in ("--help", "-h", "help"):
+        print(_help())
+        return 0
+    if command.startswith("-"):
+        raise UsageError(f"flags go after a command, as in: nodetide run {command.partition('=')[0]}")
+    if command not in COMMANDS:
+        choices = f"; choose from {', '.join(COMMANDS)}"
+        raise UsageError(f"unknown command {command!r}{did_you_mean(command, COMMANDS) or choices}")
+    return int(importlib.import_module(f"nodetide.cli.{command}").main(arguments))
+
+
+def _report(error: BaseException) -> int:
+    while isinstance(error, BaseExceptionGroup):  # Task groups wrap what their tasks raise.
+        error = error.exceptions[0]
+    print(f"nodetide: {printable(str(error))}", file=sys.stderr)
+    return 2 if isinstance(error, UsageError) else 1
+
+
+def _help() -> str:
+    commands = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
+    return (
+        "Usage: nodetide COMMAND [FLAG]...\n\n"
+        "Adds and removes Kubernetes nodes, and says why.\n\n"
+        f"Commands:\n{commands}\n\n"
+        "`nodetide COMMAND --help` lists a command's flags. `nodetide --version` prints the version."
+    )

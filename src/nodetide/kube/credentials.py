@@ -1,0 +1,185 @@
+"""Finds the credentials for each cluster, and keeps them current as they expire or rotate on disk.
+
+Each function here reads its files at once, and raises UserError if they cannot serve.
+"""
+
+import asyncio
+import math
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+import structlog
+
+from nodetide.kube.access import Access, Credentials
+from nodetide.kube.connection import ConnectionSettings
+from nodetide.kube.errors import Unauthorized
+from nodetide.kube.kubeconfig import Cluster, CredentialError, Files, Profile, User, read_profile
+from nodetide.kube.login import Login
+from nodetide.model.errors import UserError
+
+log = structlog.get_logger()
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+CHECK_INTERVAL = 1.0
+_RENEW_AHEAD = 10.0
+
+Source = Callable[[Files, str], Profile]
+"""Reads a profile. The string is the context in use, which is empty at the first reading."""
+
+
+def workload_credentials(settings: ConnectionSettings) -> Credentials:
+    if settings.kubeconfig:
+        return _from_kubeconfig("--kubeconfig", [Path(settings.kubeconfig)])
+    if settings.url:
+        return _Reloading("--kubernetes", lambda files, context: _from_url(settings.url, files, context))
+    return _Reloading("in-cluster credentials", lambda *_: _in_cluster("--kubeconfig"))
+
+
+def management_credentials(settings: ConnectionSettings) -> Credentials:
+    if settings.management_kubeconfig:
+        return _from_kubeconfig("--cloud-config", [Path(settings.management_kubeconfig)])
+    if settings.kubeconfig and not settings.management_apart:
+        return workload_credentials(settings)
+    return _Reloading(
+        "in-cluster credentials for the management cluster", lambda *_: _in_cluster("--cloud-config")
+    )
+
+
+def load_kubeconfig(path: Path | str | None, context: str | None = None) -> Credentials:
+    """Without a path, look where kubectl does: in the files of KUBECONFIG, or else in ~/.kube/config."""
+    listed = [Path(each) for each in os.environ.get("KUBECONFIG", "").split(os.pathsep) if each]
+    present = [each for each in listed if each.exists()]
+    paths = [Path(path)] if path else present or listed or [Path.home() / ".kube" / "config"]
+    return _from_kubeconfig("kubeconfig", paths, context or "")
+
+
+def _from_kubeconfig(label: str, paths: list[Path], wanted: str = "") -> Credentials:
+    def source(files: Files, in_use: str) -> Profile:
+        # A later `kubectl config use-context` must not move a running process to another user.
+        return read_profile(files, paths, wanted or in_use, or_current=not wanted)
+
+    return _Reloading(f"{label} {os.pathsep.join(map(str, paths))}", source)
+
+
+def _in_cluster(alternative: str) -> Profile:
+    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT")
+    if not (host and port):
+        raise CredentialError(
+            f"this is not a pod (KUBERNETES_SERVICE_HOST is unset); pass {alternative}=FILE"
+        )
+    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    cluster = Cluster(server, certificate_authority=str(SERVICE_ACCOUNT / "ca.crt"))
+    return Profile(cluster, User(token_file=str(SERVICE_ACCOUNT / "token")))
+
+
+def _from_url(text: str, files: Files, context: str) -> Profile:
+    try:
+        url = urlsplit(text)
+    except ValueError:
+        raise CredentialError("it is not a URL") from None
+    options = dict(parse_qsl(url.query))
+
+    def switch(name: str, default: str) -> bool:
+        value = options.get(name, default).lower()
+        if value not in ("1", "t", "true", "0", "f", "false"):
+            raise CredentialError(f"its option {name} must be true or false")
+        return value in ("1", "t", "true")
+
+    if switch("inClusterConfig", "true"):
+        profile = _in_cluster("inClusterConfig=false in its query, or --kubeconfig")
+    elif "auth" in options:
+        profile = read_profile(files, [Path(options["auth"])], context, or_current=True)
+    else:
+        profile = Profile(Cluster(), User())
+    if url.scheme and url.netloc:
+        profile.cluster.server = f"{url.scheme}://{url.netloc}"
+    if switch("insecure", "false"):
+        profile.cluster.insecure_skip_tls_verify = True
+        profile.cluster.certificate_authority = profile.cluster.certificate_authority_data = ""
+    if switch("useServiceAccount", "false"):
+        profile.user.token_file = str(SERVICE_ACCOUNT / "token")
+    return profile
+
+
+class _Reloading:
+    """While the present access is good, a new one is fetched behind it, so that no request waits."""
+
+    def __init__(self, label: str, source: Source) -> None:
+        self._label = label
+        self._source = source
+        self._files = Files()
+        try:
+            self._login = Login(source(self._files, ""), self._files)
+        except CredentialError as error:
+            raise UserError(f"cannot use {label}: {error}") from None
+        self._access: Access | None = None
+        self._expires = math.inf
+        self._refused = False
+        self._failure = ""
+        self._file_fault = ""
+        self._next_check = -math.inf
+        self._renewal: asyncio.Task[None] | None = None
+
+    async def current(self) -> Access:
+        if self._renewal is None and self._due():
+            self._renewal = asyncio.create_task(self._renew())
+        if self._renewal and (self._access is None or self._refused or time.time() >= self._expires):
+            await asyncio.shield(self._renewal)
+        if self._access is None:
+            raise Unauthorized(f"cannot use {self._label}: {self._failure}")
+        return self._access
+
+    def refused(self) -> None:
+        self._refused = True
+
+    def _due(self) -> bool:
+        if self._refused and not self._failure:
+            return True
+        if time.monotonic() < self._next_check:
+            return False
+        self._next_check = time.monotonic() + CHECK_INTERVAL
+        return bool(self._access is None or self._failure or self._expiring or self._files.changed())
+
+    @property
+    def _expiring(self) -> bool:
+        return time.time() >= self._expires - _RENEW_AHEAD
+
+    async def _renew(self) -> None:
+        try:
+            reread = self._reread()
+            if reread or self._access is None or self._refused or self._failure or self._expiring:
+                self._access, self._expires = await self._login.obtain()
+                self._failure, self._refused = "", False
+        except CredentialError as error:
+            if str(error) != self._failure:
+                log.warning("cannot obtain credentials", source=self._label, error=str(error))
+            self._failure = str(error)
+            if self._refused or time.time() >= self._expires:
+                self._access = None
+        finally:
+            self._next_check = time.monotonic() + CHECK_INTERVAL
+            self._renewal = None
+
+    def _reread(self) -> bool:
+        """Take up changed files. One that is broken may be half written, so the old reading stays."""
+        if not (self._files.changed() or (self._refused and not self._login.has_issuer)):
+            return False
+        files = Files()
+        try:
+            login = Login(self._source(files, self._login.context), files)
+            if login.server != self._login.server:
+                raise CredentialError("it names another server now; restart to move there")
+            if login.anonymous and not self._login.anonymous:
+                raise CredentialError("its user has no credentials now")
+        except CredentialError as error:
+            if str(error) != self._file_fault:
+                log.warning("keeping the earlier credentials", source=self._label, error=str(error))
+            self._file_fault = str(error)
+            return False
+        if self._files.changed():
+            log.info("credentials reloaded", source=self._label)
+        self._login, self._files, self._file_fault = login, files, ""
+        return True

@@ -1,0 +1,94 @@
+"""Logs what differs from the Plan before, so that a cluster at rest logs nothing."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+import structlog
+
+from nodetide.model.plan import Plan
+from nodetide.model.reasons import WaitReason
+from nodetide.report.wording import UNHELPED, why_not
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+MOST_LINES = 20
+_IN_HAND = (WaitReason.FITS_EXISTING_NODE, WaitReason.NODE_ARRIVING)
+
+
+class ChangeLog:
+    def __init__(self) -> None:
+        self._unhealthy = False
+        self._stale: tuple[str, ...] = ()
+        self._groups: set[str] = set()
+        self._problems: set[tuple[str, str]] = set()
+        self._waiting: set[tuple[str, str, str]] = set()
+        self._unneeded: set[str] = set()
+
+    def decided(self, plan: Plan) -> None:
+        self._log_health(plan)
+        self._log_groups(plan)
+        self._log_waiting(plan)
+        self._log_unneeded(plan)
+
+    def _log_health(self, plan: Plan) -> None:
+        if plan.health.fault and not self._unhealthy:
+            log.warning("cluster is unhealthy; scaling has stopped", why=plan.health.fault)
+        elif self._unhealthy and not plan.health.fault:
+            log.info("cluster is healthy again")
+        if plan.stale and plan.stale != self._stale:
+            log.warning("caches are stale; no node is removed until they recover", caches=plan.stale)
+        elif self._stale and not plan.stale:
+            log.info("caches are fresh again")
+        self._unhealthy, self._stale = bool(plan.health.fault), plan.stale
+
+    def _log_groups(self, plan: Plan) -> None:
+        groups, known = plan.health.groups, self._groups
+        for key in _some(groups.keys() - known, "node groups found"):
+            group = groups[key].group
+            log.info(
+                "node group found", group=key, min=group.min_size, max=group.max_size, target=group.target
+            )
+        for key in _some(known - groups.keys(), "node groups gone"):
+            log.info("node group gone", group=key)
+        problems = {(problem.group_id, problem.message) for problem in plan.problems}
+        for key, message in sorted(problems - self._problems):
+            log.warning(message, **({"group": key} if key else {}))
+        for key in sorted({key for key, _ in self._problems} - {key for key, _ in problems}):
+            log.info("problem cleared", **({"group": key} if key else {}))
+        self._groups, self._problems = set(groups), problems
+
+    def _log_waiting(self, plan: Plan) -> None:
+        counts: Counter[tuple[str, str, str]] = Counter()
+        for waiting in plan.scale_up.waiting:
+            if waiting.reason not in _IN_HAND:
+                pod = waiting.share.demand.sample
+                workload = (
+                    f"{pod.owner.kind}/{pod.namespace}/{pod.owner.name}" if pod.owner else f"Pod/{pod.key}"
+                )
+                why = why_not(waiting) if waiting.reason in UNHELPED else ""
+                counts[workload, waiting.reason.value, why] += waiting.share.count
+        for key in _some(counts.keys() - self._waiting, "workloads get no new node"):
+            workload, reason, why = key
+            details = {"why": why} if why else {}
+            log.info("pods get no new node", workload=workload, pods=counts[key], reason=reason, **details)
+        self._waiting = set(counts)
+
+    def _log_unneeded(self, plan: Plan) -> None:
+        kept = plan.scale_down.kept
+        unneeded = {name for name, each in kept.items() if each.unneeded_since is not None}
+        for name in _some(unneeded - self._unneeded, "nodes are unneeded"):
+            log.info("node is unneeded", node=name, waits_for=kept[name].reason.value)
+        for name in _some((self._unneeded - unneeded) & kept.keys(), "nodes are no longer unneeded"):
+            log.info("node is no longer unneeded", node=name, reason=kept[name].reason.value)
+        self._unneeded = unneeded
+
+
+def _some(items: Iterable[T], what: str) -> Iterator[T]:
+    """The first few in order. The rest get one line between them."""
+    ordered = sorted(items, key=str)
+    yield from ordered[:MOST_LINES]
+    if len(ordered) > MOST_LINES:
+        log.info(f"more {what}", count=len(ordered) - MOST_LINES)

@@ -1,0 +1,184 @@
+"""/metrics, under the Cluster Autoscaler's names and labels."""
+
+from collections.abc import Callable, Iterator
+
+import prometheus_client
+from prometheus_client import CollectorRegistry, Counter, Gauge, Metric, ProcessCollector, generate_latest
+
+from nodetide.kube.errors import ApiError
+from nodetide.model.errors import UserError
+from nodetide.model.node import Node
+from nodetide.model.plan import Plan, Removal, RemovalKind, Resize
+from nodetide.model.quantity import CPU, GPU_RESOURCES, MEMORY
+from nodetide.model.settings import Settings
+from nodetide.report.durations import RemovalLatency, StepDurations
+from nodetide.report.gauges import PREFIX, group_gauges, limit_gauges, plan_gauges
+from nodetide.report.settings import ReportSettings
+
+PROVIDER_ERROR = "cloudProviderError"
+TIMEOUT = "timeout"
+
+_ACTIVITIES = ("main", "mainSuccessful", "autoscaling", "scaleUp", "scaleDown")
+_ERROR_TYPES = {ApiError: "apiCallError", UserError: "configurationError", TimeoutError: "transientError"}
+_OTHER_ERROR_TYPES = (
+    PROVIDER_ERROR,
+    "internalError",
+    "nodeGroupDoesNotExistError",
+    "unexpectedScaleDownStateError",
+)
+_LIMIT_REASONS = {CPU: "CpuResourceLimit", MEMORY: "MemoryResourceLimit"}
+_GPU_LABELS = ("gpu_resource_name", "gpu_name")
+_NO_GPU = ("", "")
+
+
+class _NodeCounter:
+    """A counter labelled with the node's GPU, and its deprecated twin for GPU nodes alone."""
+
+    def __init__(
+        self, counter: Callable[..., Counter], name: str, gpu_name: str, meaning: str, *labels: str
+    ) -> None:
+        self._all = counter(name, f"{meaning}.", *labels, *_GPU_LABELS, "dra_drivers")
+        self._gpu = counter(gpu_name, f"{meaning}, for GPU nodes alone.", *labels, *_GPU_LABELS)
+
+    def add(self, count: int, gpu: tuple[str, str], *labels: str) -> None:
+        self._all.labels(*labels, *gpu, "").inc(count)
+        if gpu != _NO_GPU:
+            self._gpu.labels(*labels, *gpu).inc(count)
+
+
+class Metrics:
+    def __init__(self, settings: ReportSettings, planning: Settings, clock: Callable[[], float]) -> None:
+        prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._settings = settings
+        self._planning = planning
+        self._plan: Plan | None = None
+        self._leading = False
+        self._process = CollectorRegistry()
+        ProcessCollector(registry=self._process)
+        registry = self._registry = CollectorRegistry()
+        registry.register(self)
+        # The library appends `_total` to every counter, so these two are kept as gauges and retyped.
+        self._unsuffixed = CollectorRegistry()
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(PREFIX + name, meaning, labels, registry=registry)
+
+        def gauge(name: str, meaning: str, *labels: str, into: CollectorRegistry = registry) -> Gauge:
+            return Gauge(PREFIX + name, meaning, labels, registry=into)
+
+        self.steps = StepDurations(registry, clock)
+        self._latency = RemovalLatency(registry, planning.scale_down) if settings.removal_latency else None
+        self.pending_removals = gauge("pending_node_deletions", "Removals under way.")
+        self._activity = gauge("last_activity", "When each part of the loop last ran.", "activity")
+        self._errors = counter("errors_total", "Loops that failed.", "type")
+        self._evictions = counter("evicted_pods_total", "Evictions.", "eviction_result")
+        self._failed_nodes = counter("failed_node_creations_total", "Nodes that never came.", "reason")
+        self._added = _NodeCounter(
+            counter, "scaled_up_nodes_total", "scaled_up_gpu_nodes_total", "Nodes added"
+        )
+        self._failures = _NodeCounter(
+            counter, "failed_scale_ups_total", "failed_gpu_scale_ups_total", "Scale-ups that failed", "reason"
+        )
+        self._removed = _NodeCounter(
+            counter, "scaled_down_nodes_total", "scaled_down_gpu_nodes_total", "Nodes removed", "reason"
+        )
+        self.unregistered_removed = gauge(
+            "old_unregistered_nodes_removed_count",
+            "Machines removed for never registering.",
+            into=self._unsuffixed,
+        )
+        self._skipped = gauge(
+            "skipped_scale_events_count",
+            "Loops in which a cluster limit kept a group from growing.",
+            "direction",
+            "reason",
+            into=self._unsuffixed,
+        )
+        self._start_at_zero()
+
+    def _start_at_zero(self) -> None:
+        """`increase()` misses the first step of a series that appears with it."""
+        self._added.add(0, _NO_GPU)
+        for error_type in (*_ERROR_TYPES.values(), *_OTHER_ERROR_TYPES):
+            self._errors.labels(error_type)
+        for reason in (PROVIDER_ERROR, "apiCallError", TIMEOUT):
+            self._failures.add(0, _NO_GPU, reason)
+            self._failed_nodes.labels(reason)
+        for kind in RemovalKind:
+            self._removed.add(0, _NO_GPU, kind.value)
+        for result in ("succeeded", "failed"):
+            self._evictions.labels(result)
+        for reason in _LIMIT_REASONS.values():
+            self._skipped.labels("up", reason)
+            self._skipped.labels("down", reason)
+
+    def exposition(self) -> bytes:
+        text = generate_latest(self._process)
+        if self._leading:
+            text += generate_latest(self._registry)
+            text += generate_latest(self._unsuffixed).replace(b" gauge\n", b" counter\n")
+        return text
+
+    def collect(self) -> Iterator[Metric]:
+        yield from limit_gauges(self._planning)
+        if self._plan:
+            yield from plan_gauges(self._plan, self._planning)
+            if self._settings.group_metrics:
+                yield from group_gauges(self._plan.health.groups)
+
+    def leading(self) -> None:
+        self._leading = True
+        self._stamp(*_ACTIVITIES)
+
+    def loop_started(self) -> None:
+        self._stamp("main")
+
+    def loop_failed(self, error: BaseException) -> None:
+        known = (name for kind, name in _ERROR_TYPES.items() if isinstance(error, kind))
+        self._errors.labels(next(known, "internalError")).inc()
+
+    def decided(self, plan: Plan) -> None:
+        if self._latency and plan is not self._plan:
+            self._latency.observe(plan)
+        self._plan = plan
+        self._stamp("mainSuccessful")
+        if not plan.health.fault:
+            self._stamp("autoscaling", "scaleUp")
+            if self._planning.scale_down.enabled and not (plan.scale_down.in_cooldown or plan.stale):
+                self._stamp("scaleDown")
+        for resource in plan.scale_up.exhausted & _LIMIT_REASONS.keys():
+            self._skipped.labels("up", _LIMIT_REASONS[resource]).inc()
+
+    def resized(self, plan: Plan, resize: Resize) -> None:
+        self._added.add(max(resize.target - resize.current, 0), _gpu(plan, resize.group_id))
+
+    def scale_up_failed(self, plan: Plan, group_id: str, reason: str, nodes: int) -> None:
+        self._failures.add(1, _gpu(plan, group_id), reason)
+        self._failed_nodes.labels(reason).inc(max(nodes, 0))
+
+    def removed(self, plan: Plan, removal: Removal) -> None:
+        self._removed.add(1, _gpu(plan, removal.group_id, removal.node), removal.kind.value)
+
+    def evicted(self, *, succeeded: bool) -> None:
+        self._evictions.labels("succeeded" if succeeded else "failed").inc()
+
+    def _stamp(self, *activities: str) -> None:
+        for activity in activities:
+            self._activity.labels(activity).set_to_current_time()
+
+
+def _gpu(plan: Plan, group_id: str, node: Node | None = None) -> tuple[str, str]:
+    """The GPU labels of a node, or of the group's template. Cluster API lists no GPU types."""
+    health = plan.health.groups.get(group_id)
+    promised = health.template.node if health and health.template else Node("")
+    node = node or promised
+    labelled = plan.gpu_label in node.labels
+    if node.gpu_resource:
+        return node.gpu_resource, "not-listed" if labelled else "generic"
+    if labelled:
+        return (
+            (promised.gpu_resource, "missing-gpu")
+            if promised.gpu_resource
+            else (GPU_RESOURCES[0], "unexpected-label")
+        )
+    return _NO_GPU

@@ -1,0 +1,321 @@
+"""What the loop tells operators. Each call becomes log lines, Events, metrics or status, and none waits."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
+from itertools import islice
+from typing import Literal
+
+import structlog
+
+from nodetide.kube.client import ApiClient
+from nodetide.kube.errors import ApiError
+from nodetide.model.demand import Origin
+from nodetide.model.duration import format_duration
+from nodetide.model.errors import UserError
+from nodetide.model.groups import InstanceState, ObjectRef
+from nodetide.model.node import Node
+from nodetide.model.plan import Discard, IncidentKind, Plan, Removal, Resize
+from nodetide.model.pod import Pod
+from nodetide.model.reasons import WaitReason
+from nodetide.model.settings import Settings
+from nodetide.report import wording
+from nodetide.report.changes import ChangeLog
+from nodetide.report.events import Event, EventSink, Lane
+from nodetide.report.liveness import Liveness
+from nodetide.report.metrics import PROVIDER_ERROR, TIMEOUT, Metrics
+from nodetide.report.server import serving
+from nodetide.report.settings import Address, ReportSettings
+from nodetide.report.snapshot import snapshot_json
+from nodetide.report.status import StatusWriter
+
+log = structlog.get_logger()
+
+PRIORITY_CONFIG_MAP = "cluster-autoscaler-priority-expander"
+_STATUS_FLUSH_TIME = 3.0
+_EVENT_FLUSH_TIME = 1.0
+_MOST_CONSUMER_EVENTS = 50
+
+Failure = BaseException | str
+
+
+class Reporter:
+    """Give it a client that the Lease guards. Once that is lost, it writes nothing and raises nothing."""
+
+    def __init__(
+        self,
+        client: ApiClient,
+        settings: ReportSettings,
+        planning_settings: Settings,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._settings = settings
+        self._planning = planning_settings
+        self._clock = clock
+        self._liveness = Liveness(settings, clock)
+        self._metrics = Metrics(settings, planning_settings, clock)
+        self._events = EventSink(client, settings, clock)
+        self._status = StatusWriter(client, settings)
+        self._changes = ChangeLog()
+        self._plan: Plan | None = None
+        self._priority_problem = ""
+
+    def serving(self) -> AbstractAsyncContextManager[Address]:
+        """Serve HTTP on `--address`. Enter it before the election, as standbys are probed too."""
+        snapshot = self._snapshot if self._settings.snapshots else None
+        return serving(self._settings.address, self._liveness.fault, self._metrics.exposition, snapshot)
+
+    async def run(self) -> None:
+        """Send Events and the status until cancelled."""
+        async with asyncio.TaskGroup() as senders:
+            senders.create_task(self._events.run())
+            senders.create_task(self._status.run())
+
+    async def read_saved_state(self) -> str | None:
+        """None if there is none. Raises ApiError if that cannot be told."""
+        return await self._status.read_saved_state() if self._settings.write_status else None
+
+    async def flush(self) -> None:
+        """Write what is still unsent, within a few seconds, even if `run` has ended. Never raises."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._status.flush(), _STATUS_FLUSH_TIME)
+            await asyncio.wait_for(self._events.drain(), _EVENT_FLUSH_TIME)
+
+    # The loop
+
+    def leading(self) -> None:
+        self._liveness.leading()
+        self._metrics.leading()
+        if self._settings.write_status:
+            self._status.initializing()
+        else:
+            log.warning(
+                "--write-status-configmap=false: a restart forgets timers, backoff and learned templates"
+            )
+
+    def loop_started(self) -> None:
+        self._liveness.active()
+        self._metrics.loop_started()
+
+    def loop_failed(self, error: BaseException) -> None:
+        self._metrics.loop_failed(error)
+        expected = isinstance(error, ApiError | UserError | TimeoutError)
+        log.error("loop failed", error=_cause(error), exc_info=None if expected else error)
+
+    @contextlib.contextmanager
+    def timed(self, function_label: str) -> Iterator[None]:
+        started = self._clock()
+        try:
+            yield
+        finally:
+            self._metrics.steps.observe(function_label, self._clock() - started)
+
+    def decided(self, plan: Plan, saved_state: str) -> None:
+        """Call it in every loop, also with a Plan that is reused."""
+        self._liveness.succeeded()
+        self._metrics.decided(plan)
+        if self._settings.write_status:
+            self._status.decided(plan, saved_state, time.time())
+        if plan is not self._plan:
+            self._plan = plan
+            self._changes.decided(plan)
+            self._report_incidents(plan)
+        if plan.health.fault:
+            self._on_status("ClusterUnhealthy", wording.unhealthy_message(plan, self._planning), warning=True)
+        if any(waiting.reason is WaitReason.MAX_NODES_TOTAL for waiting in plan.scale_up.waiting):
+            message = f"Max total nodes in cluster reached: {self._planning.limits.max_nodes}"
+            self._on_status("MaxNodesTotalReached", message, warning=True)
+        for event in _waiting_events(plan):
+            if not self._events.record(event, Lane.WAITING_PODS):
+                break
+
+    def priority_config_problem(self, reason: str, message: str, uid: str = "") -> None:
+        """`kubectl describe` shows the Event only if it carries the ConfigMap's `uid`."""
+        if message != self._priority_problem:
+            log.warning(message, reason=reason)
+        self._priority_problem = message
+        subject = ObjectRef("v1", "ConfigMap", self._settings.namespace, PRIORITY_CONFIG_MAP, uid)
+        self._events.record(Event(subject, reason, message, warning=True))
+
+    # Scale-up
+
+    def resizing(self, resize: Resize) -> None:
+        self._on_status(
+            "ScaledUpGroup", f"Scale-up: setting group {resize.group_id} size to {_sizes(resize)}"
+        )
+
+    def resized(self, plan: Plan, resize: Resize) -> None:
+        log.info(
+            "scaled up", group=resize.group_id, old=resize.current, new=resize.target, max=resize.max_size
+        )
+        self._metrics.resized(plan, resize)
+        self._on_status("ScaledUpGroup", f"Scale-up: group {resize.group_id} size set to {_sizes(resize)}")
+
+    def resize_failed(self, plan: Plan, resize: Resize, error: Failure) -> None:
+        log.warning("scale-up failed", group=resize.group_id, new=resize.target, error=_cause(error))
+        self._metrics.scale_up_failed(plan, resize.group_id, PROVIDER_ERROR, resize.target - resize.current)
+        message = f"Scale-up failed for group {resize.group_id}: {_cause(error)}"
+        self._on_status("FailedToScaleUpGroup", message, warning=True)
+
+    def scaled_up(self, plan: Plan, resizes_done: Sequence[Resize]) -> None:
+        for share, message in wording.triggered(plan, resizes_done):
+            for pod in share.pods:
+                if not self._events.record(Event(_pod(pod), "TriggeredScaleUp", message), Lane.SERVED_PODS):
+                    return
+
+    # Scale-down
+
+    def pending_removals(self, count: int) -> None:
+        self._metrics.pending_removals.set(count)
+
+    def removal_started(self, plan: Plan, removal: Removal) -> None:
+        name, utilization = removal.node.name, round(removal.utilization, 3)
+        log.info(
+            "removing node",
+            node=name,
+            group=removal.group_id,
+            reason=removal.kind.value,
+            utilization=utilization,
+            pods=len(removal.pods),
+            unneeded_for=format_duration(round(plan.time - (removal.unneeded_since or plan.time))),
+        )
+        if removal.pods:
+            pods = ",".join(pod.name for pod in removal.pods)
+            message = (
+                f"Scale-down: removing node {name}, utilization: {utilization}, pods to reschedule: {pods}"
+            )
+            self._on_status("ScaleDown", message)
+        else:
+            self._on_status("ScaleDownEmpty", f'Scale-down: removing empty node "{name}"')
+
+    def node_tainted(self, removal: Removal) -> None:
+        self._events.record(
+            Event(_node(removal.node), "ScaleDown", "marked the node as toBeDeleted/unschedulable")
+        )
+
+    def pod_evicting(self, pod: Pod) -> None:
+        self._events.record(Event(_pod(pod), "ScaleDown", "deleting pod for node scale down"))
+
+    def pod_evicted(self, pod: Pod) -> None:
+        log.info("pod evicted", pod=pod.key, node=pod.node_name)
+        self._metrics.evicted(succeeded=True)
+
+    def eviction_failed(self, pod: Pod) -> None:
+        log.warning("eviction failed", pod=pod.key, node=pod.node_name)
+        self._metrics.evicted(succeeded=False)
+        self._events.record(
+            Event(_pod(pod), "ScaleDownFailed", "failed to delete pod for ScaleDown", warning=True)
+        )
+
+    def removal_failed(
+        self, removal: Removal, stage: Literal["taint", "drain", "delete"], cause: str
+    ) -> None:
+        log.warning("removal called off", node=removal.node.name, stage=stage, cause=cause)
+        if stage == "taint":
+            step = "mark the node as toBeDeleted/unschedulable"
+        else:
+            step = "drain and delete node" if removal.pods else "delete empty node"
+        self._events.record(
+            Event(_node(removal.node), "ScaleDownFailed", f"failed to {step}: {cause}", warning=True)
+        )
+
+    def removed(self, plan: Plan, removal: Removal) -> None:
+        name = removal.node.name
+        log.info("node removed", node=name, group=removal.group_id)
+        self._metrics.removed(plan, removal)
+        self._events.record(Event(_node(removal.node), "ScaleDown", "nodes removed by cluster autoscaler"))
+        if removal.pods:
+            self._on_status("ScaleDown", f"Scale-down: node {name} removed with drain")
+        else:
+            self._on_status("ScaleDownEmpty", f"Scale-down: empty node {name} removed")
+
+    # Repairs
+
+    def taint_cleaned(self, node: Node, taint_key: str, error: Failure | None = None) -> None:
+        if error is None:
+            log.info("leftover taint removed", node=node.name, taint=taint_key)
+            message = f"removed {taint_key} taint from node {node.name}"
+        else:
+            log.warning(
+                "cannot remove a leftover taint", node=node.name, taint=taint_key, error=_cause(error)
+            )
+            message = f"failed to clean {taint_key} on node {node.name}: {_cause(error)}"
+        self._events.record(
+            Event(_node(node), "ClusterAutoscalerCleanup", message, warning=error is not None)
+        )
+
+    def discarded(self, discard: Discard, error: Failure | None = None) -> None:
+        machines = {"group": discard.group_id, "machines": [instance.id for instance in discard.instances]}
+        if error is None:
+            log.info("removed machines that never had a node", **machines)
+        else:
+            log.warning("cannot remove machines that never had a node", **machines, error=_cause(error))
+        for instance in discard.instances:
+            if error is not None:
+                message = f"Failed to remove node {instance.id}: {_cause(error)}"
+                self._on_status("DeleteUnregisteredFailed", message, warning=True)
+            elif instance.state is not InstanceState.FAILED:
+                self._metrics.unregistered_removed.inc()
+                self._on_status("DeleteUnregistered", f"Removed unregistered node {instance.id}")
+
+    def target_repaired(self, resize: Resize, error: Failure | None = None) -> None:
+        sizes = {"group": resize.group_id, "old": resize.current, "new": resize.target}
+        if error is None:
+            log.info("lowered a target whose machines never came", **sizes)
+        else:
+            log.warning("cannot lower a target whose machines never came", **sizes, error=_cause(error))
+            message = f"Failed to decrease target size for group {resize.group_id}: {_cause(error)}"
+            self._on_status("FailedToRevertScaleUp", message, warning=True)
+
+    def _report_incidents(self, plan: Plan) -> None:
+        for incident in plan.incidents:
+            message = wording.incident_message(incident, plan, self._planning)
+            log.warning("scale-up failed; the group is backed off", group=incident.group_id, why=message)
+            reason = TIMEOUT if incident.kind is IncidentKind.TIMED_OUT else incident.code or PROVIDER_ERROR
+            self._metrics.scale_up_failed(plan, incident.group_id, reason, incident.count)
+            self._on_status(incident.kind.value, message, warning=True)
+
+    def _on_status(self, reason: str, message: str, *, warning: bool = False) -> None:
+        if self._settings.write_status:
+            self._events.record(Event(self._status.subject, reason, message, warning), by_message=True)
+
+    def _snapshot(self) -> bytes | None:
+        return snapshot_json(self._plan) if self._plan else None
+
+
+def _waiting_events(plan: Plan) -> Iterator[Event]:
+    pending = [waiting for waiting in plan.scale_up.waiting if waiting.share.demand.origin is Origin.PENDING]
+    consumers = (
+        pod
+        for waiting in pending
+        if waiting.reason is WaitReason.PROVISIONING_REQUEST
+        for pod in waiting.share.pods
+    )
+    for pod in islice(consumers, _MOST_CONSUMER_EVENTS):
+        request = f"ProvisioningRequest {pod.namespace}/{pod.conduct.provisioning_request}"
+        yield Event(
+            _pod(pod), "", f"Unschedulable pod didn't trigger scale-up, because it's consuming {request}"
+        )
+    for waiting in pending:
+        if waiting.reason in wording.UNHELPED:
+            message = f"pod didn't trigger scale-up: {wording.why_not(waiting)}"
+            for pod in waiting.share.pods:
+                yield Event(_pod(pod), "NotTriggerScaleUp", message)
+
+
+def _pod(pod: Pod) -> ObjectRef:
+    return ObjectRef("v1", "Pod", pod.namespace, pod.name, pod.uid)
+
+
+def _node(node: Node) -> ObjectRef:
+    return ObjectRef("v1", "Node", "", node.name, node.uid)
+
+
+def _sizes(resize: Resize) -> str:
+    return f"{resize.target} instead of {resize.current} (max: {resize.max_size})"
+
+
+def _cause(error: Failure) -> str:
+    return str(error) or type(error).__name__

@@ -1,0 +1,40 @@
+"""The flags that shape what operators see. Durations are seconds."""
+
+import logging
+from dataclasses import dataclass
+
+from nodetide.kube.connection import ConnectionSettings
+from nodetide.model.settings import MINUTE
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    host: str
+    """Empty for every interface."""
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True, slots=True)
+class ReportSettings:
+    address: Address = Address("", 8085)
+    namespace: str = "kube-system"
+    write_status: bool = True
+    status_name: str = "cluster-autoscaler-status"
+    repeat_events: bool = False
+    event_qps: float = ConnectionSettings().qps
+    group_metrics: bool = False
+    removal_latency: bool = False
+    snapshots: bool = False
+    max_inactivity: float = 10 * MINUTE
+    max_failing_time: float = 15 * MINUTE
+    max_startup_time: float = 20 * MINUTE
+
+
+@dataclass(frozen=True, slots=True)
+class LogSettings:
+    format: str = "text"
+    verbosity: int = 0
+    threshold: int = logging.INFO

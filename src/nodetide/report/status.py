@@ -1,0 +1,117 @@
+"""Keeps the status ConfigMap, which also carries the state that outlasts a restart. It is never deleted."""
+
+import asyncio
+import time
+
+import structlog
+
+from nodetide.kube.client import ApiClient, Json
+from nodetide.kube.errors import ApiError, Conflict, NotFound
+from nodetide.kube.lease import LeadershipLost
+from nodetide.kube.pacing import RetryPause
+from nodetide.kube.resources import CONFIG_MAPS
+from nodetide.model.groups import ObjectRef
+from nodetide.model.plan import Plan
+from nodetide.report.settings import ReportSettings
+from nodetide.report.status_text import Status
+
+log = structlog.get_logger()
+
+STATE_KEY = "nodetide-state"
+LAST_UPDATED = "cluster-autoscaler.kubernetes.io/last-updated"
+WRITE_INTERVAL = 1.0
+_MOST_BYTES = 1_000_000  # A ConfigMap holds 1 MiB, and others may have added keys.
+
+
+class StatusWriter:
+    def __init__(self, client: ApiClient, settings: ReportSettings) -> None:
+        self._client = client
+        self._namespace, self._name = settings.namespace, settings.status_name
+        self._path = CONFIG_MAPS.path(self._namespace, self._name)
+        self._status = Status(0.0)
+        self._state: str | None = None
+        """None leaves what is stored as it is."""
+        self._written = self._status
+        self._stored: Json | None = None
+        self._wanted = asyncio.Event()
+        self._writing = asyncio.Lock()
+        self._failure = ""
+
+    @property
+    def subject(self) -> ObjectRef:
+        uid = self._stored["metadata"]["uid"] if self._stored else ""
+        return ObjectRef("v1", "ConfigMap", self._namespace, self._name, uid)
+
+    async def read_saved_state(self) -> str | None:
+        """None if there is none. Raises ApiError if that cannot be told."""
+        stored = await self._read()
+        state: str | None = stored.get("data", {}).get(STATE_KEY) if stored else None
+        return state
+
+    def initializing(self) -> None:
+        self._status = Status(time.time())
+        self._wanted.set()
+
+    def decided(self, plan: Plan, saved_state: str, now: float) -> None:
+        self._status, self._state = self._status.after(plan, now), saved_state
+        self._wanted.set()
+
+    async def run(self) -> None:
+        pause = RetryPause(first=2 * WRITE_INTERVAL, longest=30.0)
+        while True:
+            await self._wanted.wait()
+            self._wanted.clear()
+            if await self.flush():
+                pause.reset()
+                await asyncio.sleep(WRITE_INTERVAL)
+            else:
+                self._wanted.set()
+                await asyncio.sleep(pause.take())
+
+    async def flush(self) -> bool:
+        """Write the latest status, if that has not been done. False if it could not be."""
+        async with self._writing:
+            status, state = self._status, self._state
+            if status is self._written:
+                return True
+            try:
+                await self._write(status, state)
+            except LeadershipLost:
+                return False
+            except ApiError as error:
+                if str(error) != self._failure:
+                    log.warning(
+                        "cannot write the status ConfigMap; retrying", name=self._name, error=str(error)
+                    )
+                self._failure = str(error)
+                return False
+            self._written, self._failure = status, ""
+            return True
+
+    async def _write(self, status: Status, state: str | None) -> None:
+        data = {} if state is None else {STATE_KEY: state}
+        room = _MOST_BYTES - len((state or "").encode())
+        data["status"] = await asyncio.to_thread(status.render, room)
+        try:
+            await self._put(self._stored or await self._read(), data, status.stamp)
+        except (Conflict, NotFound):
+            await self._put(await self._read(), data, status.stamp)
+
+    async def _put(self, stored: Json | None, data: dict[str, str], stamp: str) -> None:
+        base = stored or {"metadata": {"name": self._name}}
+        annotations = base["metadata"].get("annotations", {}) | {LAST_UPDATED: stamp}
+        body = base | {
+            "metadata": base["metadata"] | {"annotations": annotations},
+            "data": base.get("data", {}) | data,
+        }
+        if stored:
+            self._stored = await self._client.update(self._path, body)
+        else:
+            self._stored = await self._client.create(CONFIG_MAPS.path(self._namespace), body)
+
+    async def _read(self) -> Json | None:
+        try:
+            self._stored = await self._client.get(self._path)
+        except NotFound:
+            self._stored = None
+        return self._stored

@@ -1,0 +1,59 @@
+"""The messages of Events that are built from a Plan, as the Cluster Autoscaler words them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from nodetide.model.demand import Share
+from nodetide.model.duration import format_duration
+from nodetide.model.plan import Incident, IncidentKind, Plan, Resize, Waiting
+from nodetide.model.reasons import WaitReason
+from nodetide.model.settings import Settings
+
+UNHELPED = (WaitReason.NO_GROUP_HELPS, WaitReason.MAX_NODES_TOTAL)
+
+
+def why_not(waiting: Waiting) -> str:
+    """The tail of `pod didn't trigger scale-up: `."""
+    if waiting.reason is WaitReason.MAX_NODES_TOTAL:
+        return "max total nodes in cluster reached"
+    groups: Counter[str] = Counter()
+    for refusal in waiting.refusals:
+        groups[refusal.text] += len(refusal.groups)
+    return ", ".join(f"{count} {text}" for text, count in sorted(groups.items())) or "no node group was found"
+
+
+def triggered(plan: Plan, done: Sequence[Resize]) -> Iterator[tuple[Share, str]]:
+    """Each share of pods with the resizes that serve it, unless all of those failed."""
+    planned = {resize.group_id for resize in plan.scale_up.resizes}
+    groups_by_demand: dict[int, set[str]] = defaultdict(set)  # By identity: hashing a demand walks its pods.
+    for placement in plan.scale_up.placements:
+        groups_by_demand[id(placement.demand)] |= {
+            node.rpartition("#")[0] for node in placement.nodes
+        } & planned
+    for share in plan.scale_up.triggers:
+        groups = groups_by_demand.get(id(share.demand)) or planned
+        changes = [
+            f"{{{each.group_id} {each.current}->{each.target} (max: {each.max_size})}}"
+            for each in done
+            if each.group_id in groups
+        ]
+        if changes:
+            yield share, f"pod triggered scale-up: [{' '.join(changes)}]"
+
+
+def incident_message(incident: Incident, plan: Plan, settings: Settings) -> str:
+    if incident.kind is IncidentKind.MACHINES_FAILED:
+        return (
+            f"Failed adding {incident.count} nodes to group {incident.group_id} "
+            f"due to Other.{incident.code}; source errors: {incident.message}"
+        )
+    health = plan.health.groups.get(incident.group_id)
+    own = health.group.options.provision_time if health else None
+    limit = format_duration(settings.health.provision_time if own is None else own)
+    return f"Nodes added to group {incident.group_id} failed to register within {limit}"
+
+
+def unhealthy_message(plan: Plan, settings: Settings) -> str:
+    if settings.scale_up.from_zero or plan.health.counts.ready:
+        return "Cluster is unhealthy"
+    return "Cluster has no ready nodes." if plan.nodes else "Cluster has no nodes."
