@@ -25,7 +25,10 @@ class Lesson(Value, frozen=True):
 
     template: NodeTemplate
     definition: str
-    learned_at: float
+    """The group's, when that node was made."""
+    node_created: float
+    orphaned_at: float | None = None
+    """When the group lost its last such node."""
 
 
 class Growth(Value, frozen=True):
@@ -64,7 +67,7 @@ class Memory(msgspec.Struct):
     resting_until: dict[str, float] = {}
     """By node UID, after a failed removal."""
     seats: dict[int, dict[str, int]] = {}
-    """For each demand, where it was planned to go on arriving nodes. Only a hint, and not saved."""
+    """While nodes are arriving: where each demand was planned to go. Only a hint, and not saved."""
 
     def copy(self) -> Self:
         return type(self)(*map(copy.copy, msgspec.structs.astuple(self)))

@@ -26,6 +26,8 @@ class Node(Value, frozen=True):
     capacity: Resources = empty_map()
     taints: tuple[Taint, ...] = ()
     cordoned: bool = False
+    own_cordon: bool = False
+    """Whether it was a removal of ours that cordoned it."""
     ready: bool = True
     """By its conditions and their taints. Planning adds what depends on flags and on the group."""
     ready_since: float = 0.0

@@ -103,7 +103,16 @@ class Incident(Value, frozen=True):
     message: str
 
 
+class Reprieve(Value, frozen=True):
+    """A removal that was left half done, to be called off."""
+
+    group_id: str
+    instance: Instance
+    node: Node | None
+
+
 class Repairs(Value, frozen=True):
+    reprieves: tuple[Reprieve, ...] = ()
     discards: tuple[Discard, ...] = ()
     targets: tuple[Resize, ...] = ()
     """Targets to lower, because the machines that they ask for never came to exist."""
@@ -131,5 +140,4 @@ class Plan(Value, frozen=True):
 
     @property
     def acts(self) -> bool:
-        repairs = self.repairs.discards or self.repairs.targets
-        return bool(self.scale_up.resizes or self.scale_down.removals or repairs)
+        return bool(self.scale_up.resizes or self.scale_down.removals or self.repairs != Repairs())

@@ -28,7 +28,7 @@ class SelectorIndex(Generic[T]):
             if needed.operator is Operator.IN
         ]
         # The least crowded label, since many selectors share one such as `part-of=shop`.
-        anchors = min(choices or [[None]], key=self._crowd)
+        anchors: list[_Anchor] = min(choices, key=self._crowd, default=[None])
         self._anchors[item] = anchors
         for anchor in anchors:
             self._filed.setdefault(anchor, {})[item] = selector

@@ -1,0 +1,73 @@
+"""The cluster's storage objects, indexed as the volume rules read them."""
+
+from typing import Any
+
+from nodetide.model.kinds import Kind
+from nodetide.model.pod import Pod
+from nodetide.model.storage import (
+    Attachment,
+    Claim,
+    ClaimRef,
+    CsiDriver,
+    StorageCapacity,
+    StorageClass,
+    Volume,
+)
+
+
+class Catalog:
+    def __init__(self) -> None:
+        self.claims: dict[str, Claim] = {}
+        self.volumes: dict[str, Volume] = {}
+        self.classes: dict[str, StorageClass] = {}
+        self.drivers: dict[str, CsiDriver] = {}
+        self.unclaimed_by_class: dict[str, dict[str, Volume]] = {}
+        self.volumes_by_claim: dict[str, dict[str, Volume]] = {}
+        self.capacities_by_class: dict[str, dict[str, StorageCapacity]] = {}
+        self.attachments_by_node: dict[str, dict[str, Attachment]] = {}
+        self.revision = 1
+        """Rises with every change, so that what was derived from the catalog can tell its age."""
+        self._tables: dict[Kind, dict[str, Any]] = {
+            Kind.CLAIM: self.claims,
+            Kind.VOLUME: self.volumes,
+            Kind.STORAGE_CLASS: self.classes,
+            Kind.CSI_DRIVER: self.drivers,
+            Kind.STORAGE_CAPACITY: {},
+            Kind.ATTACHMENT: {},
+        }
+
+    def put(self, kind: Kind, key: str, item: object | None) -> None:
+        """None removes the object."""
+        self.revision += 1
+        table = self._tables[kind]
+        if filed := self._shelf(table.pop(key, None)):
+            index, heading = filed
+            del index[heading][key]
+            if not index[heading]:
+                del index[heading]
+        if item is not None:
+            table[key] = item
+        if filed := self._shelf(item):
+            index, heading = filed
+            index.setdefault(heading, {})[key] = item
+
+    def claims_of(self, pod: Pod) -> list[Claim]:
+        """Those of the pod's claims that exist."""
+        keys = (volume.key for volume in pod.volumes if isinstance(volume, ClaimRef))
+        return [self.claims[key] for key in keys if key in self.claims]
+
+    def waits_for_consumer(self, claim: Claim) -> bool:
+        storage_class = self.classes.get(claim.storage_class)
+        return not claim.volume_name and storage_class is not None and storage_class.waits_for_consumer
+
+    def _shelf(self, item: object | None) -> tuple[dict[str, dict[str, Any]], str] | None:
+        match item:
+            case Volume() if item.claim_key:
+                return self.volumes_by_claim, item.claim_key
+            case Volume() if item.available:
+                return self.unclaimed_by_class, item.storage_class
+            case StorageCapacity():
+                return self.capacities_by_class, item.storage_class
+            case Attachment():
+                return self.attachments_by_node, item.node_name
+        return None

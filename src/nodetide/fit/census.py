@@ -1,0 +1,167 @@
+"""Where the pods are that a selector matches.
+
+Pods are counted in cohorts: one namespace, and the same values for the label keys that some selector
+reads. A label that nothing reads, such as a Job's index, splits nothing. Nothing is counted until a
+rule first asks, and counting starts over when a selector reads a new key.
+"""
+
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from nodetide.fit.arrays import Ints, Mask, Rows
+from nodetide.fit.columns import Codes, Columns
+from nodetide.model.frozen import FrozenMap, Memo
+from nodetide.model.pod import Pod, PodQuery, PodShape
+from nodetide.model.selector_index import SelectorIndex
+from nodetide.model.selectors import Labels, Operator, matches
+
+RowCounts = dict[int, int]
+_Question = tuple[tuple[PodQuery, ...], bool]
+_SLACK = 20_000
+
+
+class _Cohort(NamedTuple):
+    namespace: str
+    labels: Labels
+    terminating: bool
+
+
+class Sightings(NamedTuple):
+    """So many pods on each of these rows. A row may be listed more than once."""
+
+    rows: Rows
+    counts: Ints
+
+    @classmethod
+    def of(cls, tables: list[RowCounts]) -> "Sightings":
+        size = sum(map(len, tables))
+        rows = np.fromiter(chain.from_iterable(tables), np.int64, size)
+        return cls(rows, np.fromiter(chain.from_iterable(map(dict.values, tables)), np.int64, size))
+
+    def by_domain(self, domains: Codes[str | None], counted: Mask) -> Ints:
+        """Totals by label code, over the `counted` rows. Rows without the label are in no domain."""
+        weights = self.counts * counted[self.rows]
+        totals = np.bincount(domains.values[self.rows], weights, len(domains.meanings)).astype(np.int64)
+        totals[0] = 0
+        return totals
+
+    def unseen_on(self, rows: Rows, present: Mask) -> Ints | int:
+        """A sketch's own DaemonSet pods, which count for that sketch alone."""
+        hidden = ~present[self.rows]
+        if not hidden.any():
+            return 0
+        return np.bincount(self.rows, self.counts * hidden, len(present)).astype(np.int64)[rows]
+
+
+def add_count(table: RowCounts, row: int, count: int) -> None:
+    if total := table.get(row, 0) + count:
+        table[row] = total
+    else:
+        del table[row]
+
+
+class Census:
+    def __init__(self, columns: Columns) -> None:
+        self.namespaces: dict[str, Labels] = {}
+        self._columns = columns
+        self._keys: set[str] = set()
+        self.visible: Memo[Labels, Labels] = Memo(self._project)
+        """The part of a pod's labels that some selector reads."""
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self.counting = False
+        self._cohorts: dict[tuple[str, Labels, bool], RowCounts] = {}
+        self._by_label: dict[tuple[str, str], list[_Cohort]] = {}
+        self._cohorts_at_start = 0
+        self._forget_answers()
+
+    def _forget_answers(self) -> None:
+        self._answers: dict[_Question, list[RowCounts]] = {}
+        self._questions: SelectorIndex[_Question] = SelectorIndex()
+
+    def note_selectors(self, shape: PodShape) -> None:
+        rules = (*shape.affinity, *shape.anti_affinity)
+        queries = [term.pods for term in rules] + [spread.pods for spread in shape.spread]
+        keys = {requirement.key for query in queries for requirement in query.selector}
+        if not keys <= self._keys:
+            self._keys |= keys
+            self.visible.clear()
+            self._start_over()
+
+    def set_namespace(self, name: str, labels: Labels | None) -> None:
+        if labels is None:
+            self.namespaces.pop(name, None)
+        else:
+            self.namespaces[name] = labels
+        self._forget_answers()
+
+    def selects(self, query: PodQuery, namespace: str, labels: Labels) -> bool:
+        return self.covers(query, namespace) and matches(query.selector, labels)
+
+    def covers(self, query: PodQuery, namespace: str) -> bool:
+        if namespace in query.namespaces:
+            return True
+        if query.namespace_selector is None:
+            return False
+        labels = self.namespaces.get(namespace) or {"kubernetes.io/metadata.name": namespace}
+        return matches(query.namespace_selector, labels)
+
+    def find(self, queries: tuple[PodQuery, ...], *, terminating: bool) -> Sightings:
+        """The pods that all the queries select, with or without those that are terminating."""
+        if not self.counting:
+            self._count_all()
+        question = (queries, terminating)
+        tables = self._answers.get(question)
+        if tables is None:
+            cohorts = [cohort for cohort in self._shortlist(queries[0]) if self._answers_to(question, cohort)]
+            tables = self._answers[question] = [self._cohorts[cohort] for cohort in cohorts]
+            self._questions.add(question, queries[0].selector)
+        return Sightings.of(tables)
+
+    def pod_moved(self, pod: Pod, row: int, count: int) -> None:
+        """Call only while `counting`."""
+        key = (pod.shape.namespace, self.visible[pod.labels], pod.gone_by is not None)
+        table = self._cohorts.get(key)
+        add_count(self._add_cohort(_Cohort(*key)) if table is None else table, row, count)
+
+    def forget_unused(self) -> None:
+        if len(self._cohorts) > 2 * self._cohorts_at_start + _SLACK:
+            self._start_over()
+        elif len(self._answers) > _SLACK:
+            self._forget_answers()
+
+    def _project(self, labels: Labels) -> Labels:
+        return FrozenMap({key: value for key, value in labels.items() if key in self._keys})
+
+    def _count_all(self) -> None:
+        self.counting = True
+        for row, residents in enumerate(self._columns.residents):
+            for pod, count in residents.items():
+                self.pod_moved(pod, row, count)
+        self._cohorts_at_start = len(self._cohorts)
+
+    def _add_cohort(self, cohort: _Cohort) -> RowCounts:
+        table = self._cohorts[cohort] = {}
+        for label in cohort.labels.items():
+            self._by_label.setdefault(label, []).append(cohort)
+        for question in self._questions.matching(cohort.labels):
+            if self._answers_to(question, cohort):
+                self._answers[question].append(table)
+        return table
+
+    def _shortlist(self, query: PodQuery) -> list[_Cohort]:
+        shortlists = [
+            [cohort for value in set(needed.values) for cohort in self._by_label.get((needed.key, value), ())]
+            for needed in query.selector
+            if needed.operator is Operator.IN
+        ]
+        return min(shortlists, key=len) if shortlists else [_Cohort(*key) for key in self._cohorts]
+
+    def _answers_to(self, question: _Question, cohort: _Cohort) -> bool:
+        queries, terminating = question
+        if cohort.terminating and not terminating:
+            return False
+        return all(self.selects(query, cohort.namespace, cohort.labels) for query in queries)

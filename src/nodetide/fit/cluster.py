@@ -1,0 +1,195 @@
+"""The cluster as the scheduler sees it, and trials on it that leave no trace."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from nodetide.fit.arrays import Mask, Rows
+from nodetide.fit.catalog import Catalog
+from nodetide.fit.census import Census
+from nodetide.fit.columns import UNKNOWN_NODE, Columns
+from nodetide.fit.rule import Rule, Undo
+from nodetide.fit.rules import RULES
+from nodetide.fit.rules.resources import Resources
+from nodetide.fit.verdict import Verdict
+from nodetide.model.frozen import Memo
+from nodetide.model.node import Node, NodeTemplate
+from nodetide.model.pod import Pod, PodShape
+from nodetide.model.quantity import PODS, add_resources
+from nodetide.model.storage import CsiNode
+
+
+class Footprint(NamedTuple):
+    """What placing a pod of some shape touches."""
+
+    needs: tuple[tuple[int, int], ...]
+    """Amounts by index in `Columns.free`."""
+    trackers: tuple[Rule, ...]
+
+
+class Cluster:
+    """`put_*`, `bind` and `unbind` follow the real cluster. All other changes belong inside `trial()`."""
+
+    def __init__(self, rules: Sequence[type[Rule]] = RULES) -> None:
+        self.columns = Columns()
+        self.census = Census(self.columns)
+        self.catalog = Catalog()
+        self.row_of: dict[str, int] = {}
+        self.footprints: Memo[PodShape, Footprint] = Memo(self._footprint)
+        self._rules = [rule(self.columns, self.census, self.catalog) for rule in rules]
+        self._spare_rows: list[int] = []
+        self._undo: list[tuple[Pod, int, int] | Undo] = []
+
+    # Following the real cluster
+
+    def put_node(self, name: str, node: Node | None) -> None:
+        row = self._row_for(name)
+        self._write(row, node or UNKNOWN_NODE, self.columns.csi_nodes[row])
+        self._release_if_unused(row)
+
+    def put_csi_node(self, name: str, csi_node: CsiNode | None) -> None:
+        row = self._row_for(name)
+        self._write(row, self.columns.nodes[row], csi_node)
+        self._release_if_unused(row)
+
+    def bind(self, pod: Pod) -> None:
+        self._move(pod, self._row_for(pod.node_name), 1)
+
+    def unbind(self, pod: Pod) -> None:
+        row = self.row_of[pod.node_name]
+        self._move(pod, row, -1)
+        self._release_if_unused(row)
+
+    def forget_unused(self) -> None:
+        self.columns.forget_unused()
+        self.census.forget_unused()
+        for rule in self._rules:
+            rule.forget_unused()
+
+    # Asking
+
+    def check(self, pod: Pod, rows: Rows, *, explain: bool = False) -> Verdict:
+        self.footprints[pod.shape]  # Tells the census which labels this pod's selectors read.
+        verdict = Verdict(rows, explain=explain)
+        for rule in self._rules:
+            if rule.concerns(pod):
+                verdict.next_rule()
+                rule.check(pod, verdict)
+                if not np.count_nonzero(verdict.room):
+                    break
+        return verdict
+
+    def admitting(self, pod: Pod, rows: Rows) -> Mask:
+        """The rows that would take the pod if there were no other pods to consider."""
+        verdict = Verdict(rows, explain=False)
+        for rule in self._rules:
+            if rule.reads_node_only and rule.concerns(pod):
+                rule.check(pod, verdict)
+        return verdict.fits
+
+    def needs_only_room(self, pod: Pod) -> bool:
+        """Whether the pod fits on any admitting row that has its footprint free."""
+        return all(
+            rule.reads_node_only or isinstance(rule, Resources) or not rule.concerns(pod)
+            for rule in self._rules
+        )
+
+    # Trying
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Undoes, on leaving, all that was changed inside. Trials nest."""
+        mark = self.mark()
+        try:
+            yield
+        finally:
+            self.roll_back(mark)
+
+    def mark(self) -> int:
+        return len(self._undo)
+
+    def roll_back(self, mark: int) -> None:
+        undo, move = self._undo, self._move
+        while len(undo) > mark:
+            step = undo.pop()
+            if isinstance(step, tuple):
+                move(*step)
+            else:
+                step()
+
+    def place(self, pod: Pod, row: int, count: int = 1, *, reserve: bool = True) -> None:
+        """Without `reserve` the pod takes room, but no volume is set aside for its unbound claims."""
+        for rule in self.footprints[pod.shape].trackers if reserve else ():
+            if undo := rule.assume(pod, row):
+                self._undo.append(undo)
+        self._move(pod, row, count)
+        self._undo.append((pod, row, -count))
+
+    def lift(self, pod: Pod, row: int, count: int = 1) -> None:
+        self._move(pod, row, -count)
+        self._undo.append((pod, row, count))
+
+    def overlay(self, row: int, node: Node, csi_node: CsiNode | None) -> None:
+        """Treat a real node as if it were `node`."""
+        self._undo.append(partial(self._write, row, self.columns.nodes[row], self.columns.csi_nodes[row]))
+        self._write(row, node, csi_node)
+
+    def add_nodes(self, template: NodeTemplate, names: Sequence[str], *, sketch: bool = False) -> range:
+        """A sketch can be asked about, but no other row sees it."""
+        rows = self.columns.append(names)
+        if rows:
+            self._undo.append(partial(self.columns.truncate, rows.start))
+            self.columns.write(rows, template.node, template.csi_node, present=not sketch)
+            for pod in template.pods:
+                for row in rows:
+                    self.place(pod, row, reserve=False)
+        return rows
+
+    def _footprint(self, shape: PodShape) -> Footprint:
+        self.census.note_selectors(shape)
+        needs = add_resources([shape.requests, {PODS: 1}]).items()
+        return Footprint(
+            tuple((self.columns.resource(name), amount) for name, amount in needs),
+            tuple(rule for rule in self._rules if rule.tracks(shape)),
+        )
+
+    def _move(self, pod: Pod, row: int, count: int) -> None:
+        needs, trackers = self.footprints[pod.shape]
+        columns = self.columns
+        for index, amount in needs:
+            cells = columns.free_cells[index]
+            free = cells[row] - amount * count
+            try:
+                cells[row] = free
+            except ValueError:  # Absurd requests wrap, as in the scheduler, and unwrap when they leave.
+                cells[row] = (free + 2**63) % 2**64 - 2**63
+        residents = columns.residents[row]
+        if total := residents.get(pod, 0) + count:
+            residents[pod] = total
+        else:
+            del residents[pod]
+        if self.census.counting:
+            self.census.pod_moved(pod, row, count)
+        for rule in trackers:
+            rule.pod_moved(pod, row, count)
+
+    def _write(self, row: int, node: Node, csi_node: CsiNode | None) -> None:
+        self.columns.write(range(row, row + 1), node, csi_node, present=node is not UNKNOWN_NODE)
+
+    def _row_for(self, name: str) -> int:
+        row = self.row_of.get(name)
+        if row is None:
+            row = self.row_of[name] = (
+                self._spare_rows.pop() if self._spare_rows else self.columns.append([name])[0]
+            )
+            self.columns.names[row] = name
+        return row
+
+    def _release_if_unused(self, row: int) -> None:
+        columns = self.columns
+        if columns.nodes[row] is UNKNOWN_NODE and not columns.csi_nodes[row] and not columns.residents[row]:
+            del self.row_of[columns.names[row]]
+            self._spare_rows.append(row)

@@ -1,0 +1,170 @@
+"""Nodes as columns: one row to a node, one array to each thing that a rule compares.
+
+A row is `present` when the rest of the cluster can see it. Two kinds of row are not:
+
+- a sketch, which shows what a group's next node would be without adding it;
+- the row of a node that pods are bound to, but that has not been seen or is gone.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nodetide.fit.arrays import Ints, Mask, Rows
+from nodetide.model.node import OWN_NAME, Node
+from nodetide.model.pod import Pod
+from nodetide.model.selectors import NODE_NAME
+from nodetide.model.storage import CsiNode
+from nodetide.model.taints import Taint
+
+S = TypeVar("S", bound=np.generic)
+H = TypeVar("H", bound=Hashable)
+
+UNKNOWN_NODE = Node("")
+
+
+class Column(Generic[S]):
+    """One value a row. `values` is replaced when the table grows, so do not keep it."""
+
+    __slots__ = ("values",)
+
+    def __init__(self, capacity: int, dtype: type[S]) -> None:
+        self.values: NDArray[S] = np.zeros(capacity, dtype)
+
+
+class Codes(Column[np.int64], Generic[H]):
+    """A column of values replaced by small numbers. 0 stands for `blank`."""
+
+    __slots__ = ("code_of", "meanings")
+
+    def __init__(self, capacity: int, blank: H) -> None:
+        super().__init__(capacity, np.int64)
+        self.meanings = [blank]
+        self.code_of = {blank: 0}
+
+    def encode(self, value: H) -> int:
+        code = self.code_of.setdefault(value, len(self.meanings))
+        if code == len(self.meanings):
+            self.meanings.append(value)
+        return code
+
+
+class Columns:
+    def __init__(self) -> None:
+        self.capacity = 64
+        self.nodes: list[Node] = []
+        self.names: list[str] = []
+        self.csi_nodes: list[CsiNode | None] = []
+        self.residents: list[dict[Pod, int]] = []
+        """The pods on each row. One pod may stand for several alike."""
+        self.present = Column(self.capacity, np.bool_)
+        self.cordoned = Column(self.capacity, np.bool_)
+        self.taints: Codes[tuple[Taint, ...]] = Codes(self.capacity, ())
+        self.free: Ints = np.zeros((0, self.capacity), np.int64)
+        """Allocatable less requests, by resource and row."""
+        self.free_cells: list[memoryview] = []
+        """The same memory, for reading one number at a time, which NumPy does slowly."""
+        self._resources: dict[str, int] = {}
+        self._labels: dict[str, Codes[str | None]] = {}
+        self._derived: list[Column[Any]] = []
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def all_rows(self) -> Rows:
+        return np.arange(len(self.nodes), dtype=np.int64)
+
+    def present_mask(self) -> Mask:
+        return self.present.values[: len(self.nodes)]
+
+    def resource(self, name: str) -> int:
+        """The resource's index in `free`."""
+        if name not in self._resources:
+            self._resources[name] = len(self.free)
+            self._set_free(np.pad(self.free, ((0, 1), (0, 0))))
+        return self._resources[name]
+
+    def label(self, key: str) -> Codes[str | None]:
+        """Built on first use, then kept current."""
+        column = self._labels.get(key)
+        if column is None:
+            column = self._labels[key] = Codes(self.capacity, None)
+            column.values[: len(self)] = [column.encode(self.label_of(row, key)) for row in range(len(self))]
+        return column
+
+    def label_of(self, row: int, key: str) -> str | None:
+        value = OWN_NAME if key == NODE_NAME else self.nodes[row].labels.get(key)
+        return self.names[row] if value == OWN_NAME else value
+
+    def derived(self, dtype: type[S]) -> Column[S]:
+        """A column for a rule's own cache. A row's value returns to zero whenever its node is written."""
+        column = Column(self.capacity, dtype)
+        self._derived.append(column)
+        return column
+
+    def append(self, names: Sequence[str]) -> range:
+        """Add blank rows."""
+        rows = range(len(self), len(self) + len(names))
+        if rows.stop > self.capacity:
+            self._grow(rows.stop * 3 // 2)
+        self.nodes += [UNKNOWN_NODE] * len(names)
+        self.names += names
+        self.csi_nodes += [None] * len(names)
+        self.residents += [{} for _ in names]
+        self.free[:, rows.start : rows.stop] = 0
+        for column in self._every_column():
+            column.values[rows.start : rows.stop] = 0
+        return rows
+
+    def truncate(self, size: int) -> None:
+        del self.nodes[size:], self.names[size:], self.csi_nodes[size:], self.residents[size:]
+
+    def write(self, rows: range, node: Node, csi_node: CsiNode | None, *, present: bool) -> None:
+        """Put one node in rows that all held the same one before. Their pods stay."""
+        cells = slice(rows.start, rows.stop)
+        before = self.nodes[rows.start].allocatable
+        if before is not node.allocatable:
+            for name in before.keys() | node.allocatable.keys():
+                index = self.resource(name)
+                self.free[index, cells] += node.allocatable.get(name, 0) - before.get(name, 0)
+        self.nodes[cells] = [node] * len(rows)
+        self.csi_nodes[cells] = [csi_node] * len(rows)
+        self.present.values[cells] = present
+        self.cordoned.values[cells] = node.cordoned
+        self.taints.values[cells] = self.taints.encode(_repelling(node.taints))
+        for key, column in self._labels.items():
+            if key == NODE_NAME or node.labels.get(key) == OWN_NAME:
+                column.values[cells] = [column.encode(name) for name in self.names[cells]]
+            else:
+                column.values[cells] = column.encode(node.labels.get(key))
+        for derived in self._derived:
+            derived.values[cells] = 0
+
+    def forget_unused(self) -> None:
+        """Drop the codes of values that no node has any more, once there are many."""
+        most = 2 * self.capacity
+        self._labels = {key: codes for key, codes in self._labels.items() if len(codes.meanings) <= most}
+        if len(self.taints.meanings) > most:
+            self.taints = Codes(self.capacity, ())
+            self.taints.values[: len(self)] = [
+                self.taints.encode(_repelling(each.taints)) for each in self.nodes
+            ]
+
+    def _every_column(self) -> Iterable[Column[Any]]:
+        return self.present, self.cordoned, self.taints, *self._labels.values(), *self._derived
+
+    def _grow(self, capacity: int) -> None:
+        more, self.capacity = capacity - self.capacity, capacity
+        self._set_free(np.pad(self.free, ((0, 0), (0, more))))
+        for column in self._every_column():
+            column.values = np.pad(column.values, (0, more))
+
+    def _set_free(self, free: Ints) -> None:
+        self.free = free
+        self.free_cells[:] = [cells.data for cells in free]
+
+
+def _repelling(taints: tuple[Taint, ...]) -> tuple[Taint, ...]:
+    return tuple(taint for taint in taints if taint.repels)

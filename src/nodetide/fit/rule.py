@@ -1,0 +1,46 @@
+"""What every scheduling rule provides. To add one, write a file in `rules/` and list it there."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from nodetide.fit.catalog import Catalog
+from nodetide.fit.census import Census
+from nodetide.fit.columns import Columns
+from nodetide.fit.verdict import Verdict
+from nodetide.model.pod import Pod, PodShape
+
+Undo = Callable[[], object]
+
+
+@dataclass
+class Rule(ABC):
+    reads_node_only: ClassVar[bool] = False
+    """Whether the answer depends only on the node, and the pod's node selector and tolerations."""
+
+    columns: Columns
+    census: Census
+    catalog: Catalog
+
+    def concerns(self, pod: Pod) -> bool:
+        """False if `check` would say nothing, wherever the other pods are."""
+        return True
+
+    @abstractmethod
+    def check(self, pod: Pod, verdict: Verdict) -> None:
+        """Narrow the verdict on `verdict.rows`."""
+
+    def tracks(self, shape: PodShape) -> bool:
+        """Whether `pod_moved` and `assume` need to hear of such pods."""
+        return False
+
+    def pod_moved(self, pod: Pod, row: int, count: int) -> None:  # noqa: B027 (optional)
+        """`count` such pods came to the row, or left it if negative."""
+
+    def assume(self, pod: Pod, row: int) -> Undo | None:
+        """A trial is about to put the pod on the row: reserve what the scheduler would reserve."""
+        return None
+
+    def forget_unused(self) -> None:  # noqa: B027 (optional)
+        """Called between decisions, to free what no pod needs any more."""

@@ -1,0 +1,72 @@
+"""A pod must not share a domain with a pod that it shuns, or with one that shuns it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nodetide.fit.arrays import PLENTY, Mask, Rows
+from nodetide.fit.census import RowCounts, Sightings, add_count
+from nodetide.fit.rule import Rule
+from nodetide.fit.verdict import Tally, Verdict
+from nodetide.model.pod import AffinityTerm, Pod, PodShape
+from nodetide.model.selector_index import SelectorIndex
+
+
+@dataclass
+class PodAntiAffinity(Rule):
+    _holders: dict[AffinityTerm, RowCounts] = field(default_factory=dict)
+    """Where the pods with each term are. A term outlives its last pod until the decision ends."""
+    _terms: SelectorIndex[AffinityTerm] = field(default_factory=SelectorIndex)
+
+    def tracks(self, shape: PodShape) -> bool:
+        return bool(shape.anti_affinity)
+
+    def pod_moved(self, pod: Pod, row: int, count: int) -> None:
+        for term in pod.shape.anti_affinity:
+            if term not in self._holders:
+                self._holders[term] = {}
+                self._terms.add(term, term.pods.selector)
+            add_count(self._holders[term], row, count)
+
+    def forget_unused(self) -> None:
+        for term in [term for term, holders in self._holders.items() if not holders]:
+            del self._holders[term]
+            self._terms.discard(term)
+
+    def concerns(self, pod: Pod) -> bool:
+        return bool(pod.shape.anti_affinity or (self._holders and self._shunning(pod)))
+
+    def check(self, pod: Pod, verdict: Verdict) -> None:
+        for term in pod.shape.anti_affinity:
+            self._refuse_near(self.census.find((term.pods,), terminating=True), term, verdict, own=True)
+            if self.census.selects(term.pods, pod.namespace, pod.labels):
+                empty = np.zeros(len(self.columns.label(term.topology_key).meanings), np.int64)
+                verdict.tallies.append(
+                    Tally(term.topology_key, empty, empty != 0, 0, skew=1, min_domains=PLENTY)
+                )
+        for term in self._shunning(pod):
+            self._refuse_near(Sightings.of([self._holders[term]]), term, verdict, own=False)
+
+    def _shunning(self, pod: Pod) -> list[AffinityTerm]:
+        return [
+            term for term in self._terms.matching(pod.labels) if self.census.covers(term.pods, pod.namespace)
+        ]
+
+    def _refuse_near(self, found: Sightings, term: AffinityTerm, verdict: Verdict, *, own: bool) -> None:
+        if len(found.rows):
+            verdict.refuse(
+                self._near(found, term.topology_key, verdict.rows),
+                "node(s) didn't match pod anti-affinity rules"
+                if own
+                else "node(s) didn't satisfy existing pods anti-affinity rules",
+                lambda _: f"a pod in the same {term.topology_key} rules it out",
+            )
+            verdict.next_rule()
+
+    def _near(self, found: Sightings, key: str, rows: Rows) -> Mask:
+        column, present = self.columns.label(key), self.columns.present_mask()
+        codes = column.values[rows]
+        near: Mask = (found.by_domain(column, present)[codes] + found.unseen_on(rows, present) > 0) & (
+            codes != 0
+        )
+        return near

@@ -1,0 +1,43 @@
+"""A ReadWriteOncePod claim serves one pod in the whole cluster."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from nodetide.fit.ledger import Ledger
+from nodetide.fit.rule import Rule
+from nodetide.fit.verdict import Verdict
+from nodetide.model.pod import Pod, PodShape
+from nodetide.model.storage import ClaimRef
+
+_TEXT = (
+    "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "
+    "already in-use by another pod"
+)
+
+
+@dataclass
+class SinglePodClaims(Rule):
+    _users: Ledger[str] = field(default_factory=Ledger)
+
+    def tracks(self, shape: PodShape) -> bool:
+        return shape.has_volumes
+
+    def pod_moved(self, pod: Pod, row: int, count: int) -> None:
+        for key in _named_claims(pod):
+            self._users.add(key, row, count)
+
+    def concerns(self, pod: Pod) -> bool:
+        return pod.shape.has_volumes
+
+    def check(self, pod: Pod, verdict: Verdict) -> None:
+        for key in _named_claims(pod):
+            claim = self.catalog.claims.get(key)
+            if claim and "ReadWriteOncePod" in claim.access_modes:
+                verdict.one_at_a_time = True
+                if any(self.columns.present.values[row] for row in self._users.holders(key)):
+                    verdict.refuse(True, _TEXT)
+                    return
+
+
+def _named_claims(pod: Pod) -> Iterator[str]:
+    return (volume.key for volume in pod.volumes if isinstance(volume, ClaimRef) and not volume.ephemeral)

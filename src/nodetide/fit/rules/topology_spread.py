@@ -1,0 +1,64 @@
+"""Placing a pod must not put its domain more than `maxSkew` above the emptiest domain."""
+
+import numpy as np
+
+from nodetide.fit import masks
+from nodetide.fit.arrays import Mask
+from nodetide.fit.census import Sightings
+from nodetide.fit.rule import Rule
+from nodetide.fit.verdict import Tally, Verdict
+from nodetide.model.pod import Pod, PodShape, Spread
+from nodetide.model.selectors import ANY_NODE, matches
+
+_TEXT = "node(s) didn't match pod topology spread constraints"
+
+
+class TopologySpread(Rule):
+    def concerns(self, pod: Pod) -> bool:
+        return bool(pod.shape.spread)
+
+    def check(self, pod: Pod, verdict: Verdict) -> None:
+        labelled = self.columns.present_mask().copy()
+        for spread in pod.shape.spread:
+            labelled &= self.columns.label(spread.topology_key).values[: len(labelled)] != 0
+        for spread in pod.shape.spread:
+            self._check_one(pod, spread, labelled & self._included(pod.shape, spread), verdict)
+            verdict.next_rule()
+
+    def _included(self, shape: PodShape, spread: Spread) -> Mask | bool:
+        included: Mask | bool = True
+        if spread.honours_affinity and shape.node_selector != ANY_NODE:
+            included = masks.selected(self.columns, shape.node_selector, self.columns.all_rows())
+        if spread.honours_taints:
+            included &= masks.tolerated(self.columns, shape.tolerations, self.columns.all_rows())
+        return included
+
+    def _check_one(self, pod: Pod, spread: Spread, counted: Mask, verdict: Verdict) -> None:
+        key, column = spread.topology_key, self.columns.label(spread.topology_key)
+        codes = column.values[verdict.rows]
+        verdict.refuse(codes == 0, f"{_TEXT} (missing required label)", lambda _: f"needs the label {key}")
+        verdict.next_rule()
+
+        # The scheduler counts no pod for an empty selector, although it matches them all.
+        found = (
+            self.census.find((spread.pods,), terminating=False) if spread.pods.selector else Sightings.of([])
+        )
+        totals = found.by_domain(column, counted)
+        unseen = found.unseen_on(verdict.rows, self.columns.present_mask())
+        domains = np.zeros(len(totals), np.bool_)
+        domains[column.values[: len(counted)][counted]] = True
+        existing = totals[domains]
+        emptiest = int(existing.min()) if len(existing) >= max(spread.min_domains, 1) else 0
+
+        counts_itself = matches(spread.pods.selector, pod.labels)
+        crowded = totals[codes] + unseen + counts_itself - emptiest > spread.max_skew
+
+        def detail(row: int) -> str:
+            code = column.values[row]
+            return f"{key}={column.meanings[code]} has {totals[code]} such pods, the emptiest {emptiest}"
+
+        if counts_itself and spread.pods.selector:
+            verdict.hold(crowded, _TEXT, detail)
+            verdict.tallies.append(Tally(key, totals, domains, unseen, spread.max_skew, spread.min_domains))
+        else:
+            verdict.refuse(crowded, _TEXT, detail)

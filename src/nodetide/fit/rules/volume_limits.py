@@ -1,0 +1,142 @@
+"""A node attaches only so many volumes of each CSI driver.
+
+Pods share volumes, so a row's use is the size of a set of handles. It is counted when the row is next
+asked about, and again after its pods, its node or any storage object changed.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from nodetide.fit.arrays import PLENTY, Mask, Rows
+from nodetide.fit.columns import Column
+from nodetide.fit.ledger import Ledger
+from nodetide.fit.rule import Rule
+from nodetide.fit.verdict import Verdict
+from nodetide.model.pod import Pod, PodShape
+from nodetide.model.storage import IN_TREE_DRIVERS, Claim, CsiNode, Disk, Handle
+
+_PORTWORX = "kubernetes.io/portworx-volume"
+
+
+@dataclass
+class VolumeLimits(Rule):
+    _in_use: Ledger[tuple[str, str]] = field(default_factory=Ledger)
+    _handles_on: dict[int, set[tuple[str, str]]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        new_column = partial(self.columns.derived, np.int64)
+        self._counted_at = new_column()  # The catalog's revision at the time.
+        # By driver: the free slots less PLENTY, so that 0 means no limit.
+        self._slots: defaultdict[str, Column[np.int64]] = defaultdict(new_column)
+
+    def tracks(self, shape: PodShape) -> bool:
+        return shape.has_volumes
+
+    def pod_moved(self, pod: Pod, row: int, count: int) -> None:
+        self._counted_at.values[row] = 0
+
+    def concerns(self, pod: Pod) -> bool:
+        return pod.shape.has_volumes
+
+    def check(self, pod: Pod, verdict: Verdict) -> None:
+        by_driver: dict[str, dict[str, Handle]] = {}
+        for handle in self._handles(pod):
+            known = by_driver.setdefault(handle.driver, {})
+            if handle.id not in known or not handle.in_tree_plugin:
+                known[handle.id] = handle
+        if not by_driver:
+            return
+        rows = verdict.rows
+        for row in rows[
+            (self._counted_at.values[rows] != self.catalog.revision) & (verdict.room > 0)
+        ].tolist():
+            self._count(row)
+        for driver, handles in by_driver.items():
+            self._require_driver(driver, verdict)
+            new = np.sum([self._is_new(handle, rows) for handle in handles.values()], axis=0)
+            full = (new > 0) & (new > self._slots[driver].values[rows] + PLENTY)
+            verdict.refuse(full, "node(s) exceed max volume count", partial(self._shortfall, driver))
+
+    def _require_driver(self, driver: str, verdict: Verdict) -> None:
+        known = self.catalog.drivers.get(driver)
+        if known and known.required_on_node:
+            csi_nodes = (self.columns.csi_nodes[row] for row in verdict.rows.tolist())
+            missing = np.array([each is None or driver not in each.limits for each in csi_nodes], np.bool_)
+            verdict.refuse(missing, f"{driver} CSI driver is not installed on the node")
+
+    def _is_new(self, handle: Handle, rows: Rows) -> Mask:
+        new = ~self._in_use.held_on([(handle.driver, handle.id)], rows, self.columns.capacity)
+        if handle.in_tree_plugin == _PORTWORX:
+            new &= np.array(
+                [_counts_on(handle, self.columns.csi_nodes[row]) for row in rows.tolist()], np.bool_
+            )
+        return new
+
+    def _count(self, row: int) -> None:
+        for handle in self._handles_on.pop(row, ()):
+            self._in_use.add(handle, row, -1)
+        for column in self._slots.values():
+            column.values[row] = 0
+        self._counted_at.values[row] = self.catalog.revision
+        csi_node = self.columns.csi_nodes[row]
+        limits = (
+            {name: limit for name, limit in csi_node.limits.items() if limit is not None} if csi_node else {}
+        )
+        if not limits:
+            return
+        used = self._handles_on[row] = {
+            (handle.driver, handle.id)
+            for pod in self.columns.residents[row]
+            if pod.volumes
+            for handle in self._handles(pod)
+            if _counts_on(handle, csi_node)
+        }
+        for handle in used:
+            self._in_use.add(handle, row, 1)
+        drivers = [driver for driver, _ in used | set(self._attached(row))]
+        for driver, limit in limits.items():
+            self._slots[driver].values[row] = limit - drivers.count(driver) - PLENTY
+
+    def _attached(self, row: int) -> Iterator[tuple[str, str]]:
+        """A slot stays taken after its pod has gone, until the VolumeAttachment goes too."""
+        for attachment in self.catalog.attachments_by_node.get(self.columns.names[row], {}).values():
+            volume = self.catalog.volumes.get(attachment.volume_name)
+            if volume and volume.handle and not volume.handle.in_tree_plugin:
+                yield attachment.driver, volume.handle.id
+
+    def _handles(self, pod: Pod) -> Iterator[Handle]:
+        for volume in pod.volumes:
+            if isinstance(volume, Disk):
+                handle = volume.handle
+            else:
+                claim = self.catalog.claims.get(volume.key)
+                handle = self._handle_of(claim) if claim else None
+            if handle:
+                yield handle
+
+    def _handle_of(self, claim: Claim) -> Handle | None:
+        if volume := self.catalog.volumes.get(claim.volume_name):
+            return volume.handle
+        if storage_class := self.catalog.classes.get(claim.storage_class):
+            provisioner, promised = storage_class.provisioner, f"(claim {claim.key})"
+            if provisioner in IN_TREE_DRIVERS:
+                return Handle(IN_TREE_DRIVERS[provisioner], promised, provisioner)
+            # The other in-tree provisioners have no driver of that name, so no limit applies to them.
+            return Handle(provisioner, promised)
+        return None
+
+    def _shortfall(self, driver: str, row: int) -> str:
+        limit = (self.columns.csi_nodes[row] or CsiNode()).limits.get(driver)
+        free = max(int(self._slots[driver].values[row]) + PLENTY, 0)
+        return f"{free} of {limit} attachments of {driver} are free"
+
+
+def _counts_on(handle: Handle, csi_node: CsiNode | None) -> bool:
+    """Of the in-tree plugins, only Portworx needs the node to say that it has migrated."""
+    return handle.in_tree_plugin != _PORTWORX or (
+        csi_node is not None and _PORTWORX in csi_node.migrated_plugins
+    )

@@ -1,0 +1,84 @@
+"""What the rules say of one pod and some rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nodetide.fit.arrays import PLENTY, Ints, Mask, Rows
+
+Detail = Callable[[int], str]
+"""Words a refusal for one row, with its numbers. Valid until the cluster changes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    refused: Mask
+    text: str
+    """The scheduler's own wording."""
+    detail: Detail | None
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """A bound that siblings put on each other: a domain may hold `skew` more than the emptiest one.
+
+    With fewer than `min_domains` domains the emptiest counts as 0, so anti-affinity between siblings
+    is a skew of 1 with a number of domains that is never reached.
+    """
+
+    key: str
+    totals: Ints
+    """Pods by label code."""
+    domains: Mask
+    """The label codes that count as domains."""
+    unseen: Ints | int
+    """For each row asked about: pods that would join its domain if the sketch became a node."""
+    skew: int
+    min_domains: int
+
+
+class Verdict:
+    __slots__ = ("_undecided", "causes", "held", "one_at_a_time", "room", "rows", "tallies")
+
+    def __init__(self, rows: Rows, *, explain: bool) -> None:
+        self.rows = rows
+        self.room: Ints = np.full(len(rows), PLENTY, np.int64)
+        """How many such pods each row takes, apart from the tallies."""
+        self.held: Mask | None = None
+        """Rows that a tally refuses now, and may admit once siblings are placed elsewhere."""
+        self.tallies: list[Tally] = []
+        self.one_at_a_time = False
+        """Placing one pod changes the verdict for its siblings in a way that no tally expresses."""
+        self.causes: list[Cause] | None = [] if explain else None
+        self._undecided: Mask | bool = True
+
+    @property
+    def fits(self) -> Mask:
+        """The rows that would take one such pod now."""
+        return self.room > 0 if self.held is None else (self.room > 0) & ~self.held
+
+    def next_rule(self) -> None:
+        """Like the scheduler, give only the reasons of the first rule that refuses a row."""
+        if self.causes:
+            self._undecided = self.fits
+
+    def refuse(self, refused: Mask | bool, text: str, detail: Detail | None = None) -> None:
+        self.room[refused] = 0
+        self._record(refused, text, detail)
+
+    def hold(self, refused: Mask, text: str, detail: Detail | None = None) -> None:
+        self.held = refused if self.held is None else self.held | refused
+        self._record(refused, text, detail)
+
+    def limit(self, room: Ints | int, text: str = "", detail: Detail | None = None) -> None:
+        """Take no more than `room` on each row. `text` explains the rows left with none."""
+        np.minimum(self.room, np.maximum(room, 0), out=self.room)
+        if self.causes is not None:
+            self._record(room <= 0, text, detail)
+
+    def _record(self, refused: Mask | bool, text: str, detail: Detail | None) -> None:
+        if self.causes is not None:
+            news = np.ones(len(self.rows), np.bool_) & refused & self._undecided
+            if news.any():
+                self.causes.append(Cause(news, text, detail))

@@ -1,0 +1,1 @@
+"""Reading Kubernetes JSON into the model, keeping only what a decision needs."""

@@ -1,0 +1,210 @@
+"""Pods and pod templates."""
+
+import contextlib
+import sys
+from datetime import datetime
+from weakref import WeakValueDictionary
+
+import msgspec
+from msgspec import Raw
+
+from nodetide.kube.decode import wire
+from nodetide.kube.decode.requests import ContainerStatus
+from nodetide.kube.decode.shapes import PodSpec, Setting, shape_of
+from nodetide.kube.decode.wire import NULL, Identity, OwnerReference, Wire
+from nodetide.model.duration import parse_duration
+from nodetide.model.frozen import FrozenMap, Memo
+from nodetide.model.pod import Conduct, Owner, Pod, PodShape, SafeToEvict, Stage
+from nodetide.model.quantity import PODS
+from nodetide.model.selectors import Labels
+
+_PREFIX = "cluster-autoscaler.kubernetes.io/"
+_SAFE_TO_EVICT = {
+    "true": SafeToEvict.YES,
+    "false": SafeToEvict.NO,
+    "on-completion": SafeToEvict.ON_COMPLETION,
+}
+_DEFAULT_GRACE = 30
+_STUCK_AFTER_GRACE = 30
+
+
+class _Annotations(msgspec.Struct, frozen=True, gc=False):
+    safe_to_evict: str = msgspec.field(default="", name=_PREFIX + "safe-to-evict")
+    disposable_volumes: str = msgspec.field(default="", name=_PREFIX + "safe-to-evict-local-volumes")
+    evict_daemon: str | None = msgspec.field(default=None, name=_PREFIX + "enable-ds-eviction")
+    daemon: str = msgspec.field(default="", name=_PREFIX + "daemonset-pod")
+    scale_up_delay: str = msgspec.field(default="", name=_PREFIX + "pod-scale-up-delay")
+    request: str = msgspec.field(default="", name="autoscaling.x-k8s.io/consume-provisioning-request")
+    legacy_request: str = msgspec.field(default="", name=_PREFIX + "consume-provisioning-request")
+    mirror: str | None = msgspec.field(default=None, name="kubernetes.io/config.mirror")
+
+
+class _Metadata(Identity):
+    labels: Raw = NULL
+    annotations: _Annotations | None = None
+    owner_references: list[OwnerReference] | None = None
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+
+
+class _Condition(Wire):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+
+
+class _Status(Wire):
+    phase: str = ""
+    conditions: list[_Condition] | None = None
+    nominated_node_name: str = ""
+    container_statuses: list[ContainerStatus] | None = None
+    init_container_statuses: list[ContainerStatus] | None = None
+
+    def condition(self, kind: str) -> _Condition:
+        for condition in self.conditions or ():
+            if condition.type == kind:
+                return condition
+        return _ABSENT
+
+
+class PodObject(Wire):
+    """A pod, or a template for one."""
+
+    metadata: _Metadata | None = None
+    spec: PodSpec | None = None
+    status: _Status | None = None
+
+
+class _Whereabouts(Wire):
+    node_name: str = ""
+
+
+class _Outline(Wire):
+    metadata: Identity
+    spec: _Whereabouts | None = None
+
+
+_ABSENT = _Condition()
+_NO_ANNOTATIONS = _Annotations()
+_read = msgspec.json.Decoder(PodObject).decode
+_labels: WeakValueDictionary[bytes, Labels] = WeakValueDictionary()
+_owners: WeakValueDictionary[tuple[str, ...], Owner] = WeakValueDictionary()
+
+
+def decode_pod(raw: Raw) -> Pod:
+    return _pod(_read(raw))
+
+
+def unreadable_pod(raw: Raw, cause: str) -> Pod:
+    """A stand-in that keeps its node, and fills it, since what it takes is unknown."""
+    outline = msgspec.json.decode(raw, type=_Outline)
+    node_name = outline.spec.node_name if outline.spec else ""
+    shape = PodShape(
+        outline.metadata.namespace or "default",
+        FrozenMap({PODS: 2**31}),
+        unmodelled=f"it could not be read: {cause}",
+    )
+    stage = Stage.READY if node_name else Stage.UNSCHEDULABLE
+    return Pod(outline.metadata.name, shape, uid=outline.metadata.uid, node_name=node_name, stage=stage)
+
+
+def pod_from_template(template: PodObject, namespace: str, owner: Owner) -> Pod:
+    """The pod that `owner` would create next, under the owner's name."""
+    metadata = template.metadata or _Metadata()
+    reference = OwnerReference(f"{owner.api_group}/", owner.kind, owner.name, owner.uid, controller=True)
+    fresh = _Metadata(owner.name, namespace, "", metadata.labels, metadata.annotations, [reference])
+    return _pod(PodObject(fresh, template.spec))
+
+
+def _pod(pod: PodObject) -> Pod:
+    metadata, spec, status = pod.metadata or _Metadata(), pod.spec or PodSpec(), pod.status or _Status()
+    namespace = metadata.namespace or "default"
+    labels = _shared_labels(metadata.labels)
+    owner = _shared_owner(wire.controller_of(metadata.owner_references))
+    conduct = _conduct_of(metadata.annotations or _NO_ANNOTATIONS, spec, owner)
+    if spec.node_name and spec.affinity and owner and owner.kind == "DaemonSet":
+        spec.affinity.node_affinity = None  # It names the node, which would make one shape per pod.
+    mounted = (volume.scheduled_as(namespace, metadata.name) for volume in spec.volumes or ())
+    volumes = tuple(filter(None, mounted))
+    setting = Setting(namespace, bool(volumes), admitted=bool(metadata.uid))
+    if spec.node_name:
+        setting.statuses = (status.container_statuses or []) + (status.init_container_statuses or [])
+        setting.resize_infeasible = status.condition("PodResizePending").reason == "Infeasible"
+    deleted = metadata.deletion_timestamp
+    return Pod(
+        metadata.name,
+        shape_of(spec, setting, labels),
+        labels,
+        metadata.uid,
+        sys.intern(spec.node_name),
+        _stage(spec, status),
+        owner,
+        conduct,
+        wire.seconds(metadata.creation_timestamp),
+        wire.seconds(deleted) + conduct.grace_seconds + _STUCK_AFTER_GRACE if deleted else None,
+        "" if spec.node_name else status.nominated_node_name,
+        volumes,
+    )
+
+
+def _stage(spec: PodSpec, status: _Status) -> Stage:
+    if status.phase in ("Succeeded", "Failed"):
+        return Stage.FINISHED
+    if spec.node_name:
+        if status.phase == "Pending":
+            return Stage.STARTING
+        return Stage.READY if status.condition("Ready").status == "True" else Stage.RUNNING
+    if spec.scheduling_gates:
+        return Stage.GATED
+    scheduled = status.condition("PodScheduled")
+    refused = scheduled.status == "False" and scheduled.reason == "Unschedulable"
+    return Stage.UNSCHEDULABLE if refused else Stage.UNTRIED
+
+
+def _shared_labels(raw: Raw) -> Labels:
+    key = bytes(raw)
+    labels = _labels.get(key)
+    if labels is None:
+        try:
+            labels = _labels[key] = wire.labels_of(msgspec.json.decode(key, type=dict[str, str] | None))
+        except msgspec.ValidationError as error:
+            raise ValueError(f"metadata.labels: {error}") from error
+    return labels
+
+
+def _shared_owner(reference: OwnerReference | None) -> Owner | None:
+    if reference is None:
+        return None
+    key = (reference.api_version, reference.kind, reference.name, reference.uid)
+    owner = _owners.get(key)
+    if owner is None:
+        owner = _owners[key] = Owner(reference.api_version.rpartition("/")[0], *key[1:])
+    return owner
+
+
+def _conduct_of(annotations: _Annotations, spec: PodSpec, owner: Owner | None) -> Conduct:
+    local = tuple([volume.name for volume in spec.volumes or () if volume.is_local])
+    grace = spec.termination_grace_period_seconds
+    in_daemon_set = owner is not None and owner.kind == "DaemonSet"
+    return _conducts[annotations, local, _DEFAULT_GRACE if grace is None else grace, in_daemon_set]
+
+
+def _build_conduct(facts: tuple[_Annotations, tuple[str, ...], int, bool]) -> Conduct:
+    annotations, local_volumes, grace_seconds, in_daemon_set = facts
+    disposable = annotations.disposable_volumes.split(",")
+    delay = 0.0
+    with contextlib.suppress(ValueError):
+        delay = parse_duration(annotations.scale_up_delay)
+    return Conduct(
+        safe_to_evict=_SAFE_TO_EVICT.get(annotations.safe_to_evict, SafeToEvict.UNSTATED),
+        mirror=annotations.mirror is not None,
+        daemon=in_daemon_set or annotations.daemon == "true",
+        evict_daemon=None if annotations.evict_daemon is None else annotations.evict_daemon == "true",
+        local_volume=next((name for name in local_volumes if name not in disposable), ""),
+        grace_seconds=grace_seconds,
+        scale_up_delay=delay,
+        provisioning_request=annotations.request or annotations.legacy_request,
+    )
+
+
+_conducts = Memo(_build_conduct, size=2000)

@@ -1,0 +1,51 @@
+"""For each kind: where it is served, and how it is read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from msgspec import Raw
+
+from nodetide.kube import resources
+from nodetide.kube.decode import nodes, pods, priorities, storage, workloads
+from nodetide.kube.resources import Resource
+from nodetide.model.kinds import Kind
+
+
+@dataclass(frozen=True, slots=True)
+class Reader:
+    resource: Resource
+    namespaced: bool
+    decode: Callable[[Raw], Any]
+    """Raises ValueError for an object that does not parse."""
+    stand_in: Callable[[Raw, str], Any] = lambda raw, cause: None
+    """The cautious substitute for such an object. For most kinds, being absent is the cautious state."""
+
+
+def _controller(resource: Resource) -> Reader:
+    return Reader(resource, True, partial(workloads.decode_controller, resource.kind))
+
+
+READERS: dict[Kind, Reader] = {
+    Kind(reader.resource.kind): reader
+    for reader in (
+        Reader(resources.NODES, False, nodes.decode_node, nodes.unreadable_node),
+        Reader(resources.PODS, True, pods.decode_pod, pods.unreadable_pod),
+        Reader(resources.NAMESPACES, False, nodes.decode_namespace),
+        Reader(resources.DISRUPTION_BUDGETS, True, workloads.decode_budget, workloads.unreadable_budget),
+        Reader(resources.DAEMON_SETS, True, workloads.decode_daemon_set),
+        _controller(resources.REPLICA_SETS),
+        _controller(resources.REPLICATION_CONTROLLERS),
+        _controller(resources.STATEFUL_SETS),
+        _controller(resources.JOBS),
+        Reader(resources.CLAIMS, True, storage.decode_claim),
+        Reader(resources.VOLUMES, False, storage.decode_volume),
+        Reader(resources.STORAGE_CLASSES, False, storage.decode_storage_class),
+        Reader(resources.STORAGE_CAPACITIES, True, storage.decode_storage_capacity),
+        Reader(resources.CSI_DRIVERS, False, storage.decode_csi_driver),
+        Reader(resources.CSI_NODES, False, storage.decode_csi_node),
+        Reader(resources.VOLUME_ATTACHMENTS, False, storage.decode_attachment),
+        Reader(resources.CONFIG_MAPS, True, priorities.decode_priorities),
+    )
+}

@@ -1,0 +1,39 @@
+"""The kinds of object that a decision reads."""
+
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    NODE = "Node"
+    POD = "Pod"
+    NAMESPACE = "Namespace"
+    DISRUPTION_BUDGET = "PodDisruptionBudget"
+    DAEMON_SET = "DaemonSet"
+    REPLICA_SET = "ReplicaSet"
+    REPLICATION_CONTROLLER = "ReplicationController"
+    STATEFUL_SET = "StatefulSet"
+    JOB = "Job"
+    CLAIM = "PersistentVolumeClaim"
+    VOLUME = "PersistentVolume"
+    STORAGE_CLASS = "StorageClass"
+    STORAGE_CAPACITY = "CSIStorageCapacity"
+    CSI_DRIVER = "CSIDriver"
+    CSI_NODE = "CSINode"
+    ATTACHMENT = "VolumeAttachment"
+    PRIORITIES = "ConfigMap"
+
+
+CONTROLLER_KINDS = frozenset(
+    {Kind.DAEMON_SET, Kind.REPLICA_SET, Kind.REPLICATION_CONTROLLER, Kind.STATEFUL_SET, Kind.JOB}
+)
+STORAGE_KINDS = frozenset(
+    {
+        Kind.CLAIM,
+        Kind.VOLUME,
+        Kind.STORAGE_CLASS,
+        Kind.STORAGE_CAPACITY,
+        Kind.CSI_DRIVER,
+        Kind.CSI_NODE,
+        Kind.ATTACHMENT,
+    }
+)

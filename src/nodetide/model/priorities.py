@@ -1,0 +1,18 @@
+"""The priority expander's configuration."""
+
+import re
+
+from nodetide.model.frozen import Value
+
+
+class Priorities(Value, frozen=True):
+    tiers: tuple[tuple[int, tuple[re.Pattern[str], ...]], ...] = ()
+    fault: str = ""
+    """Why the ConfigMap is invalid."""
+
+    def of(self, group_id: str) -> int | None:
+        """The highest number with a pattern found in the id. Numbers under -1 never win."""
+        matched = (
+            number for number, patterns in self.tiers if any(each.search(group_id) for each in patterns)
+        )
+        return max((number for number in matched if number >= -1), default=None)

@@ -1,0 +1,39 @@
+"""Which disruption budgets cover a pod, and whether evicting it draws on them."""
+
+from nodetide.model.pod import Pod, Stage
+from nodetide.model.selector_index import SelectorIndex
+from nodetide.model.workloads import DisruptionBudget
+
+
+class Budgets:
+    def __init__(self) -> None:
+        self.by_key: dict[str, DisruptionBudget] = {}
+        self._by_namespace: dict[str, SelectorIndex[str]] = {}
+
+    def put(self, key: str, budget: DisruptionBudget | None) -> None:
+        namespace = key.partition("/")[0]
+        index = self._by_namespace.setdefault(namespace, SelectorIndex())
+        if budget:
+            self.by_key[key] = budget
+            index.add(key, budget.selector)
+        else:
+            self.by_key.pop(key, None)
+            index.discard(key)
+        if not index:
+            del self._by_namespace[namespace]
+
+    def covering(self, pod: Pod) -> list[DisruptionBudget]:
+        index = self._by_namespace.get(pod.shape.namespace)
+        return [] if index is None else [self.by_key[key] for key in index.matching(pod.labels)]
+
+
+def is_exempt(pod: Pod) -> bool:
+    """The Eviction API looks at no budget for a pod that has not started or is already leaving."""
+    return pod.gone_by is not None or pod.stage is Stage.STARTING
+
+
+def draws_on(pod: Pod, budget: DisruptionBudget) -> bool:
+    """Whether the Eviction API would need a disruption left, for a pod that is not exempt."""
+    if pod.stage is Stage.READY:
+        return True
+    return not (budget.always_evict_unhealthy or budget.healthy >= budget.wanted_healthy > 0)

@@ -1,0 +1,110 @@
+"""All that a decision reads, kept current one object at a time."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from nodetide.fit.cluster import Cluster
+from nodetide.model.groups import GroupListing
+from nodetide.model.kinds import CONTROLLER_KINDS, Kind
+from nodetide.model.node import Node
+from nodetide.model.plan import Removal
+from nodetide.model.pod import Pod, Stage
+from nodetide.model.priorities import Priorities
+from nodetide.model.settings import PodSettings
+from nodetide.model.workloads import Controller
+from nodetide.planning.budgets import Budgets
+
+
+class Snapshot:
+    """Deciding leaves it as it found it, but must not overlap with a `put`."""
+
+    def __init__(self, counted: PodSettings, cluster: Cluster | None = None) -> None:
+        self.cluster = cluster or Cluster()
+        self.nodes: dict[str, Node] = {}
+        self.pods: dict[str, Pod] = {}
+        self.unbound: dict[str, Pod] = {}
+        self.bystanders: dict[str, set[Pod]] = {}
+        """By node: the bound pods of schedulers that are not allowed, which take no room."""
+        self.pods_by_owner: Counter[str] = Counter()
+        """By the owner's UID, without terminating pods."""
+        self.controllers: dict[Kind, dict[str, Controller]] = {kind: {} for kind in CONTROLLER_KINDS}
+        self.budgets = Budgets()
+        self.priorities: Priorities | None = None
+
+        self.listing = GroupListing()
+        self.removing: dict[str, Removal] = {}
+        """By node: the removals that this process has under way."""
+        self.stale: tuple[str, ...] = ()
+        """The caches that may be behind."""
+        self.denied: frozenset[Kind] = frozenset()
+        """The kinds that may not be read."""
+
+        self._counted = counted
+        self._keepers: dict[Kind, Callable[[str, Any], None]] = {
+            Kind.POD: self._put_pod,
+            Kind.NODE: self._put_node,
+            Kind.CSI_NODE: self.cluster.put_csi_node,
+            Kind.NAMESPACE: self.cluster.census.set_namespace,
+            Kind.DISRUPTION_BUDGET: self.budgets.put,
+            Kind.PRIORITIES: self._put_priorities,
+        }
+
+    def put(self, kind: Kind, key: str, item: Any) -> None:
+        """Add or replace an object, or with None remove it. Keys are `namespace/name`, or `name`."""
+        if keeper := self._keepers.get(kind):
+            keeper(key, item)
+        elif kind in CONTROLLER_KINDS:
+            _store(self.controllers[kind], key, item)
+        else:
+            self.cluster.catalog.put(kind, key, item)
+
+    def is_expendable(self, pod: Pod) -> bool:
+        return pod.shape.priority < self._counted.expendable_below
+
+    def is_allowed(self, pod: Pod) -> bool:
+        allowed = self._counted.allowed_schedulers
+        return not allowed or pod.shape.scheduler in allowed
+
+    def controller_of(self, pod: Pod) -> Controller | None:
+        owner = pod.owner
+        if owner is None or owner.kind not in CONTROLLER_KINDS:
+            return None
+        return self.controllers[Kind(owner.kind)].get(f"{pod.namespace}/{owner.name}")
+
+    def _put_node(self, name: str, node: Node | None) -> None:
+        _store(self.nodes, name, node)
+        self.cluster.put_node(name, node)
+
+    def _put_priorities(self, key: str, priorities: Priorities | None) -> None:
+        self.priorities = priorities
+
+    def _put_pod(self, key: str, pod: Pod | None) -> None:
+        if old := self.pods.get(key):
+            self._count(key, old, -1)
+        if pod is not None and pod.stage is Stage.FINISHED:
+            pod = None
+        _store(self.pods, key, pod)
+        if pod:
+            self._count(key, pod, 1)
+
+    def _count(self, key: str, pod: Pod, change: int) -> None:
+        if pod.owner and pod.gone_by is None:
+            self.pods_by_owner[pod.owner.uid] += change
+            if not self.pods_by_owner[pod.owner.uid]:
+                del self.pods_by_owner[pod.owner.uid]
+        if not pod.node_name:
+            _store(self.unbound, key, pod if change > 0 else None)
+        elif self.is_expendable(pod):
+            return
+        elif self.is_allowed(pod):
+            (self.cluster.bind if change > 0 else self.cluster.unbind)(pod)
+        else:
+            _store(self.bystanders, pod.node_name, self.bystanders.get(pod.node_name, set()) ^ {pod} or None)
+
+
+def _store(table: dict[str, Any], key: str, item: object | None) -> None:
+    if item is None:
+        table.pop(key, None)
+    else:
+        table[key] = item
