@@ -1,0 +1,77 @@
+"""A group's bounds and options, read from its annotations."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from nodetide.model.duration import parse_duration
+from nodetide.model.groups import GroupOptions
+from nodetide.providers.clusterapi.names import Keys, quoted
+
+_LARGEST = 2**31 - 1
+
+
+def complaint(key: str, value: str, cause: str) -> str:
+    return f"annotation {key}={quoted(value)}: {cause}"
+
+
+def parse_count(text: str) -> int:
+    """Raises ValueError."""
+    if not re.fullmatch(r"[+-]?[0-9]{1,18}", text) or not 0 <= int(text) <= _LARGEST:
+        raise ValueError(f"it must be a whole number from 0 to {_LARGEST}")
+    return int(text)
+
+
+def read_bounds(annotations: Mapping[str, str], keys: Keys) -> tuple[int, int] | None:
+    """The minimum and maximum, or None where the object is not meant to be a group. Raises ValueError."""
+    bounds = []
+    for key in (keys.min_size, keys.max_size):
+        try:
+            bounds.append(parse_count(annotations.get(key, "0")))
+        except ValueError as error:
+            raise ValueError(complaint(key, annotations[key], str(error))) from None
+    least, most = bounds
+    if least > most:
+        cause = (
+            f"it is above {keys.max_size}={quoted(annotations[keys.max_size])}"
+            if keys.max_size in annotations
+            else f"add {keys.max_size} as well"
+        )
+        raise ValueError(complaint(keys.min_size, annotations[keys.min_size], cause))
+    return (least, most) if most else None
+
+
+_THRESHOLD = (float, "a number such as 0.5")
+_DURATION = (parse_duration, "a duration such as 10m")
+_OPTIONS: dict[str, tuple[str, Callable[[str], float], str]] = {
+    "scaledownutilizationthreshold": ("utilization_threshold", *_THRESHOLD),
+    "scaledowngpuutilizationthreshold": ("gpu_utilization_threshold", *_THRESHOLD),
+    "scaledownunneededtime": ("unneeded_time", *_DURATION),
+    "scaledownunreadytime": ("unready_time", *_DURATION),
+    "maxnodeprovisiontime": ("provision_time", *_DURATION),
+    "maxnodestartuptime": ("startup_time", *_DURATION),
+}
+
+
+def read_options(annotations: Mapping[str, str], keys: Keys) -> tuple[GroupOptions, list[str]]:
+    """The options, and a complaint for each one that is left to its flag."""
+    options: dict[str, Any] = {}
+    complaints = []
+    for key, text in annotations.items():
+        name = key.removeprefix(keys.options)
+        if name == key or not text:
+            continue
+        if name not in _OPTIONS:
+            complaints.append(complaint(key, text, f"ignored; the options are {', '.join(_OPTIONS)}"))
+            continue
+        field, parse, example = _OPTIONS[name]
+        try:
+            value = parse(text.lower())
+        except ValueError:
+            value = math.nan
+        if 0 <= value < math.inf:
+            options[field] = value
+        else:
+            complaints.append(complaint(key, text, f"the flag applies, as this is not {example}"))
+    return GroupOptions(**options), complaints

@@ -1,0 +1,244 @@
+"""From Cluster API's objects and the workload cluster's Nodes to node groups, without I/O."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from nodetide.model.frozen import Memo, Value
+from nodetide.model.groups import (
+    GroupListing,
+    GroupProblem,
+    Hold,
+    HoldKind,
+    Instance,
+    InstanceState,
+    NodeGroup,
+)
+from nodetide.model.node import Node
+from nodetide.providers.clusterapi.annotations import read_bounds, read_options
+from nodetide.providers.clusterapi.hints import fruitless
+from nodetide.providers.clusterapi.matching import AMBIGUOUS, NodeIndex, Ownership
+from nodetide.providers.clusterapi.members import Members, gather
+from nodetide.providers.clusterapi.names import GPU_LABEL, MACHINE, Keys
+from nodetide.providers.clusterapi.objects import (
+    PENDING,
+    Infrastructure,
+    InfrastructureRef,
+    Machine,
+    Removal,
+    Scalable,
+)
+from nodetide.providers.clusterapi.settings import ClusterApiSettings
+from nodetide.providers.clusterapi.template import Declaration, declare
+
+
+@dataclass(frozen=True, slots=True)
+class Objects:
+    """What is known of the management cluster."""
+
+    scalables: Sequence[Scalable] = ()
+    machines: Sequence[Machine] = ()
+    infrastructure: Mapping[InfrastructureRef, Infrastructure] = field(default_factory=dict)
+    """A reference that is not here points at an object that does not exist."""
+    unreadable: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """Why, by kind and namespace. The empty namespace stands for all."""
+    bare_removals: Mapping[str, Removal] = field(default_factory=dict)
+    heedless_pools: Collection[str] = ()
+    """The ids of pools that lost another machine than the one we marked."""
+
+
+class _Facts(Value, frozen=True):
+    """All that one group's entry is made from."""
+
+    members: Members
+    node_names: tuple[str | None, ...]
+    infrastructure: Infrastructure
+    imposed: Hold | None
+    heedless: bool
+
+
+_Entry = tuple[NodeGroup | None, tuple[GroupProblem, ...]]
+
+
+def victim_choice(members: Members, heedless: bool, settings: ClusterApiSettings) -> Hold | None:
+    if settings.shrink_machineless_pools or not (heedless or members.machineless):
+        return None
+    cause = "lost another machine than the one marked" if heedless else "has no Machine objects"
+    return Hold(
+        HoldKind.NO_VICTIM_CHOICE,
+        f"the pool {cause}, so the machine to remove cannot be chosen; "
+        "--clusterapi-shrink-machineless-pools lowers its replicas anyway",
+    )
+
+
+class Lister:
+    """A new one's first listing depends on its arguments alone.
+
+    Later listings reuse the groups that have not changed, and recall which Cluster is ours.
+    """
+
+    def __init__(self, settings: ClusterApiSettings) -> None:
+        self.ownership = Ownership()
+        self._settings = settings
+        self._keys = Keys(settings.group)
+        self._entries: dict[str, tuple[_Facts, _Entry]] = {}
+        self._declarations: Memo[tuple[Scalable, Infrastructure], Declaration] = Memo(
+            lambda key: declare(*key, settings.default_arch), size=5000
+        )
+
+    def listing(self, objects: Objects, nodes: Mapping[str, Node], now: float = 0.0) -> GroupListing:
+        specs = self._settings.effective_specs
+        everything = gather(objects.scalables, objects.machines, self._keys, objects.bare_removals)
+        chosen = [
+            members
+            for members in everything
+            if any(spec.matches(*members.group.cluster, members.group.labels) for spec in specs)
+        ]
+        index = NodeIndex(nodes, self._keys)
+        found = [[index.find(machine) for machine in members.machines] for members in chosen]
+        claims = Counter(name for names in found for name in names)
+        foreign = self._foreign(chosen, objects, index, now)
+
+        earlier, self._entries = self._entries, {}
+        for members, names in zip(chosen, found, strict=True):
+            group = members.group
+            facts = _Facts(
+                members,
+                tuple(AMBIGUOUS if name and claims[name] > 1 else name for name in names),
+                _infrastructure(group, objects),
+                _blind(group, objects) or foreign.get(group.id),
+                group.id in objects.heedless_pools,
+            )
+            known = earlier.get(group.id)
+            self._entries[group.id] = known if known and known[0] == facts else (facts, self._entry(facts))
+
+        entries = [entry for _, entry in self._entries.values()]
+        candidates = [members.group for members in everything]
+        general = (*objects.unreadable.values(), *(fruitless(spec, candidates, self._keys) for spec in specs))
+        return GroupListing(
+            groups=tuple(group for group, _ in entries if group),
+            problems=(
+                *(GroupProblem("", message) for message in dict.fromkeys(general) if message),
+                *(problem for _, problems in entries for problem in problems),
+            ),
+            gpu_label=GPU_LABEL,
+        )
+
+    def _foreign(
+        self, chosen: list[Members], objects: Objects, index: NodeIndex, now: float
+    ) -> dict[str, Hold]:
+        named = [spec for spec in self._settings.specs if spec.cluster_name]
+        doubtful = [
+            members.group
+            for members in chosen
+            if not any(spec.matches(*members.group.cluster, members.group.labels) for spec in named)
+        ]
+        if not doubtful:
+            return {}
+        bare = [machine for members in chosen for machine in members.machines if machine.bare]
+        sightings = ((machine, index.find(machine)) for machine in (*objects.machines, *bare))
+        verdicts = self.ownership.foreign(
+            (group.cluster for group in doubtful), sightings, index.clusters, now
+        )
+        return {
+            group.id: Hold(
+                HoldKind.FOREIGN,
+                f"it is left alone, as Cluster {group.cluster_name!r} seems to be another workload cluster: "
+                f"{verdicts[group.cluster]}; add clusterName= to --node-group-auto-discovery",
+            )
+            for group in doubtful
+            if group.cluster in verdicts
+        }
+
+    def _entry(self, facts: _Facts) -> _Entry:
+        members, group = facts.members, facts.members.group
+
+        def problems(*messages: str) -> tuple[GroupProblem, ...]:
+            return tuple(GroupProblem(group.id, message, group.ref) for message in dict.fromkeys(messages))
+
+        try:
+            bounds = read_bounds(group.annotations, self._keys)
+        except ValueError as error:
+            return None, problems(f"not scaled: {error}")
+        if bounds is None:
+            return None, ()
+        if group.unreadable:
+            return None, problems(f"not scaled, as it does not parse: {group.unreadable}")
+
+        options, complaints = read_options(group.annotations, self._keys)
+        declaration = self._declarations[group, facts.infrastructure]
+        complaints += declaration.complaints
+        if not members.replicas and facts.infrastructure != PENDING and declaration.undeclared:
+            complaints = [text for text in complaints if text not in declaration.undeclared]
+            complaints.append(declaration.undeclared)
+        complaints += [
+            f"{machine.id} cannot be matched to exactly one Node, so neither is removed: "
+            "look for a provider id that is used twice"
+            for machine, name in zip(members.machines, facts.node_names, strict=True)
+            if name == AMBIGUOUS and not machine.deleting
+        ]
+        hold = (
+            facts.imposed
+            or members.halt()
+            or members.rollout()
+            or victim_choice(members, facts.heedless, self._settings)
+            or members.unsettled()
+        )
+        leaving = members.leaving()
+        node_group = NodeGroup(
+            group.id,
+            *bounds,
+            target=members.replicas,
+            instances=tuple(
+                _instance(machine, name, machine.id in leaving, members.outdated(machine))
+                for machine, name in zip(members.machines, facts.node_names, strict=True)
+            ),
+            declared=declaration.template,
+            undeclared=declaration.undeclared,
+            definition=declaration.definition,
+            options=options,
+            hold=hold,
+        )
+        if hold and hold.kind is HoldKind.FOREIGN:
+            # It is not ours to criticise, nor to attach Events to.
+            return node_group, (GroupProblem(group.id, hold.detail),)
+        return node_group, problems(*complaints)
+
+
+def _infrastructure(group: Scalable, objects: Objects) -> Infrastructure:
+    ref = group.template.infrastructure
+    if isinstance(ref, str):
+        return Infrastructure(error=ref)
+    return objects.infrastructure.get(ref) or Infrastructure(
+        error=f"spec.template.spec.infrastructureRef names {ref.kind} {ref.name!r}, which does not exist"
+    )
+
+
+def _blind(group: Scalable, objects: Objects) -> Hold | None:
+    for kind in (group.ref.kind, MACHINE):
+        for namespace in (group.ref.namespace, ""):
+            if cause := objects.unreadable.get((kind, namespace)):
+                return Hold(HoldKind.PAUSED, cause)
+    return None
+
+
+def _instance(machine: Machine, node_name: str | None, leaving: bool, outdated: bool) -> Instance:
+    error_code = ""
+    if machine.deleting or leaving:
+        state = InstanceState.DELETING
+    elif machine.had_node or node_name is not None or machine.unreadable:
+        state = InstanceState.RUNNING
+    elif machine.failure:
+        state, error_code = InstanceState.FAILED, "ProvisioningFailed"
+    else:
+        state = InstanceState.CREATING
+    return Instance(
+        id=machine.id,
+        state=state,
+        node_name=node_name or "",
+        created=machine.created,
+        error_code=error_code,
+        error=machine.failure if error_code else "",
+        outdated=outdated,
+        marked=machine.removal is not None and state is not InstanceState.DELETING,
+    )

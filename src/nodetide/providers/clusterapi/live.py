@@ -1,0 +1,200 @@
+"""Single reads and conditional writes of one group, past the caches. Failures are ApiErrors.
+
+Only upstream's verbs are used: a group is read by a list of one, as `get` on it is not granted.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from nodetide.kube.client import ApiClient, Json, Params
+from nodetide.kube.errors import Conflict, Forbidden, NotFound, Unreachable
+from nodetide.kube.resources import Resource
+from nodetide.providers.clusterapi.feed import identify
+from nodetide.providers.clusterapi.management import Management
+from nodetide.providers.clusterapi.members import Members, gather
+from nodetide.providers.clusterapi.names import MACHINE, MACHINE_DEPLOYMENT, MACHINE_SET, REMOVAL, Keys
+from nodetide.providers.clusterapi.objects import (
+    Encoded,
+    Machine,
+    Removal,
+    Scalable,
+    decode_machine,
+    decode_scalable,
+)
+from nodetide.providers.protocol import Outdated, ProviderError
+
+T = TypeVar("T", Machine, Scalable)
+
+_MACHINE_ATTEMPTS = 5
+_PARALLEL_MARKS = 10
+
+
+class _List(msgspec.Struct):
+    items: list[msgspec.Raw] | None = None
+
+
+class LiveGroup:
+    """Each write to `/scale` holds only if the group is still as last read."""
+
+    def __init__(self, client: ApiClient, management: Management, group_id: str) -> None:
+        self.id = group_id
+        self._client = client
+        self._management = management
+        self._keys = management.keys
+        self._kind, _, key = group_id.partition("/")
+        self._namespace, _, self._name = key.partition("/")
+        self._version = ""
+
+    async def read(self) -> Scalable:
+        found = await self._list(
+            self._kind, decode_scalable, {"fieldSelector": f"metadata.name={self._name}"}
+        )
+        if not found:
+            raise Outdated(f"{self.id}: it no longer exists")
+        group, self._version = found[0]
+        self._management.saw(group, self._version)
+        return group
+
+    async def members(self, group: Scalable) -> Members:
+        """Read after the group, so that an unchanged group had this count all along."""
+        sets = []
+        if self._kind == MACHINE_DEPLOYMENT and self._management.resource(MACHINE_SET, self._namespace):
+            sets = await self._list(MACHINE_SET, decode_scalable, {})
+        selector = ",".join(f"{key}={value}" for key, value in group.selector.items())
+        machines = await self._list(MACHINE, decode_machine, {"labelSelector": selector})
+        for machine, version in machines:
+            self._management.saw(machine, version)
+        everything = gather(
+            [group, *(owned for owned, _ in sets)],
+            [machine for machine, _ in machines],
+            self._keys,
+            self._management.bare_removals,
+        )
+        members = next((members for members in everything if members.group is group), None)
+        if members is None:
+            raise Outdated(f"{self.id}: a MachineDeployment has adopted it")
+        return members
+
+    async def has_machine(self, machine_id: str) -> bool:
+        """Whether such a Machine exists and is not being deleted, in whichever group."""
+        namespace, _, name = machine_id.partition("/")
+        if not name or "/" in name or ":" in namespace:  # A provider id.
+            return False
+        try:
+            raw = await self._client.request("GET", self._resource(MACHINE).path(namespace, name))
+        except NotFound:
+            return False
+        return not decode_machine(raw, self._keys).deleting
+
+    async def scale(self, group: Scalable, replicas: int) -> None:
+        reply = await self._client.patch(
+            self._scale_path(),
+            {"metadata": {"resourceVersion": self._version}, "spec": {"replicas": replicas}},
+        )
+        self._version = reply["metadata"]["resourceVersion"]
+        self._management.saw(replace(group, replicas=replicas), self._version)
+
+    async def mark(self, machines: Iterable[Machine], replicas: int) -> None:
+        await self._annotate_all(machines, Removal(1, replicas))
+
+    async def unmark(self, group: Scalable, machines: Iterable[Machine]) -> None:
+        await self._fence(group)
+        await self._annotate_all(machines, None)
+
+    async def _fence(self, group: Scalable) -> None:
+        """Move the group's resource version, so that no lowering still on its way can land.
+
+        Such a patch may be ours or a former leader's. An ordinary patch that changes nothing is not
+        stored, but applying the same count under a new field manager is. The server drops that
+        manager when the count next changes.
+        """
+        body = {
+            "apiVersion": "autoscaling/v1",
+            "kind": "Scale",
+            "metadata": {"name": self._name, "namespace": self._namespace, "resourceVersion": self._version},
+            "spec": {"replicas": group.replicas},
+        }
+        try:
+            reply = await self._client.request(
+                "PATCH",
+                self._scale_path(),
+                params={"fieldManager": f"nodetide-fence-{self._version}"},
+                body=body,
+                headers={"Content-Type": "application/apply-patch+yaml"},
+            )
+        except Forbidden:
+            return  # A lowering would be refused as well.
+        if identify(reply)[1] == self._version:
+            raise ProviderError(f"{self.id}: the mark stays, as an earlier write may still lower the count")
+
+    async def _annotate_all(self, machines: Iterable[Machine], removal: Removal | None) -> None:
+        turns = asyncio.Semaphore(_PARALLEL_MARKS)
+
+        async def annotate(machine: Machine) -> None:
+            async with turns:
+                await self._annotate(machine, removal)
+
+        # All are awaited, so that none is still writing when the caller looks again.
+        for outcome in await asyncio.gather(*map(annotate, machines), return_exceptions=True):
+            if outcome is not None:
+                raise outcome
+
+    async def _annotate(self, machine: Machine, removal: Removal | None) -> None:
+        if machine.bare:
+            self._management.mark_bare(machine.provider_id, removal)
+            return
+        path = self._resource(MACHINE).path(machine.namespace, machine.name)
+        for _ in range(_MACHINE_ATTEMPTS):
+            try:
+                raw = await self._client.request("GET", path)
+                if decode_machine(raw, self._keys) != machine:
+                    break
+                body = _annotated(msgspec.json.decode(raw), machine, removal, self._keys)
+                reply = await self._client.request("PUT", path, body=body)
+            except Conflict:
+                continue
+            except NotFound:
+                break
+            written = decode_machine(reply, self._keys)
+            self._management.saw(written, identify(reply)[1])
+            if (written.removal is None) != (removal is None):
+                raise Forbidden(f"admission undid the change to the annotations of Machine {machine.id}")
+            return
+        raise Conflict(f"Machine {machine.id} keeps changing", 409)
+
+    async def _list(
+        self, kind: str, decode: Callable[[Encoded, Keys], T], params: Params
+    ) -> list[tuple[T, str]]:
+        body = await self._client.request("GET", self._resource(kind).path(self._namespace), params=params)
+        try:
+            items = msgspec.json.decode(body, type=_List).items or ()
+        except msgspec.DecodeError as error:
+            raise Unreachable(f"the list of {kind}s is not valid JSON: {error}") from error
+        return [(decode(raw, self._keys), identify(raw)[1]) for raw in items]
+
+    def _scale_path(self) -> str:
+        return self._resource(self._kind).path(self._namespace, self._name, "scale")
+
+    def _resource(self, kind: str) -> Resource:
+        if resource := self._management.resource(kind, self._namespace):
+            return resource
+        raise ProviderError(f"{self.id}: {kind}s in its namespace cannot be read")
+
+
+def _annotated(body: Json, machine: Machine, removal: Removal | None, keys: Keys) -> Json:
+    """The UID and resource version in `body` are the write's preconditions."""
+    annotations = body["metadata"].setdefault("annotations", {})
+    if machine.removal and annotations[keys.delete_machine] == machine.removal.mark:
+        del annotations[keys.delete_machine]
+    annotations.pop(REMOVAL, None)
+    if removal:
+        if keys.delete_machine not in annotations:
+            removal = replace(removal, mark=datetime.now(UTC).isoformat(timespec="seconds"))
+            annotations[keys.delete_machine] = removal.mark
+        annotations[REMOVAL] = msgspec.json.encode(removal).decode()
+    return body

@@ -1,0 +1,225 @@
+"""The local copy of the management cluster."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import structlog
+
+from nodetide.kube.client import ApiClient
+from nodetide.kube.discovery import Discovery
+from nodetide.kube.errors import ApiError, Forbidden, NotFound
+from nodetide.kube.pacing import RetryPause
+from nodetide.kube.resources import Resource
+from nodetide.model.errors import UserError
+from nodetide.providers.clusterapi.feed import Cache, Feed
+from nodetide.providers.clusterapi.infrastructure import InfrastructureCache
+from nodetide.providers.clusterapi.listing import Objects
+from nodetide.providers.clusterapi.names import MACHINE, SCALABLE_KINDS, Keys, quoted
+from nodetide.providers.clusterapi.objects import (
+    PENDING,
+    Machine,
+    Removal,
+    Scalable,
+    decode_machine,
+    decode_scalable,
+)
+from nodetide.providers.clusterapi.settings import ClusterApiSettings
+
+log = structlog.get_logger()
+T = TypeVar("T")
+
+_TEMPLATE_WAIT = 10.0
+
+
+class Management:
+    def __init__(
+        self, client: ApiClient, settings: ClusterApiSettings, on_change: Callable[[], None]
+    ) -> None:
+        self.keys = Keys(settings.group)
+        self.bare_removals: dict[str, Removal] = {}
+        """A machine without an object cannot carry its mark, so that is kept here, by provider id."""
+        self.heedless_pools: set[str] = set()
+        self._client = client
+        self._settings = settings
+        self._on_change = on_change
+        self._discovery = Discovery(client)
+        self._review = asyncio.Event()
+        self._listed = asyncio.Event()
+        self._templates_read = asyncio.Event()
+        self._infrastructure = InfrastructureCache(
+            client, self._discovery, settings.namespaces == ("",), self._review.set
+        )
+        self._machines = {
+            namespace: self._feed(
+                MACHINE, namespace, Cache(partial(decode_machine, keys=self.keys), self._machine_changed)
+            )
+            for namespace in settings.namespaces
+        }
+        self._scalables = {
+            (kind, namespace): self._feed(
+                kind, namespace, Cache(partial(decode_scalable, keys=self.keys), self._scalable_changed)
+            )
+            for kind in SCALABLE_KINDS
+            for namespace in settings.namespaces
+        }
+        self._feeds: list[Feed[Any]] = [*self._machines.values(), *self._scalables.values()]
+
+    async def run(self) -> None:
+        await self._require_cluster_api()
+        async with asyncio.TaskGroup() as tasks:
+            for feed in self._feeds:
+                tasks.create_task(feed.run())
+            while True:
+                await self._review.wait()
+                self._review.clear()
+                self._infrastructure.follow(self._groups(), tasks)
+                if self._infrastructure.refresh():
+                    self._on_change()
+                if not self.stale():
+                    self._listed.set()
+                    if PENDING not in self._infrastructure.readings.values():
+                        self._templates_read.set()
+
+    async def synced(self) -> None:
+        await self._listed.wait()
+        with contextlib.suppress(TimeoutError):  # One slow kind must not hold up every group.
+            await asyncio.wait_for(self._templates_read.wait(), _TEMPLATE_WAIT)
+        self._templates_read.set()
+
+    def stale(self) -> list[str]:
+        """A refusal is left out: it holds only the groups concerned."""
+        return [str(feed) for feed in self._feeds if not (feed.current or feed.refused)]
+
+    async def confirm(self) -> bool:
+        if self.stale():
+            return False
+        return all(await asyncio.gather(*(f.watch.confirm() for f in self._feeds if f.watch and f.current)))
+
+    def objects(self) -> Objects:
+        scalables = [
+            scalable
+            for feed in self._scalables.values()
+            for scalable in feed.cache.items.values()
+            # Sets that are no longer kept current would mislead about their deployment.
+            if not (scalable.deployment and feed.refused)
+        ]
+        return Objects(
+            scalables=scalables,
+            machines=[machine for feed in self._machines.values() for machine in feed.cache.items.values()],
+            infrastructure=self._infrastructure.for_groups(scalables),
+            unreadable={(feed.kind, feed.namespace): feed.fault for feed in self._feeds if _missed(feed)},
+            bare_removals=self.bare_removals,
+            heedless_pools=self.heedless_pools,
+        )
+
+    def resource(self, kind: str, namespace: str) -> Resource | None:
+        """None where it is not watched, not served or not permitted."""
+        scope = self._scope(namespace)
+        feed = self._machines.get(scope) if kind == MACHINE else self._scalables.get((kind, scope))
+        return feed.watch.resource if feed and feed.watch and not feed.refused else None
+
+    def saw(self, item: Machine | Scalable, version: str) -> None:
+        """Take in an object that was read or written live."""
+        if isinstance(item, Machine):
+            self._machines[self._scope(item.namespace)].cache.advance(item.id, item, version)
+        else:
+            cache = self._scalables[item.ref.kind, self._scope(item.ref.namespace)].cache
+            cache.advance(f"{item.ref.namespace}/{item.ref.name}", item, version)
+
+    def mark_bare(self, provider_id: str, removal: Removal | None) -> None:
+        listed = {
+            listed_id
+            for feed in self._scalables.values()
+            for scalable in feed.cache.items.values()
+            for listed_id in scalable.provider_ids
+        }
+        kept = listed - {provider_id}
+        self.bare_removals = {key: value for key, value in self.bare_removals.items() if key in kept}
+        if removal:
+            self.bare_removals[provider_id] = removal
+        self._on_change()
+
+    def has_marks(self, namespace: str) -> bool:
+        """Whether any machine there has a mark of ours that Cluster API has not acted on."""
+        machines = self._machines[self._scope(namespace)].cache.items.values()
+        return bool(self.bare_removals) or any(
+            machine.removal and not machine.deleting and machine.namespace == namespace
+            for machine in machines
+        )
+
+    def discovers(self, group: Scalable) -> bool:
+        specs = self._settings.effective_specs
+        return not group.deployment and any(spec.matches(*group.cluster, group.labels) for spec in specs)
+
+    def _groups(self) -> list[Scalable]:
+        return [
+            group
+            for feed in self._scalables.values()
+            for group in feed.cache.items.values()
+            if self.keys.max_size in group.annotations and self.discovers(group)
+        ]
+
+    def _scope(self, namespace: str) -> str:
+        return "" if "" in self._machines else namespace
+
+    def _covers(self, namespace: str, cluster_name: str) -> bool:
+        return any(spec.covers(namespace, cluster_name) for spec in self._settings.effective_specs)
+
+    def _machine_changed(self, machine: Machine) -> None:
+        if not machine.cluster_name or self._covers(machine.namespace, machine.cluster_name):
+            self._on_change()
+
+    def _scalable_changed(self, scalable: Scalable) -> None:
+        if self.discovers(scalable):
+            self._review.set()
+            self._on_change()
+        elif scalable.deployment and self._covers(*scalable.cluster):
+            self._on_change()
+
+    def _state_changed(self) -> None:
+        for feed in self._feeds:
+            (feed.wanted.set if _missed(feed) else feed.wanted.clear)()
+        self._review.set()
+        self._on_change()
+
+    def _feed(self, kind: str, namespace: str, cache: Cache[T]) -> Feed[T]:
+        return Feed(
+            self._client,
+            self._discovery,
+            cache,
+            self._state_changed,
+            group=self._settings.group,
+            version=self._settings.version,
+            kind=kind,
+            namespace=namespace,
+        )
+
+    async def _require_cluster_api(self) -> None:
+        group, version = self._settings.group, self._settings.version
+        pause = RetryPause()
+        while True:
+            try:
+                versions = await self._discovery.versions(group)
+                if await self._discovery.resolve(group, MACHINE, version):
+                    return
+                break
+            except ApiError as error:
+                log.warning("cannot reach the management cluster; retrying", error=str(error))
+                await asyncio.sleep(pause.take())
+        if versions and version and version not in versions:
+            raise UserError(
+                f"CAPI_VERSION is {quoted(version)}, but the management cluster serves {group} only at "
+                f"{', '.join(versions)}: unset it or name one of those"
+            )
+        raise UserError(
+            f"the management cluster serves no Machines in API group {quoted(group)}: install Cluster API, "
+            "point --cloud-config at the cluster that has it, or correct CAPI_GROUP"
+        )
+
+
+def _missed(feed: Feed[Any]) -> bool:
+    """A cluster may well lack a scalable kind, but not Machines or a permission."""
+    return isinstance(feed.error, Forbidden) or (feed.kind == MACHINE and isinstance(feed.error, NotFound))

@@ -1,0 +1,217 @@
+"""Changing one group: look at it live, take one step, and look again until it is done."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+from nodetide.kube.errors import ApiError, Conflict, TooManyRequests
+from nodetide.kube.pacing import RetryPause
+from nodetide.providers.clusterapi.annotations import read_bounds
+from nodetide.providers.clusterapi.listing import victim_choice
+from nodetide.providers.clusterapi.live import LiveGroup
+from nodetide.providers.clusterapi.management import Management
+from nodetide.providers.clusterapi.members import Members
+from nodetide.providers.clusterapi.names import MACHINE_POOL
+from nodetide.providers.clusterapi.objects import Machine, Scalable
+from nodetide.providers.clusterapi.removal import (
+    Done,
+    Lower,
+    Mark,
+    Refuse,
+    Unmark,
+    Wait,
+    next_step,
+    next_step_to_spare,
+)
+from nodetide.providers.clusterapi.settings import ClusterApiSettings
+from nodetide.providers.protocol import Outdated, ProviderError
+
+_FAILURES = 3
+_STEPS = 5
+_QUICK_RETRIES = 5
+_RAISE_WAIT = 5.0
+
+
+class Change:
+    """One call's worth of writes to one group. `lock` is free while it waits for others."""
+
+    def __init__(
+        self,
+        live: LiveGroup,
+        management: Management,
+        settings: ClusterApiSettings,
+        lock: asyncio.Lock,
+        patience: float,
+    ) -> None:
+        self._live = live
+        self._management = management
+        self._settings = settings
+        self._lock = lock
+        self._patience = patience
+        self._started = time.monotonic()
+        self._conflicts = 0
+        self._unanswered = False
+
+    async def resize(self, current: int, target: int) -> None:
+        async def attempt() -> Wait | None:
+            group = await self._live.read()
+            machines_matter = target < current or self._management.has_marks(group.ref.namespace)
+            members = await self._live.members(group) if machines_matter else Members(group)
+            if self._unanswered and members.replicas == target:
+                return None
+            if objection := self._objection_to_resize(members, current, target):
+                raise self._refusal(objection)
+            # A raise now would cancel the removal, and keep a drained node in place of a new one.
+            if members.leaving() and self._waited() < min(_RAISE_WAIT, self._patience / 2):
+                return Wait("a removal is under way")
+            await self._scale(group, target)
+            return None
+
+        await self._persist(attempt)
+
+    async def remove(self, ids: frozenset[str], below_minimum: bool, veto: Callable[[Machine], str]) -> None:
+        """`veto` gives the reason, if any, why a Machine that was asked for must stay after all."""
+        denial = ""
+
+        async def attempt() -> Wait | None:
+            nonlocal denial
+            for _ in range(_STEPS):
+                members = await self._live.members(await self._live.read())
+                await self._require_members(members, ids)
+                minimum, _, objection = self._bounds(members.group)
+                objection = denial or objection or self._objection_to_removal(members, ids, veto)
+                step = next_step(members, ids, 0 if below_minimum else minimum, objection)
+                if isinstance(step, Done | Wait):
+                    return step if isinstance(step, Wait) else None
+                if isinstance(step, Refuse):
+                    await self._unmark(members, step.machines)
+                    raise self._refusal(step.reason, failed=bool(denial) or step.lowered)
+                try:
+                    await self._take(members, step)
+                except ApiError as error:
+                    if _may_pass(error):
+                        raise
+                    denial = str(error)
+                if isinstance(step, Lower) and not denial:
+                    return None
+            return Wait("its Machines keep changing")
+
+        await self._persist(attempt)
+
+    async def spare(self, machine_id: str) -> bool:
+        spared = True
+
+        async def attempt() -> Wait | None:
+            nonlocal spared
+            members = await self._live.members(await self._live.read())
+            step = next_step_to_spare(members, machine_id)
+            if isinstance(step, Unmark):
+                await self._unmark(members, step.machines)
+            spared = not isinstance(step, Refuse)
+            return step if isinstance(step, Wait) else None
+
+        await self._persist(attempt)
+        return spared
+
+    async def _persist(self, attempt: Callable[[], Awaitable[Wait | None]]) -> None:
+        """Failures are counted, not timed: a write that got no reply always earns another look."""
+        pause = RetryPause(first=0.05, longest=2.0)
+        failures = 0
+        while True:
+            try:
+                async with self._lock:
+                    wait = await attempt()
+                if wait is None:
+                    return
+            except Conflict as error:
+                wait = Wait(str(error))
+            except ApiError as error:
+                failures += 1
+                if failures == _FAILURES or not _may_pass(error):
+                    raise ProviderError(f"{self._live.id}: {error}") from error
+                wait = None
+            if wait and self._waited() > self._patience:
+                raise ProviderError(f"{self._live.id}: gave up waiting: {wait.reason}")
+            await asyncio.sleep(pause.take())
+
+    async def _take(self, members: Members, step: Mark | Unmark | Lower) -> None:
+        match step:
+            case Mark(machines, replicas):
+                await self._live.mark(machines, replicas)
+            case Unmark(machines):
+                await self._unmark(members, machines)
+            case Lower(replicas):
+                await self._scale(members.group, replicas)
+
+    async def _unmark(self, members: Members, machines: list[Machine]) -> None:
+        if members.group.ref.kind == MACHINE_POOL and any(map(members.overtaken, machines)):
+            # Honouring the mark is up to the infrastructure provider, and this one seems not to.
+            self._management.heedless_pools.add(members.group.id)
+        if machines:
+            await self._live.unmark(members.group, machines)
+
+    async def _scale(self, group: Scalable, replicas: int) -> None:
+        """A conflict calls for a fresh look at everything, unless the status moves too fast for that."""
+        for retries_left in reversed(range(_QUICK_RETRIES)):
+            try:
+                await self._live.scale(group, replicas)
+                return
+            except Conflict:
+                self._conflicts += 1
+                if self._conflicts < 3 or not retries_left or await self._live.read() != group:
+                    raise
+            except ApiError as error:
+                self._unanswered |= error.may_have_applied
+                raise
+
+    async def _require_members(self, members: Members, ids: frozenset[str]) -> None:
+        for absent in sorted(ids - {machine.id for machine in members.machines}):
+            if await self._live.has_machine(absent):
+                raise ProviderError(f"{self._live.id}: Machine {absent} is not one of its members")
+
+    def _bounds(self, group: Scalable) -> tuple[int, int, str]:
+        """The minimum and maximum, or why it is not a group of ours any more."""
+        try:
+            bounds = read_bounds(group.annotations, self._management.keys)
+        except ValueError as error:
+            return 0, 0, str(error)
+        if bounds is None or group.unreadable or not self._management.discovers(group):
+            return 0, 0, "it is no longer a node group"
+        return *bounds, ""
+
+    def _objection_to_resize(self, members: Members, current: int, target: int) -> str:
+        minimum, maximum, objection = self._bounds(members.group)
+        if members.replicas != current:
+            return f"its target is now {members.replicas}, not {current}"
+        if hold := members.halt() or (members.rollout() if target < current else None):
+            return hold.detail
+        if objection:
+            return objection
+        if target > max(current, maximum):
+            return f"{target} would be above its maximum of {maximum}"
+        if target < min(current, minimum):
+            return f"{target} would be below its minimum of {minimum}"
+        if target < min(current, len(members.live)):
+            return f"lowering it to {target} would cost one of its {len(members.live)} machines"
+        return ""
+
+    def _objection_to_removal(
+        self, members: Members, ids: frozenset[str], veto: Callable[[Machine], str]
+    ) -> str:
+        asked = tuple(machine for machine in members.live if machine.id in ids)
+        heedless = members.group.id in self._management.heedless_pools
+        for machine in asked:
+            if hold := victim_choice(Members(members.group, (machine,)), heedless, self._settings):
+                return hold.detail
+        return next(filter(None, map(veto, asked)), "")
+
+    def _refusal(self, reason: str, failed: bool = False) -> ProviderError:
+        """Outdated promises that nothing was changed, which an unanswered write leaves open."""
+        return (ProviderError if failed or self._unanswered else Outdated)(f"{self._live.id}: {reason}")
+
+    def _waited(self) -> float:
+        return time.monotonic() - self._started
+
+
+def _may_pass(error: ApiError) -> bool:
+    return error.may_have_applied or isinstance(error, Conflict | TooManyRequests)
