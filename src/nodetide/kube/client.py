@@ -139,6 +139,7 @@ class ApiClient:
                 proxy=access.proxy,
                 timeout=limits,
                 allow_redirects=False,
+                middlewares=() if method == "GET" else (_send_once,),
             ) as reply:
                 if reply.status == 401:
                     self._credentials.refused()
@@ -149,6 +150,16 @@ class ApiClient:
             # A response error's text repeats the URL, which for a proxy may hold a password.
             cause = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
             raise Unreachable(f"no reply from {server.origin()}: {cause or 'timed out'}") from error
+
+
+async def _send_once(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """On these two errors aiohttp would send a PUT or DELETE again, unseen and past the write guard."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise aiohttp.ClientConnectionError(str(error)) from error
 
 
 def _parse(body: bytes) -> Json:
