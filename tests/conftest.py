@@ -10,6 +10,7 @@ from nodetide.sandbox.control_plane import API_SERVER, ControlPlane
 from tests.support.cluster import simulated_cluster
 from tests.support.cluster_definitions import Flavour
 from tests.support.cluster_wipe import delete_definitions, wipe
+from tests.support.proxy import FaultProxy
 
 settings.register_profile(
     "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -53,6 +54,13 @@ async def api(control_plane):
     """The admin's client for `control_plane`."""
     async with control_plane.connect() as client:
         yield client
+
+
+@pytest.fixture
+async def proxy(control_plane):
+    """A fault-injecting proxy for `control_plane`. For a `cluster`, use `FaultProxy(cluster.plane)`."""
+    async with FaultProxy(control_plane) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

@@ -2,10 +2,12 @@ import pytest
 
 from nodetide.kube.resources import CSI_NODES
 from nodetide.sandbox import manifests
-from nodetide.sandbox.cluster_api import CAPACITY_PREFIX, ClusterApi
+from nodetide.sandbox.cluster_api import CAPACITY_PREFIX, ClusterApi, install_definitions
+from nodetide.sandbox.node_groups import node_group
 from nodetide.sandbox.simulation.management import PAUSED, REVISION
 from nodetide.sandbox.simulation.objects import dig, has_condition
 from nodetide.sandbox.simulation.profiles import UNTIL_RELEASED, Late, MachineProfile
+from nodetide.sandbox.simulation.simulator import Simulator
 from tests.support.cluster_definitions import FLAVOURS, Flavour, on_flavours
 from tests.support.waiting import consistently, eventually
 
@@ -210,3 +212,35 @@ async def test_management_may_be_another_server_and_may_restart(split_cluster):
     await cluster.resize("a", 2)
     await cluster.wait_for_nodes("a", 2)
     assert (await cluster.management.get("/api/v1/nodes"))["items"] == []
+
+
+async def test_a_sparse_group_works_a_broken_one_is_set_aside_and_then_all_is_quiet(api, proxy):
+    capi = ClusterApi()
+    await install_definitions(api, capi.definitions())
+    bounds = {capi.key(f"cluster-api-autoscaler-node-group-{end}-size"): "2" for end in ("min", "max")}
+    spec = {"clusterName": "c", "template": {"spec": {"clusterName": "c"}}}
+    sparse = manifests.manifest(
+        capi.machine_deployments.api_version,
+        "MachineDeployment",
+        "sparse",
+        "default",
+        None,
+        bounds,
+        spec=spec,
+    )
+    broken = node_group(capi, "broken", replicas=1)
+    del broken[-1]["spec"]["template"]
+
+    async def ready():
+        group = await api.get(capi.machine_deployments.path("default", "sparse"))
+        return dig(group, "status", "readyReplicas")
+
+    async def is_quiet():
+        await consistently(lambda: len(proxy.requests), equals=len(proxy.requests))
+        return True
+
+    async with proxy.connect() as watched, Simulator(watched, capi) as simulator:
+        await manifests.create(api, *broken, sparse)
+        await eventually(ready, equals=2)
+        await eventually(lambda: list(simulator.faults), equals=["default/broken"])
+        await eventually(is_quiet)

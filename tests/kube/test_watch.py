@@ -1,0 +1,232 @@
+import asyncio
+
+import pytest
+
+from nodetide.kube.errors import Forbidden, Gone, NotFound, Unreachable
+from nodetide.kube.resources import CONFIG_MAPS, Resource
+from nodetide.kube.watch import Store, Watch, decode_json
+from nodetide.sandbox.cluster_api import DEFINITIONS, definition, install_definitions
+from nodetide.sandbox.manifests import create, manifest
+from tests.support.waiting import eventually
+
+RBAC = "rbac.authorization.k8s.io/v1"
+
+
+class Copy:
+    """A running watch of the default namespace, and the errors that it has been through."""
+
+    def __init__(self, client, resource, **options):
+        self.store = Store(decode_json)
+        self.errors = []
+        self.watch = Watch(client, resource, self.store, namespace="default", on_state=self._note, **options)
+        self.task = asyncio.create_task(self.watch.run())
+
+    def _note(self):
+        if self.watch.error:
+            self.errors.append(type(self.watch.error))
+
+    def names(self):
+        return sorted(key.removeprefix("default/") for key in self.store.items)
+
+
+@pytest.fixture
+async def client(proxy):
+    async with proxy.connect() as through_proxy:
+        yield through_proxy
+
+
+@pytest.fixture
+async def plain_user(control_plane):
+    async with control_plane.connect("user-a") as unprivileged:
+        yield unprivileged
+
+
+@pytest.fixture
+async def follow(client, plain_user):
+    copies = []
+
+    def start(through=client, resource=CONFIG_MAPS, **options):
+        copies.append(Copy(through, resource, **options))
+        return copies[-1]
+
+    yield start
+    for copy in copies:
+        copy.task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await copy.task
+
+
+async def add(api, *names):
+    await create(api, *(manifest("v1", "ConfigMap", name, "default") for name in names))
+
+
+async def remove(api, name):
+    await api.delete(CONFIG_MAPS.path("default", name))
+
+
+async def grant(api, name, *verbs):
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name}
+    rule = {"apiGroups": [""], "resources": ["configmaps"], "verbs": verbs}
+    await create(
+        api,
+        manifest(RBAC, "Role", name, "default", rules=[rule]),
+        manifest(
+            RBAC, "RoleBinding", name, "default", roleRef=role, subjects=[{"kind": "User", "name": "user-a"}]
+        ),
+    )
+
+
+async def streaming(api, copy):
+    """Return once an object has come through the open watch."""
+    await copy.watch.tried.wait()
+    await add(api, "first")
+    await eventually(lambda: "first" in copy.names())
+
+
+def lists(proxy):
+    return [request for request in proxy.requests if request.method == "GET"]
+
+
+async def test_a_paged_list_is_followed_by_changes(api, proxy, follow):
+    await add(api, *"abcde")
+    copy = follow(page_size=2)
+    await copy.watch.tried.wait()
+    assert (copy.names(), copy.watch.current) == (list("abcde"), True)
+
+    await remove(api, "a")
+    await api.patch(CONFIG_MAPS.path("default", "b"), {"data": {"changed": "yes"}})
+    await add(api, "f")
+    await eventually(copy.names, equals=list("bcdef"))
+    assert copy.store.items["default/b"]["data"] == {"changed": "yes"}
+    assert len(lists(proxy)) == 3
+
+
+async def test_a_change_between_two_pages_is_not_lost(api, proxy, follow):
+    async def change(_):
+        await remove(api, "a")
+        await add(api, "aa")
+
+    await add(api, *"abc")
+    proxy.on("GET", when=lambda request: "continue" in request.query).before(change)
+    await eventually(follow(page_size=2).names, equals=["aa", "b", "c"])
+
+
+async def test_an_expired_page_token_starts_the_list_over(api, proxy, follow):
+    await add(api, *"abc")
+    second_page = proxy.on("GET", when=lambda request: "continue" in request.query)
+    second_page.before(lambda _: remove(api, "a")).answer(410)
+    copy = follow(page_size=2)
+    await copy.watch.tried.wait()
+    assert (copy.names(), copy.errors) == (["b", "c"], [Gone])
+
+
+async def test_a_relist_after_410_notices_what_was_deleted(api, proxy, follow):
+    await add(api, "a", "b")
+    proxy.on("WATCH").before(lambda _: remove(api, "a")).answer(410)
+    copy = follow()
+    await eventually(lambda: len(lists(proxy)) == 2 and copy.watch.current)
+    assert (copy.names(), copy.errors) == (["b"], [Gone])
+
+
+async def test_a_broken_connection_resumes_without_a_relist(api, proxy, follow):
+    copy = follow()
+    await streaming(api, copy)
+    reconnection = proxy.on("WATCH", when=lambda request: request.query["timeoutSeconds"] == "1").hold()
+    proxy.cut()
+    await reconnection.reached()
+    assert not copy.watch.current
+    assert not await copy.watch.confirm()
+
+    await add(api, "missed")
+    reconnection.release()
+    await eventually(lambda: copy.watch.current)
+    assert (copy.names(), len(lists(proxy))) == (["first", "missed"], 1)
+
+
+async def test_a_silent_connection_is_replaced_after_the_idle_time(api, proxy, follow):
+    copy = follow(idle_timeout=2)
+    await streaming(api, copy)
+    proxy.go_silent()
+    await add(api, "missed")
+    await eventually(copy.names, equals=["first", "missed"])
+
+
+async def test_a_quiet_cluster_is_no_fault(proxy, follow):
+    short_watches = proxy.on("WATCH", times=None)
+    copy = follow(idle_timeout=3)
+    await short_watches.reached(3)
+    assert (copy.watch.current, copy.errors, len(lists(proxy))) == (True, [], 1)
+
+
+async def test_confirm_fetches_what_a_silent_connection_hid(api, proxy, follow):
+    copy = follow()
+    await streaming(api, copy)
+    proxy.go_silent()
+    await add(api, "hidden")
+    assert copy.names() == ["first"]
+    assert await asyncio.gather(copy.watch.confirm(), copy.watch.confirm()) == [True, True]
+    assert copy.names() == ["first", "hidden"]
+
+
+async def test_confirm_fails_while_the_server_stays_silent(api, proxy, follow):
+    copy = follow(idle_timeout=2)
+    await streaming(api, copy)
+    proxy.on(times=None).hold()
+    proxy.go_silent()
+    assert not await copy.watch.confirm()
+    assert (copy.watch.current, copy.errors) == (False, [Unreachable])
+
+
+async def test_a_restart_of_the_server_loses_no_change(control_plane, api, proxy, follow):
+    copy = follow()
+    await streaming(api, copy)
+    held = proxy.on("WATCH", times=None).hold()
+    control_plane.stop_api_server()
+    await eventually(lambda: not copy.watch.current)
+    await control_plane.start_api_server()
+    await remove(api, "first")
+    await add(api, "later")
+    held.release()
+    await eventually(lambda: copy.watch.current)
+    assert copy.names() == ["later"]
+
+
+async def test_an_unreachable_server_is_never_taken_for_an_empty_one(api, proxy, follow):
+    await add(api, "a")
+    outage = proxy.on(times=None).answer(503)
+    copy = follow()
+    await outage.reached(2)
+    assert (copy.watch.tried.is_set(), copy.watch.current, copy.watch.listed) == (False, False, False)
+    outage.release()
+    await copy.watch.tried.wait()
+    assert copy.names() == ["a"]
+
+
+async def test_a_missing_permission_is_reported_until_it_is_granted(api, plain_user, follow):
+    await add(api, "a")
+    copy = follow(plain_user)
+    await copy.watch.tried.wait()
+    assert (copy.watch.current, copy.errors) == (False, [Forbidden])
+
+    await grant(api, "lister", "list")
+    await eventually(lambda: copy.watch.listed)
+    assert not copy.watch.current
+
+    await grant(api, "watcher", "watch")
+    await eventually(lambda: copy.watch.current)
+    assert (copy.names(), copy.watch.error) == (["a"], None)
+
+
+async def test_an_absent_api_is_empty_until_it_is_installed_and_once_it_is_removed(api, follow):
+    widgets = Resource("example.com/v1", "widgets", "Widget")
+    copy = follow(resource=widgets)
+    await copy.watch.tried.wait()
+    assert (copy.errors, await copy.watch.confirm()) == ([NotFound], True)
+
+    await install_definitions(api, [definition(widgets)])
+    await create(api, manifest("example.com/v1", "Widget", "w", "default"))
+    await eventually(copy.names, equals=["w"])
+
+    await api.delete(DEFINITIONS.path(name="widgets.example.com"))
+    await eventually(lambda: isinstance(copy.watch.error, NotFound))
+    assert (copy.names(), copy.watch.current) == ([], True)
