@@ -15,7 +15,7 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 MOST_LINES = 20
-_IN_HAND = (WaitReason.FITS_EXISTING_NODE, WaitReason.NODE_ARRIVING)
+_IN_HAND = (WaitReason.FITS_EXISTING_NODE, WaitReason.NODE_ARRIVING, WaitReason.UNTRIED)
 
 
 class ChangeLog:

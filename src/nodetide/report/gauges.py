@@ -30,6 +30,7 @@ _UNREMOVABLE = (
     KeepReason.NOT_UNREADY_LONG_ENOUGH,
     KeepReason.ON_COMPLETION,
     KeepReason.RESOURCE_MINIMUM,
+    KeepReason.RESTING,
     KeepReason.UNREADABLE,
     KeepReason.UNREADY_DISABLED,
 )

@@ -36,14 +36,14 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
         Honoured("namespace", k.NAME, "loop.namespace election.namespace report.namespace",
                  "Where the Lease, the status ConfigMap and the priority ConfigMap are."),
         Honoured("kube-client-qps", k.FLOAT, "connection.qps report.event_qps",
-                 "Requests a second to each cluster. A negative number lifts the limit. The Lease is "
-                 "exempt, and Events are counted apart."),
+                 "Requests a second to each cluster. A negative number lifts the limit. The Lease "
+                 "is exempt, and Events are counted apart."),
         Honoured("kube-client-burst", k.COUNT, "connection.burst",
                  "Requests that may go at once before that limit applies."),
         Refused("cloud-provider", k.NAME, "clusterapi", "Cluster API is the only provider"),
         Noted("kube-api-content-type", k.TEXT, "application/vnd.kubernetes.protobuf", "requests are JSON"),
         Noted("nodes", k.TEXTS, "", "Cluster API groups get their bounds from annotations"),
-        Noted("cluster-name", k.NAME, "", "choose a cluster with clusterName= in --node-group-auto-discovery"),
+        Noted("cluster-name", k.NAME, "", "to choose one, put clusterName= in --node-group-auto-discovery"),
         Noted("async-node-groups", k.BOOL, "false", "node groups are never created or deleted"),
     ),
     "The loop and its pods": (

@@ -1,0 +1,230 @@
+import asyncio
+
+import pytest
+from structlog.testing import capture_logs
+
+from nodetide.kube.errors import Forbidden
+from nodetide.kube.lease import LeadershipLost
+from nodetide.kube.pacing import RateLimit
+from nodetide.kube.resources import CONFIG_MAPS, EVENTS
+from nodetide.model.demand import Origin
+from nodetide.model.groups import Instance, InstanceState, ObjectRef
+from nodetide.model.plan import Discard, Incident, IncidentKind, Placement, Resize, ScaleUp, Waiting
+from nodetide.model.pod import Conduct
+from nodetide.model.reasons import WaitReason
+from nodetide.model.settings import LimitSettings, Settings
+from nodetide.report import events
+from nodetide.report import reporter as reporter_module
+from nodetide.report.events import Event, EventSink, Lane, Throttle
+from nodetide.report.settings import ReportSettings
+from tests.report.plans import node, plan, pod, removal, share, unhelped
+from tests.support.waiting import eventually
+
+STATUS = "cluster-autoscaler-status"
+
+
+@pytest.fixture(autouse=True)
+def _patient_flush(monkeypatch):
+    monkeypatch.setattr(reporter_module, "_EVENT_FLUSH_TIME", 60)
+    monkeypatch.setattr(reporter_module, "_STATUS_FLUSH_TIME", 60)
+
+
+def about(name, message="hello"):
+    return Event(ObjectRef("v1", "Pod", "default", name, f"uid-{name}"), "Greeting", message)
+
+
+async def stored(api):
+    return (await api.get(EVENTS.path(), {"fieldSelector": "source=cluster-autoscaler"}))["items"]
+
+
+async def lines(api):
+    return {
+        f"{each['type']} {each.get('reason', '')} {each['involvedObject']['name']}: {each['message']}"
+        for each in await stored(api)
+    }
+
+
+def test_the_throttle_allows_a_burst_and_then_one_in_five_minutes():
+    strict, loose = Throttle(1), Throttle(25)
+    assert [strict.allows("a", now) for now in (0.1, 300, 300.2, 301, 9999, 9999)] == [1, 0, 1, 0, 1, 0]
+    assert strict.allows("b", 9999)
+    assert [sum(loose.allows("a", now) for _ in range(99)) for now in (0, 299, 300, 1e6)] == [25, 0, 1, 25]
+
+
+def test_the_throttle_forgets_the_oldest_keys(monkeypatch):
+    monkeypatch.setattr(events, "_REMEMBERED", 2)
+    throttle = Throttle(1)
+    assert [throttle.allows(key, 0) for key in "abcca"] == [1, 1, 1, 0, 1]
+
+
+async def test_scale_up_events(api, reporter_with):
+    reporter = reporter_with(api, Settings(limits=LimitSettings(max_nodes=5)))
+    reporter.leading()
+    await reporter.flush()
+    a, b, c = Resize("a", 0, 3, 10), Resize("b", 1, 2, 5), Resize("c", 0, 1, 5)
+    on_a, on_both, on_c = share(pod("on-a")), share(pod("on-both")), share(pod("on-c"))
+    up = ScaleUp(
+        resizes=(a, b, c),
+        triggers=(on_a, on_both, on_c),
+        placements=(
+            Placement(on_a.demand, {"a#0": 1}),
+            Placement(on_both.demand, {"a#1": 1, "b#0": 1, "n1": 1}),
+            Placement(on_c.demand, {"c#0": 1}),
+        ),
+        waiting=(
+            unhelped(pod("huge")),
+            Waiting(share(pod("capped")), WaitReason.MAX_NODES_TOTAL),
+            Waiting(share(pod("soon")), WaitReason.NODE_ARRIVING),
+            Waiting(share(pod("running"), origin=Origin.DISPLACED), WaitReason.NO_GROUP_HELPS),
+            Waiting(
+                share(pod("job", conduct=Conduct(provisioning_request="r"))), WaitReason.PROVISIONING_REQUEST
+            ),
+        ),
+    )
+    incidents = (
+        Incident(IncidentKind.TIMED_OUT, "a", 1, "timeout", ""),
+        Incident(IncidentKind.MACHINES_FAILED, "b", 2, "Quota", "no room"),
+    )
+    decided = plan(up=up, incidents=incidents)
+    reporter.decided(decided, "")
+    reporter.resizing(a)
+    reporter.resized(decided, a)
+    reporter.resize_failed(decided, c, Forbidden("denied"))
+    reporter.scaled_up(decided, [a, b])
+    reporter.priority_config_problem("PriorityConfigMapInvalid", "not YAML")
+    await reporter.flush()
+    assert await lines(api) == {
+        "Normal TriggeredScaleUp on-a: pod triggered scale-up: [{a 0->3 (max: 10)}]",
+        "Normal TriggeredScaleUp on-both: pod triggered scale-up: [{a 0->3 (max: 10)} {b 1->2 (max: 5)}]",
+        "Normal NotTriggerScaleUp huge: pod didn't trigger scale-up: "
+        "2 Insufficient cpu, 1 max node group size reached",
+        "Normal NotTriggerScaleUp capped: pod didn't trigger scale-up: max total nodes in cluster reached",
+        "Normal  job: Unschedulable pod didn't trigger scale-up, "
+        "because it's consuming ProvisioningRequest default/r",
+        f"Normal ScaledUpGroup {STATUS}: Scale-up: setting group a size to 3 instead of 0 (max: 10)",
+        f"Normal ScaledUpGroup {STATUS}: Scale-up: group a size set to 3 instead of 0 (max: 10)",
+        f"Warning FailedToScaleUpGroup {STATUS}: Scale-up failed for group c: denied",
+        f"Warning MaxNodesTotalReached {STATUS}: Max total nodes in cluster reached: 5",
+        f"Warning ScaleUpTimedOut {STATUS}: Nodes added to group a failed to register within 15m0s",
+        f"Warning ScaleUpFailed {STATUS}: Failed adding 2 nodes to group b "
+        "due to Other.Quota; source errors: no room",
+        "Warning PriorityConfigMapInvalid cluster-autoscaler-priority-expander: not YAML",
+    }
+    uids = {each["involvedObject"]["name"]: each["involvedObject"].get("uid") for each in await stored(api)}
+    assert uids["huge"] == "uid-huge"
+    assert uids[STATUS] == (await api.get(CONFIG_MAPS.path("kube-system", STATUS)))["metadata"]["uid"]
+
+
+async def test_scale_down_and_repair_events(api, reporter_with):
+    reporter, decided = reporter_with(api), plan(fault="most nodes are unready")
+    drained, empty = removal("n1", (pod("a"), pod("b")), utilization=0.25), removal("n2")
+    reporter.decided(decided, "")
+    reporter.removal_started(decided, drained)
+    reporter.removal_started(decided, empty)
+    reporter.node_tainted(drained)
+    reporter.pod_evicting(pod("a"))
+    reporter.eviction_failed(pod("b"))
+    reporter.removed(decided, drained)
+    reporter.removed(decided, empty)
+    reporter.removal_failed(removal("n3"), "taint", "x")
+    reporter.removal_failed(removal("n4", (pod(),)), "drain", "x")
+    reporter.removal_failed(removal("n5"), "delete", "x")
+    reporter.taint_cleaned(node("n6"), "T")
+    reporter.taint_cleaned(node("n7"), "T", TimeoutError())
+    reporter.discarded(Discard("g", (Instance("m1", InstanceState.CREATING),)))
+    reporter.discarded(Discard("g", (Instance("m2", InstanceState.FAILED),)), "x")
+    reporter.target_repaired(Resize("g", 3, 1, 9), "x")
+    await reporter.flush()
+    assert await lines(api) == {
+        "Normal ScaleDown n1: marked the node as toBeDeleted/unschedulable",
+        "Normal ScaleDown n2: nodes removed by cluster autoscaler",
+        "Normal ScaleDown a: deleting pod for node scale down",
+        "Warning ScaleDownFailed b: failed to delete pod for ScaleDown",
+        "Warning ScaleDownFailed n3: failed to mark the node as toBeDeleted/unschedulable: x",
+        "Warning ScaleDownFailed n4: failed to drain and delete node: x",
+        "Warning ScaleDownFailed n5: failed to delete empty node: x",
+        "Normal ClusterAutoscalerCleanup n6: removed T taint from node n6",
+        "Warning ClusterAutoscalerCleanup n7: failed to clean T on node n7: TimeoutError",
+        f"Normal ScaleDown {STATUS}: Scale-down: removing node n1, "
+        "utilization: 0.25, pods to reschedule: a,b",
+        f"Normal ScaleDown {STATUS}: Scale-down: node n1 removed with drain",
+        f'Normal ScaleDownEmpty {STATUS}: Scale-down: removing empty node "n2"',
+        f"Normal ScaleDownEmpty {STATUS}: Scale-down: empty node n2 removed",
+        f"Normal DeleteUnregistered {STATUS}: Removed unregistered node m1",
+        f"Warning DeleteUnregisteredFailed {STATUS}: Failed to remove node m2: x",
+        f"Warning FailedToRevertScaleUp {STATUS}: Failed to decrease target size for group g: x",
+        f"Warning ClusterUnhealthy {STATUS}: Cluster is unhealthy",
+    }
+
+
+async def test_repeats_are_throttled_and_then_counted_on_one_event(api, reporter_with, clock):
+    reporter, decided = reporter_with(api), plan(up=ScaleUp(waiting=(unhelped(pod()),)))
+
+    async def counts_after(seconds):
+        clock.now += seconds
+        reporter.decided(decided, "")
+        await reporter.flush()
+        return [each["count"] for each in await stored(api)]
+
+    assert [await counts_after(seconds) for seconds in (0, 299, 1)] == [[1], [1], [2]]
+    await api.delete(EVENTS.path("default"))
+    assert await counts_after(300) == [3]
+
+
+async def test_duplicates_are_recorded_on_request(api, clock):
+    sink = EventSink(api, ReportSettings(repeat_events=True), clock)
+    for _ in range(40):
+        sink.record(about("a"))
+    await sink.drain()
+    assert [each["count"] for each in await stored(api)] == [25]
+
+
+async def test_a_flood_is_bounded_and_waits_behind_actions(proxy, api, clock, monkeypatch):
+    monkeypatch.setattr(events, "LANE_SIZE", 3)
+    async with proxy.connect(limit=RateLimit(per_second=0.001, burst=1)) as client:
+        sink = EventSink(client, ReportSettings(), clock)
+        assert [sink.record(about(name), Lane.WAITING_PODS) for name in "abcd"] == [1, 1, 1, 0]
+        sink.record(about("urgent"))
+        await sink.drain()
+        assert b"urgent" in proxy.requests[0].body
+        assert sink.record(about("d"), Lane.WAITING_PODS)
+        sending = asyncio.create_task(sink.run())
+        await eventually(
+            lambda: lines(api), equals={f"Normal Greeting {name}: hello" for name in [*"abcd", "urgent"]}
+        )
+        sending.cancel()
+        await client.get("/version")  # The client's only token is still there.
+
+
+async def test_a_lost_reply_makes_no_duplicate_and_a_refusal_one_warning(proxy, api, clock):
+    proxy.on("POST").answer(503)
+    proxy.on("POST").drop_reply()
+    proxy.on("POST", times=None, when=lambda request: b"denied" in request.body).answer(403)
+    async with proxy.connect() as client:
+        sink = EventSink(client, ReportSettings(), clock)
+        for name in ("a", "denied-1", "denied-2", "b"):
+            sink.record(about(name))
+        with capture_logs() as logs:
+            await sink.drain()
+    assert [each["involvedObject"]["name"] for each in await stored(api)] == ["a", "b"]
+    assert [line["event"] for line in logs] == ["cannot write Events"]
+
+
+async def test_long_names_and_odd_text_are_made_fit(api, clock):
+    sink = EventSink(api, ReportSettings(), clock)
+    sink.record(about("x" * 229 + "." + "y" * 23, "\x1b[2J\n" + "é" * 2000))
+    await sink.drain()
+    (event,) = await stored(api)
+    assert event["message"].startswith("\\x1b[2J\\né")
+    assert len(event["message"].encode()) <= 1024
+
+
+async def test_a_former_leader_writes_nothing(proxy, reporter_with):
+    def lost():
+        raise LeadershipLost
+
+    async with proxy.connect() as client:
+        reporter = reporter_with(client.guarded(lost))
+        reporter.decided(plan(up=ScaleUp(waiting=(unhelped(pod()),))), "state")
+        await reporter.flush()
+    assert {request.method for request in proxy.requests} == {"GET"}

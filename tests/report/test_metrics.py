@@ -1,0 +1,217 @@
+import math
+import re
+from pathlib import Path
+
+import aiohttp
+from prometheus_client.parser import text_string_to_metric_families
+
+from nodetide.kube.errors import Forbidden
+from nodetide.model.groups import Instance, InstanceState
+from nodetide.model.health import NodeCounts
+from nodetide.model.memory import Backoff
+from nodetide.model.plan import Discard, Incident, IncidentKind, Resize, ScaleDown, ScaleUp
+from nodetide.model.reasons import KeepReason, Kept
+from nodetide.model.settings import LimitSettings, Settings, TemplateSettings
+from nodetide.model.taints import HARD_TAINT, Taint
+from tests.report.plans import GROUP, group, node, plan, pod, removal
+
+
+async def exposition(reporter):
+    async with reporter.serving() as address, aiohttp.ClientSession() as session:
+        return await (await session.get(f"http://{address}/metrics")).text()
+
+
+async def scrape(reporter):
+    """Values by short name and the labels that are not empty, in the order of the labels' names."""
+    text = (await exposition(reporter)).replace(" counter\n", " gauge\n")  # The parser renames counters.
+    return {
+        " ".join(
+            [
+                sample.name.removeprefix("cluster_autoscaler_"),
+                *(value for _, value in sorted(sample.labels.items()) if value),
+            ]
+        ): sample.value
+        for family in text_string_to_metric_families(text)
+        for sample in family.samples
+    }
+
+
+async def assert_metrics(reporter, expected):
+    values = await scrape(reporter)
+    assert {name: values.get(name) for name in expected} == expected
+
+
+def leader(reporter_with, **settings):
+    reporter = reporter_with(**settings)
+    reporter.leading()
+    return reporter
+
+
+async def test_a_standby_exports_only_process_metrics(reporter_with):
+    assert not re.search("cluster_autoscaler|nodetide", await exposition(reporter_with()))
+
+
+async def test_counters_start_at_zero_under_their_exact_names(reporter_with):
+    reporter = leader(reporter_with)
+    text = await exposition(reporter)
+    assert "# TYPE cluster_autoscaler_old_unregistered_nodes_removed_count counter\n" in text
+    assert "# TYPE cluster_autoscaler_skipped_scale_events_count counter\n" in text
+    assert (
+        'scaled_down_nodes_total{dra_drivers="",gpu_name="",gpu_resource_name="",reason="empty"} 0.0' in text
+    )
+    assert "_created" not in text
+    zeros = ["errors_total apiCallError", "failed_scale_ups_total timeout", "evicted_pods_total failed"]
+    await assert_metrics(
+        reporter, dict.fromkeys([*zeros, "skipped_scale_events_count down CpuResourceLimit"], 0)
+    )
+
+
+async def test_gauges_describe_the_latest_plan(reporter_with):
+    planning = Settings(
+        limits=LimitSettings(max_nodes=15), templates=TemplateSettings(startup_taints=("warming",))
+    )
+    reporter = leader(reporter_with, planning=planning)
+    kept = {"n1": Kept(KeepReason.NO_PLACE), "n2": Kept(KeepReason.STALE_CACHE, unneeded_since=1.0)}
+    nodes = [
+        node("n1", taints=(Taint("warming"), Taint("gpu"))),
+        node("n2"),
+        node("n3", taints=(Taint(HARD_TAINT),)),
+    ]
+    reporter.decided(plan(fault="sick", down=ScaleDown(kept={"n1": Kept(KeepReason.MIN_SIZE)})), "")
+    await assert_metrics(
+        reporter, {"cluster_safe_to_autoscale": 0, "unremovable_nodes_count NodeGroupMinSizeReached": 1}
+    )
+    reporter.decided(
+        plan(
+            nodes=nodes,
+            groups=[group("a"), group("b")],
+            counts=NodeCounts(ready=2, not_started=1, long_unregistered=4),
+            down=ScaleDown(kept=kept, in_cooldown=True),
+            stale=("pods",),
+            unschedulable_pods=7,
+            untried_pods=2,
+        ),
+        "",
+    )
+    reporter.pending_removals(3)
+    await assert_metrics(
+        reporter,
+        {
+            "cluster_safe_to_autoscale": 1,
+            "nodes_count ready": 2,
+            "nodes_count notStarted": 1,
+            "nodes_count longUnregistered": 4,
+            "node_groups_count autoscaled": 2,
+            "max_nodes_count": 15,
+            "cluster_cpu_current_cores": 8,
+            "cluster_memory_current_bytes": 2 * 2**30,
+            "cpu_limits_cores maximum": 320_000,
+            "memory_limits_bytes maximum": 6_400_000 * 2**30,
+            "unschedulable_pods_count unschedulable": 7,
+            "unschedulable_pods_count scheduler_unprocessed": 2,
+            "node_taints_count startup-taint": 1,
+            "node_taints_count other": 1,
+            f"node_taints_count {HARD_TAINT}": 1,
+            "scale_down_in_cooldown": 1,
+            "unneeded_nodes_count": 1,
+            "pending_node_deletions": 3,
+            "unremovable_nodes_count NoPlaceToMovePods": 1,
+            "unremovable_nodes_count NodeGroupMinSizeReached": 0,
+            "nodetide_kept_nodes WaitingForFreshCache": 1,
+            "nodetide_stale_caches": 1,
+            "node_group_target_count a": None,
+        },
+    )
+
+
+async def test_a_vanished_group_loses_its_series(reporter_with):
+    reporter = leader(reporter_with, group_metrics=True)
+    reporter.decided(plan(groups=[group("a"), group('b"\n', backoff=Backoff(0, 1, "timeout", ""))]), "")
+    sizes = {"node_group_min_count a": 1, "node_group_max_count a": 10, "node_group_target_count a": 2}
+    await assert_metrics(reporter, {**sizes, 'node_group_backoff_status b"\n timeout': 1})
+    reporter.decided(plan(groups=[group("c", healthy=False)]), "")
+    await assert_metrics(reporter, {**dict.fromkeys(sizes), "node_group_healthiness c": 0})
+
+
+async def test_actions_are_counted(reporter_with):
+    reporter = leader(reporter_with)
+    gpu_node = node(labels={"accelerator": "t4"}, resources={"nvidia.com/gpu": 1})
+    decided = plan(
+        groups=[group(), group("gpu", template=gpu_node)],
+        gpu_label="accelerator",
+        up=ScaleUp(exhausted=frozenset({"cpu", "t4"})),
+        incidents=(Incident(IncidentKind.TIMED_OUT, GROUP, 4, "timeout", ""),),
+    )
+    reporter.decided(decided, "")
+    reporter.decided(decided, "")
+    reporter.resized(decided, Resize(GROUP, 1, 4, 10))
+    reporter.resized(decided, Resize("gpu", 0, 2, 10))
+    reporter.resize_failed(decided, Resize(GROUP, 4, 9, 10), Forbidden("no"))
+    reporter.removed(decided, removal(pods=(pod(),)))
+    reporter.pod_evicted(pod())
+    reporter.eviction_failed(pod())
+    reporter.discarded(
+        Discard(GROUP, (Instance("a", InstanceState.CREATING), Instance("b", InstanceState.FAILED)))
+    )
+    reporter.discarded(Discard(GROUP, (Instance("c", InstanceState.CREATING),)), Forbidden("no"))
+    reporter.loop_failed(Forbidden("no"))
+    reporter.loop_failed(KeyError("bug"))
+    await assert_metrics(
+        reporter,
+        {
+            "scaled_up_nodes_total": 3,
+            "scaled_up_nodes_total not-listed nvidia.com/gpu": 2,
+            "scaled_up_gpu_nodes_total not-listed nvidia.com/gpu": 2,
+            "failed_scale_ups_total timeout": 1,
+            "failed_node_creations_total timeout": 4,
+            "failed_scale_ups_total cloudProviderError": 1,
+            "failed_node_creations_total cloudProviderError": 5,
+            "scaled_down_nodes_total underutilized": 1,
+            "evicted_pods_total succeeded": 1,
+            "evicted_pods_total failed": 1,
+            "old_unregistered_nodes_removed_count": 1,
+            "skipped_scale_events_count up CpuResourceLimit": 2,
+            "errors_total apiCallError": 1,
+            "errors_total internalError": 1,
+        },
+    )
+
+
+async def test_steps_have_buckets_and_recent_quantiles(reporter_with, clock):
+    reporter = leader(reporter_with)
+    for seconds in range(1, 11):
+        with reporter.timed("main"):
+            clock.now += seconds
+    values = await scrape(reporter)
+    assert sum(name.startswith("function_duration_seconds_bucket") for name in values) == 151
+    assert values["function_duration_seconds_bucket main 1800.0"] == 10
+    assert values["function_duration_quantile_seconds_sum main"] == 55
+    assert [values[f"function_duration_quantile_seconds main {each}"] for each in (0.5, 0.9, 0.99)] == [
+        5,
+        9,
+        10,
+    ]
+    clock.now += 601
+    assert math.isnan((await scrape(reporter))["function_duration_quantile_seconds main 0.5"])
+
+
+async def test_removal_latency_counts_from_the_end_of_the_unneeded_time(reporter_with):
+    waiting = Kept(KeepReason.COOLDOWN, unneeded_since=0.0)
+    reprieved = ScaleDown(removals=(removal("n1"),), kept={"n2": Kept(KeepReason.NO_PLACE)})
+    for enabled in (True, False):
+        reporter = leader(reporter_with, removal_latency=enabled)
+        reporter.decided(plan(time=610.0, down=ScaleDown(kept={"n1": waiting, "n2": waiting})), "")
+        reporter.decided(plan(time=630.0, down=reprieved), "")
+        names = [
+            f"node_removal_latency_seconds_sum WaitingForCooldown {deleted}" for deleted in ("true", "false")
+        ]
+        await assert_metrics(reporter, dict.fromkeys(names, 30 if enabled else None))
+
+
+async def test_the_manual_lists_every_metric(reporter_with):
+    reporter = leader(reporter_with, group_metrics=True, removal_latency=True)
+    reporter.decided(plan(), "")
+    names = re.findall(r"# TYPE (?:cluster_autoscaler_|(?=nodetide_))(\w+)", await exposition(reporter))
+    manual = (Path(__file__).parents[2] / "docs" / "observability.md").read_text()
+    assert len(names) > 30
+    assert [name for name in names if f"`{name}`" not in manual] == []
