@@ -199,6 +199,15 @@ class ControlPlane:
         access = self.access()
         await self._run(API_SERVER, flags, access, "/readyz", "/api/v1/namespaces/default")
 
+    async def start_scheduler(self, configuration: bool | Json = True) -> None:
+        """Start it late. It reads all that exists before it judges the first pod."""
+        self._scheduler = configuration
+        self._programs |= await find_programs([SCHEDULER], self._programs_folder, self._progress)
+        await self._on_free_port(SCHEDULER, self._start_scheduler)
+
+    def stop_scheduler(self) -> None:
+        self._workspace.stop(SCHEDULER)
+
     def _write_credentials(self) -> None:
         try:
             from nodetide.sandbox.certificates import issue_certificates
