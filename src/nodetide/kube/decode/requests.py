@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
+import msgspec
+
 from nodetide.kube.decode.wire import Quantities, Wire
 from nodetide.model.quantity import CPU, MEMORY, Resources, add_resources, from_milli, to_milli
 
@@ -17,7 +19,7 @@ class Port(Wire):
     container_port: int = 0
     host_port: int = 0
     protocol: str = ""
-    host_IP: str = ""  # noqa: N815 (the wire name is hostIP)
+    host_ip: str = msgspec.field(default="", name="hostIP")
 
 
 class Container(Wire):

@@ -171,7 +171,7 @@ def _host_ports(spec: PodSpec) -> Iterable[HostPort]:
     for container in sidecars + (spec.containers or []):
         for port in container.ports or ():
             if number := port.host_port or (port.container_port if spec.host_network else 0):
-                yield HostPort(number, port.protocol or "TCP", port.host_IP or ANY_ADDRESS)
+                yield HostPort(number, port.protocol or "TCP", port.host_ip or ANY_ADDRESS)
 
 
 def _terms(

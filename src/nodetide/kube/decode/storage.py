@@ -5,11 +5,21 @@ import sys
 import msgspec
 from msgspec import Raw
 from msgspec.json import decode
+from msgspec.structs import replace
 
 from nodetide.kube.decode import wire
 from nodetide.kube.decode.disks import AWS_EBS, CINDER, GCE_PD, InTreeSources
 from nodetide.kube.decode.requests import Requirements
-from nodetide.kube.decode.wire import Identity, LabelSelector, Metadata, NodeSelectorTerms, Quantities, Wire
+from nodetide.kube.decode.wire import (
+    Expression,
+    Identity,
+    LabelSelector,
+    Metadata,
+    NodeSelectorTerm,
+    NodeSelectorTerms,
+    Quantities,
+    Wire,
+)
 from nodetide.model.frozen import FrozenMap, Memo
 from nodetide.model.node import BETA_REGION, BETA_ZONE, REGION, ZONE
 from nodetide.model.quantity import Quantity, to_milli
@@ -127,7 +137,7 @@ def decode_volume(raw: Raw) -> Volume:
         block=spec.volume_mode == "Block",
         attributes_class=spec.volume_attributes_class_name or "",
         node_selector=selector,
-        migrated_node_selector=_after_migration(selector, labels, zone_key) if zone_key else None,
+        migrated_node_selector=_after_migration(required, labels, zone_key) if zone_key else None,
         handle=Handle(sys.intern(spec.csi.driver), spec.csi.volume_handle) if spec.csi else handle,
         claim_key=spec.claim_ref.key if spec.claim_ref else "",
         claim_uid=spec.claim_ref.uid if spec.claim_ref else "",
@@ -136,18 +146,24 @@ def decode_volume(raw: Raw) -> Volume:
     )
 
 
-def _after_migration(selector: NodeSelector, labels: Labels, zone_key: str) -> NodeSelector:
+def _after_migration(required: NodeSelectorTerms | None, labels: Labels, zone_key: str) -> NodeSelector:
     """A migrated volume names its zone by the CSI driver's own label."""
-    keys = {requirement.key for term in selector for requirement in term}
+    terms = (required and required.node_selector_terms) or [NodeSelectorTerm()]
+    expressions = [each for term in terms for each in term.match_expressions or ()]
+    keys, with_values = {each.key for each in expressions}, {each.key for each in expressions if each.values}
     zone = next((key for among in (keys, labels) for key in (ZONE, BETA_ZONE) if key in among), ZONE)
-    renamed = {zone: zone_key, BETA_REGION: REGION} if zone == BETA_ZONE else {zone: zone_key}
+    successors = {zone: zone_key, BETA_REGION: REGION} if zone == BETA_ZONE else {zone: zone_key}
+    renamed = {old: new for old, new in successors.items() if old in with_values}
     zones = tuple(filter(None, labels.get(zone, "").split("__")))
-    added = (Requirement(zone_key, Operator.IN, zones),) if zones and zone not in keys else ()
-    return tuple(
-        tuple(Requirement(renamed.get(each.key, each.key), each.operator, each.values) for each in term)
-        + added
-        for term in selector
-    )
+    added = [Expression(zone_key, Operator.IN, zones)] if zones and zone not in renamed else []
+    if not required and not added:
+        return ANY_NODE
+
+    def migrated(term: NodeSelectorTerm) -> NodeSelectorTerm:
+        kept = [replace(each, key=renamed.get(each.key, each.key)) for each in term.match_expressions or ()]
+        return replace(term, match_expressions=kept + added)
+
+    return _selectors[wire.node_selector(NodeSelectorTerms(list(map(migrated, terms))), read_fields=False)]
 
 
 class _TopologyValues(Wire):
