@@ -99,7 +99,11 @@ class Census:
         self._forget_answers()
 
     def selects(self, query: PodQuery, namespace: str, labels: Labels) -> bool:
-        return self.covers(query, namespace) and matches(query.selector, labels)
+        """For a term of the pod being placed."""
+        # The scheduler also tries such a term's namespace selector on no labels at all, so one made only of
+        # NotIn and DoesNotExist takes in every namespace.
+        everywhere = query.namespace_selector is not None and matches(query.namespace_selector, {})
+        return (everywhere or self.covers(query, namespace)) and matches(query.selector, labels)
 
     def covers(self, query: PodQuery, namespace: str) -> bool:
         if namespace in query.namespaces:

@@ -82,6 +82,17 @@ class Cluster:
                     break
         return verdict
 
+    def recheck(self, pod: Pod, row: int, nominees: list[Pod]) -> Verdict:
+        """Explain a row that `check` accepts, as if the pods nominated for it had arrived."""
+        verdict = Verdict(np.array([row]), explain=True)
+        with self.trial():
+            for nominee in nominees:
+                self.place(nominee, row, reserve=False)
+            for rule in self._rules:
+                if rule.concerns(pod) and verdict.fits[0]:
+                    rule.recheck(pod, nominees, verdict)
+        return verdict
+
     def admitting(self, pod: Pod, rows: Rows) -> Mask:
         """The rows that would take the pod if there were no other pods to consider."""
         verdict = Verdict(rows, explain=False)

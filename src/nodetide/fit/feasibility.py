@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nodetide.fit.arrays import Rows, as_rows
 from nodetide.fit.cluster import Cluster
+from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod, Stage
 
 
@@ -26,25 +26,32 @@ def judge(cluster: Cluster, pod: Pod, nominees: Iterable[Pod] = ()) -> Feasibili
     if pod.gone_by is not None:
         return Feasibility([], dict.fromkeys(names, "pod is being deleted"))
 
-    refused = _refusals(cluster, pod, rows)
-    # A nominee of equal or higher priority counts on its own node only, and the pod must fit both with
-    # it and without it, since it may never arrive.
+    refused = _refusals(cluster, cluster.check(pod, rows, explain=True))
+    # A nominee counts on its own node only, and the pod must fit both with it and without it, since it may
+    # never arrive.
     rivals: dict[str, list[Pod]] = {}
     for nominee in nominees:
-        if nominee is not pod and nominee.shape.priority >= pod.shape.priority:
+        if _must_yield(pod, nominee):
             rivals.setdefault(nominee.nominated_node, []).append(nominee)
-    for name in rivals.keys() & set(names) - refused.keys():
-        row = cluster.row_of[name]
-        with cluster.trial():
-            for nominee in rivals[name]:
-                cluster.place(nominee, row, reserve=False)
-            refused |= _refusals(cluster, pod, as_rows([row]))
+    for name in (rivals.keys() & names) - refused.keys():
+        refused |= _refusals(cluster, cluster.recheck(pod, cluster.row_of[name], rivals[name]))
     return Feasibility(sorted(name for name in names if name not in refused), refused)
 
 
-def _refusals(cluster: Cluster, pod: Pod, rows: Rows) -> dict[str, str]:
+def _must_yield(pod: Pod, nominee: Pod) -> bool:
+    """A scheduler knows only of the nominees in its own queue, which holds no gated or terminating pod."""
+    return (
+        nominee is not pod
+        and nominee.shape.priority >= pod.shape.priority
+        and nominee.shape.scheduler == pod.shape.scheduler
+        and nominee.stage is not Stage.GATED
+        and nominee.gone_by is None
+    )
+
+
+def _refusals(cluster: Cluster, verdict: Verdict) -> dict[str, str]:
     refused: dict[str, str] = {}
-    for cause in cluster.check(pod, rows, explain=True).causes or ():
-        for row in rows[cause.refused].tolist():
+    for cause in verdict.causes or ():
+        for row in verdict.rows[cause.refused].tolist():
             refused.setdefault(cluster.columns.names[row], cause.text)
     return refused

@@ -31,6 +31,10 @@ class Rule(ABC):
     def check(self, pod: Pod, verdict: Verdict) -> None:
         """Narrow the verdict on `verdict.rows`."""
 
+    def recheck(self, pod: Pod, nominees: list[Pod], verdict: Verdict) -> None:
+        """The scheduler's second look at one row, on which the pods nominated for it have been placed."""
+        self.check(pod, verdict)
+
     def tracks(self, shape: PodShape) -> bool:
         """Whether `pod_moved` and `assume` need to hear of such pods."""
         return False

@@ -47,6 +47,26 @@ class PodAntiAffinity(Rule):
         for term in self._shunning(pod):
             self._refuse_near(Sightings.of([self._holders[term]]), term, verdict, own=False)
 
+    def recheck(self, pod: Pod, nominees: list[Pod], verdict: Verdict) -> None:
+        # The scheduler skips this rule, nominees or not, for a pod with no term that no bound pod shuns.
+        if (
+            pod.shape.affinity
+            or pod.shape.anti_affinity
+            or self._bound_pod_shuns(pod, nominees, verdict.rows[0])
+        ):
+            self.check(pod, verdict)
+
+    def _bound_pod_shuns(self, pod: Pod, nominees: list[Pod], nominated_row: int) -> bool:
+        for term in self._shunning(pod):
+            holders = self._holders[term].copy()
+            holders[nominated_row] = holders.get(nominated_row, 0) - sum(
+                nominee.shape.anti_affinity.count(term) for nominee in nominees
+            )
+            domains = self.columns.label(term.topology_key)
+            if Sightings.of([holders]).by_domain(domains, self.columns.present_mask()).any():
+                return True
+        return False
+
     def _shunning(self, pod: Pod) -> list[AffinityTerm]:
         return [
             term for term in self._terms.matching(pod.labels) if self.census.covers(term.pods, pod.namespace)

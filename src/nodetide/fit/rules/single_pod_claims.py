@@ -7,7 +7,7 @@ from nodetide.fit.ledger import Ledger
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod, PodShape
-from nodetide.model.storage import ClaimRef
+from nodetide.model.storage import ClaimRef, Disk
 
 _TEXT = (
     "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "
@@ -30,13 +30,23 @@ class SinglePodClaims(Rule):
         return pod.shape.has_volumes
 
     def check(self, pod: Pod, verdict: Verdict) -> None:
+        for key in self._exclusive(pod):
+            verdict.one_at_a_time = True
+            if any(self.columns.present.values[row] for row in self._users.holders(key)):
+                verdict.refuse(True, _TEXT)
+                return
+
+    def recheck(self, pod: Pod, nominees: list[Pod], verdict: Verdict) -> None:
+        # The scheduler looks at nominees' claims only if it has disks to compare, and by name alone.
+        if any(isinstance(volume, Disk) and volume.devices for volume in pod.volumes):
+            theirs = {key.partition("/")[2] for nominee in nominees for key in _named_claims(nominee)}
+            verdict.refuse(any(key.partition("/")[2] in theirs for key in self._exclusive(pod)), _TEXT)
+
+    def _exclusive(self, pod: Pod) -> Iterator[str]:
         for key in _named_claims(pod):
             claim = self.catalog.claims.get(key)
             if claim and "ReadWriteOncePod" in claim.access_modes:
-                verdict.one_at_a_time = True
-                if any(self.columns.present.values[row] for row in self._users.holders(key)):
-                    verdict.refuse(True, _TEXT)
-                    return
+                yield key
 
 
 def _named_claims(pod: Pod) -> Iterator[str]:

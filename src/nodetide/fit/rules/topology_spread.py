@@ -4,7 +4,7 @@ import numpy as np
 
 from nodetide.fit import masks
 from nodetide.fit.arrays import Mask
-from nodetide.fit.census import Sightings
+from nodetide.fit.census import RowCounts, Sightings
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Tally, Verdict
 from nodetide.model.pod import Pod, PodShape, Spread
@@ -18,11 +18,24 @@ class TopologySpread(Rule):
         return bool(pod.shape.spread)
 
     def check(self, pod: Pod, verdict: Verdict) -> None:
+        self._check_all(pod, {}, verdict)
+
+    def recheck(self, pod: Pod, nominees: list[Pod], verdict: Verdict) -> None:
+        neighbours = sum(nominee.namespace == pod.namespace for nominee in nominees)
+        self._check_all(pod, {verdict.rows[0]: neighbours}, verdict)
+
+    def _check_all(self, pod: Pod, nominated: RowCounts, verdict: Verdict) -> None:
         labelled = self.columns.present_mask().copy()
         for spread in pod.shape.spread:
             labelled &= self.columns.label(spread.topology_key).values[: len(labelled)] != 0
         for spread in pod.shape.spread:
-            self._check_one(pod, spread, labelled & self._included(pod.shape, spread), verdict)
+            # For an empty selector, although it matches every pod, the scheduler counts only nominees.
+            found = (
+                self.census.find((spread.pods,), terminating=False)
+                if spread.pods.selector
+                else Sightings.of([nominated])
+            )
+            self._check_one(pod, spread, found, labelled & self._included(pod.shape, spread), verdict)
             verdict.next_rule()
 
     def _included(self, shape: PodShape, spread: Spread) -> Mask | bool:
@@ -33,16 +46,12 @@ class TopologySpread(Rule):
             included &= masks.tolerated(self.columns, shape.tolerations, self.columns.all_rows())
         return included
 
-    def _check_one(self, pod: Pod, spread: Spread, counted: Mask, verdict: Verdict) -> None:
+    def _check_one(self, pod: Pod, spread: Spread, found: Sightings, counted: Mask, verdict: Verdict) -> None:
         key, column = spread.topology_key, self.columns.label(spread.topology_key)
         codes = column.values[verdict.rows]
         verdict.refuse(codes == 0, f"{_TEXT} (missing required label)", lambda _: f"needs the label {key}")
         verdict.next_rule()
 
-        # The scheduler counts no pod for an empty selector, although it matches them all.
-        found = (
-            self.census.find((spread.pods,), terminating=False) if spread.pods.selector else Sightings.of([])
-        )
         totals = found.by_domain(column, counted)
         unseen = found.unseen_on(verdict.rows, self.columns.present_mask())
         domains = np.zeros(len(totals), np.bool_)
