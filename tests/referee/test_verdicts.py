@@ -1,0 +1,108 @@
+"""Every (pod, node) verdict on generated clusters must be the real scheduler's.
+
+For a longer run, set NODETIDE_REFEREE_VERDICTS; docs/scheduling.md has the command.
+"""
+
+import asyncio
+import itertools
+import os
+from dataclasses import dataclass
+
+import pytest
+
+from nodetide.fit.rules import RULES
+from nodetide.fit.rules.unmodelled import Unmodelled
+from nodetide.sandbox.control_plane import ControlPlane
+from tests.referee import ours, scheduler
+from tests.referee.generate import TRAITS, TRAITS_ANNOTATION, generate
+
+IN_CI = 20_000
+WANTED = int(os.environ.get("NODETIDE_REFEREE_VERDICTS", IN_CI))
+# Few nodes make the most of whole-cluster rules, such as the emptiest domain; many make the most of the time.
+SIZES = [(24, 450)] if WANTED <= IN_CI else [(8, 600), (24, 900), (60, 900), (120, 900)]
+# Unmodelled refuses, on purpose, pods that the scheduler may accept.
+REFEREED = [rule for rule in RULES if rule is not Unmodelled]
+
+pytestmark = pytest.mark.timeout(max(240, WANTED // 200))
+
+
+@dataclass
+class Hearing:
+    seed: int
+    manifests: list
+    stored: list
+    """The server's own JSON, decoded."""
+    nodes: int
+    feasible: dict
+
+    def differences(self, entries, rules=RULES):
+        for key, verdict in ours.verdicts(ours.snapshot_of(entries, rules), self.feasible):
+            for node in sorted(self.feasible[key].symmetric_difference(verdict.fits)):
+                said = verdict.refused.get(node, "fits")
+                yield f"seed {self.seed}: {key} on {node}: the scheduler disagrees with {said!r}"
+
+
+async def hear(seed, nodes, pending):
+    manifests = generate(seed, nodes=nodes, pending=pending)
+    async with ControlPlane() as plane:
+        await scheduler.install(plane.api, manifests)
+        stored = ours.decoded(await scheduler.dump(plane.api))
+        return Hearing(seed, manifests, stored, nodes, await scheduler.feasible_nodes(plane, plane.api))
+
+
+@pytest.fixture(scope="module")
+def hearings():
+    held = []
+    # A loop of its own, which leaves the main thread's loop to pytest-asyncio.
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        for seed, size in enumerate(itertools.cycle(SIZES)):
+            held.append(runner.run(hear(seed, *size)))
+            if sum(each.nodes * len(each.feasible) for each in held) >= WANTED:
+                break
+    return held
+
+
+def test_every_verdict_is_the_schedulers(hearings):
+    differences = [line for hearing in hearings for line in hearing.differences(hearing.stored)]
+    total = sum(hearing.nodes * len(hearing.feasible) for hearing in hearings)
+    fitting = sum(len(nodes) for hearing in hearings for nodes in hearing.feasible.values())
+    print(f"{len(hearings)} clusters, {total:,} verdicts, {fitting:,} fit, {len(differences)} differ")
+    assert not differences, "\n".join(differences[:30])
+    assert 0.1 < fitting / total < 0.9
+
+
+def test_manifests_are_judged_as_the_objects_that_the_server_makes_of_them(hearings):
+    differences = [line for each in hearings for line in each.differences(ours.decoded(each.manifests))]
+    assert not differences, "\n".join(differences[:30])
+
+
+@pytest.mark.parametrize("rule", REFEREED, ids=lambda rule: rule.__name__)
+def test_leaving_out_a_rule_makes_a_difference(hearings, rule):
+    others = [other for other in RULES if other is not rule]
+    assert any(line for hearing in hearings for line in hearing.differences(hearing.stored, others))
+
+
+@pytest.mark.parametrize("rule", REFEREED, ids=lambda rule: rule.__name__)
+def test_a_rule_also_admits(hearings, rule):
+    """Among pods that the rule has something to say about, and that the scheduler accepts somewhere."""
+
+    def admitted(hearing):
+        snapshot = ours.snapshot_of(hearing.stored, [rule])
+        [instance] = snapshot.cluster._rules
+        return any(nodes and instance.concerns(snapshot.pods[key]) for key, nodes in hearing.feasible.items())
+
+    assert any(map(admitted, hearings))
+
+
+def test_the_scheduler_decides_both_ways_on_pods_with_each_trait(hearings):
+    accepted, refused = set(), set()
+    for hearing in hearings:
+        for pod in hearing.manifests:
+            nodes = hearing.feasible.get(scheduler.key_of(pod)) if pod["kind"] == "Pod" else None
+            if nodes is not None:
+                traits = filter(None, pod["metadata"]["annotations"][TRAITS_ANNOTATION].split(","))
+                for trait in traits:
+                    accepted.update([trait] if nodes else [])
+                    refused.update([trait] if len(nodes) < hearing.nodes else [])
+    assert refused == TRAITS.keys()
+    assert accepted == TRAITS.keys() - {"unusable_claim"}
