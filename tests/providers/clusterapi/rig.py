@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from nodetide.kube.access import FixedCredentials
 from nodetide.kube.client import ApiClient
-from nodetide.kube.errors import Conflict, Forbidden, NotFound
+from nodetide.kube.errors import Conflict, Forbidden, NotFound, TooManyRequests
 from nodetide.providers.clusterapi.provider import ClusterApiProvider
 from nodetide.sandbox import manifests
 from nodetide.sandbox.node_groups import node_group
@@ -168,6 +168,16 @@ class Rig:
         access = self.plane.access()
         headers = {**access.headers, **({"Impersonate-User": user} if user else {})}
         return FaultyClient(FixedCredentials(dataclasses.replace(access, headers=headers)))
+
+
+async def wait_until_watchable(api, resource):
+    """For a moment after a new kind's first use, the server refuses watches of it with 429."""
+
+    async def served_from_cache():
+        with suppress(TooManyRequests):
+            return await api.request("GET", resource.path(), params={"resourceVersion": "0"}, attempts=1)
+
+    await eventually(served_from_cache)
 
 
 async def _stop(task):

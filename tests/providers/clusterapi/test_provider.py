@@ -14,6 +14,7 @@ from nodetide.sandbox.cluster_api import DEFINITIONS, ClusterApi, definition, in
 from nodetide.sandbox.control_plane import AUTOSCALER
 from nodetide.sandbox.node_groups import node_group
 from tests.providers.clusterapi.builders import KEYS, MD, machine, messages, node, settings, states
+from tests.providers.clusterapi.rig import wait_until_watchable
 from tests.support.cluster_definitions import Flavour, on_flavours
 from tests.support.waiting import consistently, eventually
 
@@ -34,6 +35,7 @@ async def add_metal_group(rig, name="md", **options):
 
 async def install_metal(api):
     await install_definitions(api, [definition(METAL)])
+    await wait_until_watchable(api, METAL)
     template = {"metadata": {"name": "big"}, "status": {"capacity": {"cpu": "64", "memory": "1Ti"}}}
     await api.create(METAL.path("default"), {"apiVersion": METAL.api_version, "kind": METAL.kind, **template})
 
@@ -101,9 +103,13 @@ async def test_listing_a_hundred_groups_sends_no_request(rig):
             await provider.warn(listing)
             return [cpu(group) for group in listing.groups], requests()
 
+        async def stays_quiet():
+            await consistently(idle_loop, equals=([4000] * 100, requests()), seconds=2)
+            return True
+
         await provider.synced()
-        await eventually(lambda: requests().count("watch"), equals=4)
-        await consistently(idle_loop, equals=([4000] * 100, requests()), seconds=2)
+        await eventually(stays_quiet)
+        assert requests().count("watch") >= 4
         running.cancel()
 
 

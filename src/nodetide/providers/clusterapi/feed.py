@@ -121,8 +121,8 @@ class Feed(Generic[T]):
 
     @property
     def refused(self) -> bool:
-        """The server has answered that the kind is not served, or not to us."""
-        return isinstance(self.error, NotFound | Forbidden)
+        """The kind is not served, or not to us. A watch's NotFound may only mean another version."""
+        return isinstance(self.error, Forbidden) or (isinstance(self.error, NotFound) and not self.watch)
 
     @property
     def current(self) -> bool:
@@ -148,8 +148,7 @@ class Feed(Generic[T]):
             await self._resolve()
             if self.watch:
                 await self.watch.run(give_up_on=(NotFound, Forbidden))
-            # A version that has just gone is likely to have a successor, so that is looked up soon.
-            if isinstance(self.error, Forbidden) or (self.refused and not self.watch):
+            if self.refused:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self.wanted.wait(), _UNHURRIED_RETRY)
             await asyncio.sleep(pause.take())

@@ -10,7 +10,7 @@ import structlog
 
 from nodetide.kube.client import ApiClient
 from nodetide.kube.discovery import Discovery
-from nodetide.kube.errors import ApiError, Forbidden, NotFound
+from nodetide.kube.errors import ApiError, Forbidden
 from nodetide.kube.pacing import RetryPause
 from nodetide.kube.resources import Resource
 from nodetide.model.errors import UserError
@@ -19,7 +19,6 @@ from nodetide.providers.clusterapi.infrastructure import InfrastructureCache
 from nodetide.providers.clusterapi.listing import Objects
 from nodetide.providers.clusterapi.names import MACHINE, SCALABLE_KINDS, Keys, quoted
 from nodetide.providers.clusterapi.objects import (
-    PENDING,
     Machine,
     Removal,
     Scalable,
@@ -80,7 +79,7 @@ class Management:
                     self._on_change()
                 if not self.stale():
                     self._listed.set()
-                    if PENDING not in self._infrastructure.readings.values():
+                    if all(reading.known for reading in self._infrastructure.readings.values()):
                         self._templates_read.set()
 
     async def synced(self) -> None:
@@ -222,4 +221,4 @@ class Management:
 
 def _missed(feed: Feed[Any]) -> bool:
     """A cluster may well lack a scalable kind, but not Machines or a permission."""
-    return isinstance(feed.error, Forbidden) or (feed.kind == MACHINE and isinstance(feed.error, NotFound))
+    return feed.refused and (feed.kind == MACHINE or isinstance(feed.error, Forbidden))

@@ -70,9 +70,15 @@ def next_step(members: Members, ids: frozenset[str], minimum: int, objection: st
         return _CHOOSING if marked and members.shrinking() else Refuse(objection, marked)
     if hold := members.unsettled(ignored=ids):
         return Wait(hold.detail)
-    if members.shrinking():
+    if leaving:
         return _CHOOSING
+    step = _step_when_settled(members, asked, minimum)
+    return _CHOOSING if isinstance(step, Refuse | Unmark) and step.machines and members.shrinking() else step
 
+
+def _step_when_settled(members: Members, asked: list[Machine], minimum: int) -> Step:
+    live, ids = members.live, {machine.id for machine in asked}
+    marked = [machine for machine in asked if machine.removal]
     if any(map(members.overtaken, marked)):
         return Refuse("its count was lowered, but another machine left instead", marked, lowered=True)
     replicas = len(live) - len(asked)

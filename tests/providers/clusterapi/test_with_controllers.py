@@ -1,0 +1,34 @@
+"""The provider against the sandbox's Cluster API, which chooses its own victims."""
+
+import asyncio
+
+from nodetide.providers.clusterapi.provider import ClusterApiProvider
+from tests.providers.clusterapi.builders import node, nodes, settings
+from tests.support.cluster_definitions import on_flavours
+
+
+@on_flavours()
+async def test_each_kind_grows_from_zero_and_loses_exactly_the_chosen_machines(cluster):
+    kinds = {"deployment": "MachineDeployment", "set": "MachineSet", "pool": "MachinePool"}
+    for name, kind in kinds.items():
+        await cluster.add_group(name, kind=kind)
+    provider = ClusterApiProvider(cluster.management, settings())
+
+    async def grow_and_shrink(name, group_id):
+        await provider.resize(group_id, 0, 4)
+        *kept, third, fourth = sorted(await cluster.wait_for_nodes(name, 4))
+        assert await provider.confirm()
+        present = [node(key, one["spec"]["providerID"]) for key, one in (await cluster.nodes()).items()]
+        (group,) = (group for group in provider.listing(nodes(*present)).groups if group.id == group_id)
+        ids = {instance.node_name: instance.id for instance in group.instances}
+        await asyncio.gather(*(provider.remove(group_id, [ids[one]]) for one in (third, fourth, third)))
+        assert sorted(await cluster.wait_for_nodes(name, 2)) == kept
+
+    async with asyncio.TaskGroup() as tasks:
+        running = tasks.create_task(provider.run(lambda: None))
+        await provider.synced()
+        assert all(group.declared for group in provider.listing({}).groups)
+        await asyncio.gather(
+            *(grow_and_shrink(name, f"{kind}/default/{name}") for name, kind in kinds.items())
+        )
+        running.cancel()
