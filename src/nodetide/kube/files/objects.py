@@ -1,0 +1,159 @@
+"""From documents to the objects in them."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from nodetide.kube.decode.priorities import CONFIG_MAP
+from nodetide.kube.decode.readers import READERS, Reader
+from nodetide.kube.decode.wire import NULL, Identity, Wire
+from nodetide.kube.files import limits
+from nodetide.kube.files.documents import documents
+from nodetide.kube.files.sources import read_sources
+from nodetide.kube.files.yaml_documents import yaml_documents
+from nodetide.model.errors import UserError
+from nodetide.model.kinds import Kind
+
+T = TypeVar("T")
+
+_KIND = re.compile(r"[-A-Za-z0-9]*")
+_LARGEST_OBJECT = 2**22
+_LONGEST_CAUSE = 300
+
+
+@dataclass(frozen=True, slots=True)
+class FileObject:
+    source: str
+    kind: str
+    key: str
+    """`namespace/name`, or `name`. An object that has only a `generateName` gets a number after it."""
+    raw: Raw
+    reader: Reader
+
+    def decode(self) -> Any:
+        """Raises UserError."""
+        try:
+            return _leniently(self.reader.decode, self.raw)
+        except ValueError as error:
+            raise UserError(f"{self.source}: {self.kind} {self.key}: {_cause(error)}") from error
+
+
+def read_files(paths: Iterable[str], readers: Iterable[Reader] = READERS.values()) -> Iterator[FileObject]:
+    """The objects that `readers` can read, in the order written; all others are passed over.
+
+    A path is a file, a folder, or `-` for standard input. Raises UserError.
+    """
+    finder = _Finder(readers)
+    for source, text in read_sources(paths):
+        try:
+            for where, document in documents(text):
+                yield from finder.objects_in(source, where, document, _Type())
+        except ValueError as error:
+            raise UserError(f"{source}: {_cause(error)}") from error
+        except RecursionError:
+            raise UserError(f"{source}: {limits.TOO_DEEP}") from None
+
+
+class _Type(NamedTuple):
+    api_version: str = ""
+    kind: str = ""
+
+
+class _Head(Wire):
+    api_version: str | None = None
+    kind: str | None = None
+    metadata: Raw = NULL
+    items: Raw = NULL
+
+
+class _Name(Identity):
+    generate_name: str = ""
+
+
+_read_head = msgspec.json.Decoder(_Head | list[Raw] | None).decode
+_read_items = msgspec.json.Decoder(list[Raw] | None).decode
+_read_name = msgspec.json.Decoder(_Name | None).decode
+
+
+class _Finder:
+    def __init__(self, readers: Iterable[Reader]) -> None:
+        self._readers = {reader.resource.kind.lower(): reader for reader in readers}
+        self._numbers = itertools.count(1)
+
+    def objects_in(self, source: str, where: str, raw: Raw, implied: _Type) -> Iterator[FileObject]:
+        """`implied` is the type of an item that states none, as in a PodList."""
+        try:
+            stated, metadata, items = self._outline(raw, implied)
+            if items is None and (reader := self._reader_of(stated)) and (key := self._key(reader, metadata)):
+                yield FileObject(source, stated.kind, key, raw, reader)
+        except ValueError as error:
+            raise ValueError(f"{where}: {error}") from error
+        for number, item in enumerate(items or (), start=1):
+            yield from self.objects_in(source, f"{where}, item {number}", item, stated)
+
+    def _outline(self, raw: Raw, implied: _Type) -> tuple[_Type, Raw, list[Raw] | None]:
+        """An object's type and metadata, or a list's items and their type."""
+        if raw != NULL and memoryview(raw)[0] not in b"{[":
+            raise ValueError("not a Kubernetes object; save it with `-o json` or `-o yaml`")
+        head = _read_head(raw)
+        if not isinstance(head, _Head):
+            return implied, NULL, head or []
+        stated = _Type(head.api_version or implied.api_version, head.kind or implied.kind)
+        if not stated.kind and head.items == NULL:
+            raise ValueError("it has no `kind`, so it is not a Kubernetes object")
+        if not _KIND.fullmatch(stated.kind) or stated.kind == "list":
+            raise ValueError(f"{stated.kind!r} is not a kind such as Pod or List")
+        if stated.kind in ("", "List"):
+            return _Type(), NULL, _read_items(head.items) or []
+        item_type = _Type(stated.api_version, stated.kind.removesuffix("List"))
+        if item_type != stated and self._reader_of(item_type):
+            return item_type, NULL, _read_items(head.items) or []
+        return stated, head.metadata, None
+
+    def _reader_of(self, stated: _Type) -> Reader | None:
+        reader = self._readers.get(stated.kind.lower())
+        if reader is None:
+            return None
+        resource = reader.resource
+        group = (stated.api_version or resource.api_version).rpartition("/")[0]
+        if "." in group and group != resource.group:
+            return None  # A custom resource of the same name, such as Longhorn's Node.
+        if (group, stated.kind) != (resource.group, resource.kind):
+            raise ValueError(f"write this as apiVersion {resource.api_version}, kind {resource.kind}")
+        return reader
+
+    def _key(self, reader: Reader, metadata: Raw) -> str | None:
+        identity = _leniently(_read_name, metadata) or _Name()
+        if not identity.name and not identity.generate_name:
+            raise ValueError(f"a {reader.resource.kind} needs metadata.name")
+        if reader is READERS[Kind.PRIORITIES] and identity.name != CONFIG_MAP:
+            return None
+        identity.name = identity.name or f"{identity.generate_name}({next(self._numbers)})"
+        return identity.key if reader.namespaced else identity.name
+
+
+def _leniently(decode: Callable[[Raw], T], raw: Raw) -> T:
+    """JSON made from YAML may have nulls, and numbers for text. Reading it as YAML puts that right."""
+    try:
+        return decode(raw)
+    except ValueError:
+        tidied = raw
+        with contextlib.suppress(ValueError):
+            if len(raw) < _LARGEST_OBJECT:
+                [(_, tidied)] = yaml_documents(bytes(raw))
+        return decode(tidied)
+
+
+def _cause(error: ValueError) -> str:
+    text = " ".join(str(error).replace("`$.", "`").split())
+    return (
+        text
+        if len(text) <= _LONGEST_CAUSE
+        else f"{text[: _LONGEST_CAUSE // 2]} ... {text[-_LONGEST_CAUSE // 2 :]}"
+    )

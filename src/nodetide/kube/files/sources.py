@@ -1,0 +1,76 @@
+"""From paths to UTF-8 text."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO, NoReturn
+
+from nodetide.kube.files import limits
+from nodetide.model.errors import UserError
+
+STDIN = "-"
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
+_CHUNK = 2**24
+_ARCHIVE_MARKS = (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ")
+
+
+def read_sources(paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+    """The name and text of each file. A folder stands for the JSON and YAML files in and below it."""
+    for path in paths:
+        name = "standard input" if path == STDIN else path
+        try:
+            if path == STDIN:
+                yield name, _text_of(name, sys.stdin.buffer)
+                continue
+            for name in _files_in(path) if path and Path(path).is_dir() else [path]:
+                with open(name, "rb") as file:  # noqa: PTH123 (a Path would take "" for this folder)
+                    _check_size(name, os.fstat(file.fileno()).st_size)
+                    text = _text_of(name, file)
+                yield name, text
+        except OSError as error:
+            raise UserError(f"{error.filename or name or repr(name)}: {error.strerror}") from error
+
+
+def _files_in(folder: str) -> list[str]:
+    def fail(error: OSError) -> NoReturn:
+        raise error
+
+    found = []
+    for parent, folders, files in os.walk(folder, onerror=fail):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        wanted = [name for name in files if name.lower().endswith(_SUFFIXES) and not name.startswith(".")]
+        found += [str(Path(parent, name)) for name in wanted]
+    if not found:
+        raise UserError(f"{folder}: the folder has no .json, .yaml or .yml file")
+    return sorted(found)
+
+
+def _text_of(name: str, file: BinaryIO) -> bytes:
+    chunks = [file.read(_CHUNK)]
+    if chunks[0].startswith(_ARCHIVE_MARKS):
+        raise UserError(f"{name}: the file is compressed; unpack it first")
+    encoding = json.detect_encoding(chunks[0])  # By its byte-order mark, or by where its zero bytes are.
+    if "\0" in chunks[0][:4096].decode(encoding, "replace"):
+        raise UserError(f"{name}: the file is not text; give JSON or YAML")
+    size = len(chunks[0])
+    while chunks[-1]:
+        _check_size(name, size)
+        chunks.append(file.read(_CHUNK))
+        size += len(chunks[-1])
+    data = b"".join(chunks)
+    del chunks
+    if encoding == "utf-8" and data.isascii():
+        return data
+    # All that bears on scheduling is ASCII, so a note in some legacy encoding need not stop anything.
+    # Files joined by `cat` have byte-order marks in the middle.
+    return data.decode(encoding, "replace").replace("\ufeff", "").encode()
+
+
+def _check_size(name: str, size: int) -> None:
+    if size > limits.FILE_BYTES:
+        raise UserError(
+            f"{name}: larger than {limits.FILE_BYTES / 2**30:g} GiB; split it, by namespace or by kind"
+        )
