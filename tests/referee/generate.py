@@ -140,7 +140,8 @@ class Generator:
         pod["spec"] |= dice.maybe(0.05, schedulerName="another")
         if dice.chance(0.06):
             pod["status"] = {"phase": dice.choice(["Succeeded", "Failed"])}
-        elif dice.chance(0.25):
+        elif dice.chance(0.25) and "limits" not in pod["spec"].get("resources", {}):
+            # With such limits, the manifest alone would not tell what the server first made of them.
             pod["status"] = self._resized(pod["spec"])
         return pod
 

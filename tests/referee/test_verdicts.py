@@ -19,7 +19,7 @@ from tests.referee.generate import TRAITS, TRAITS_ANNOTATION, generate
 IN_CI = 20_000
 WANTED = int(os.environ.get("NODETIDE_REFEREE_VERDICTS", IN_CI))
 # Few nodes make the most of whole-cluster rules, such as the emptiest domain; many make the most of the time.
-SIZES = [(24, 450)] if WANTED <= IN_CI else [(8, 600), (24, 900), (60, 900), (120, 900)]
+SIZES = [(24, 450)] if WANTED <= IN_CI else [(8, 900), (24, 900), (60, 900), (200, 900)]
 # Unmodelled refuses, on purpose, pods that the scheduler may accept.
 REFEREED = [rule for rule in RULES if rule is not Unmodelled]
 
