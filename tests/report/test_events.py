@@ -75,7 +75,7 @@ async def test_scale_up_events(api, reporter_with):
             unhelped(pod("huge")),
             Waiting(share(pod("capped")), WaitReason.MAX_NODES_TOTAL),
             Waiting(share(pod("soon")), WaitReason.NODE_ARRIVING),
-            Waiting(share(pod("running"), origin=Origin.DISPLACED), WaitReason.NO_GROUP_HELPS),
+            Waiting(share(pod("running"), origin=Origin.EXPECTED), WaitReason.NO_GROUP_HELPS),
             Waiting(
                 share(pod("job", conduct=Conduct(provisioning_request="r"))), WaitReason.PROVISIONING_REQUEST
             ),

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 class LoopSettings:
     scan_interval: float = 10.0
     frequent: bool = True
-    parallel_scale_up: bool = False
     namespace: str = "kube-system"
 
 

@@ -108,6 +108,13 @@ class Cluster:
             for rule in self._rules
         )
 
+    def has_room(self, pod: Pod, row: int) -> bool:
+        free = self.columns.free_cells
+        for index, amount in self.footprints[pod.shape].needs:  # noqa: SIM110 (a hot path)
+            if free[index][row] < amount:
+                return False
+        return True
+
     # Trying
 
     @contextmanager

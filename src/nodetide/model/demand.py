@@ -11,8 +11,6 @@ class Origin(Enum):
     """Under a limit, equal priorities are served in this order."""
 
     PENDING = auto()
-    DISPLACED = auto()
-    """Pods on a node that is being drained, whose replacements will need room."""
     EXPECTED = auto()
     """Replicas that a controller wants and has not created yet."""
     BUFFER = auto()

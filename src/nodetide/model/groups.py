@@ -84,7 +84,10 @@ class NodeGroup(Value, frozen=True):
     undeclared: str = ""
     """Why `declared` is None, and the fix."""
     definition: str = ""
-    """A fingerprint of all that shapes a new node. What was learned is dropped when it changes."""
+    """A fingerprint of all that shapes a new node. What was learned is dropped when it changes.
+
+    Empty while it cannot be told.
+    """
     options: GroupOptions = GroupOptions()
     hold: Hold | None = None
 

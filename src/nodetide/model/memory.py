@@ -29,6 +29,8 @@ class Lesson(Value, frozen=True):
     node_created: float
     orphaned_at: float | None = None
     """When the group lost its last such node."""
+    shortfalls: tuple[str, ...] = ()
+    """How that node, now gone, fell short of the older ones that remain."""
 
 
 class Growth(Value, frozen=True):
@@ -54,6 +56,8 @@ class Memory(msgspec.Struct):
     growth: dict[str, Growth] = {}
     cooldowns: dict[str, Cooldowns] = {}
     """By group id."""
+    unlisted_since: dict[str, float] = {}
+    """For groups that are remembered and no longer listed."""
     first_seen: dict[str, float] = {}
     """For machines without a node whose provider does not tell their age."""
     reported_failures: set[str] = set()

@@ -63,6 +63,8 @@ class Removal(Value, frozen=True):
     budgets: frozenset[str] = frozenset()
     """Keys of the disruption budgets that those evictions draw on."""
     unneeded_since: float = 0.0
+    resumed: bool = False
+    """Whether it finishes one that got as far as marking the machine."""
 
 
 class ScaleDown(Value, frozen=True):
@@ -70,6 +72,8 @@ class ScaleDown(Value, frozen=True):
     kept: dict[str, Kept] = {}
     """Every other node, by name."""
     in_cooldown: bool = False
+    regretted: dict[str, str] = {}
+    """Nodes being removed whose pods no longer fit elsewhere, with the reason."""
 
     @property
     def unneeded(self) -> list[str]:

@@ -126,3 +126,12 @@ class Pod(Value, frozen=True, gc=False):  # Pods hold no cycles, and are too man
     @property
     def key(self) -> str:
         return f"{self.shape.namespace}/{self.name}"
+
+    @property
+    def outlives_its_node(self) -> bool:
+        """Whether it, or its replacement, needs room elsewhere when its node goes."""
+        conduct = self.conduct
+        if conduct.daemon or conduct.mirror or conduct.safe_to_evict is SafeToEvict.ON_COMPLETION:
+            return False
+        # A terminating pod has been replaced already, unless it is a StatefulSet's.
+        return self.gone_by is None or (self.owner is not None and self.owner.kind == "StatefulSet")

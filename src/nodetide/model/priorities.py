@@ -9,6 +9,7 @@ class Priorities(Value, frozen=True):
     tiers: tuple[tuple[int, tuple[re.Pattern[str], ...]], ...] = ()
     fault: str = ""
     """Why the ConfigMap is invalid."""
+    uid: str = ""
 
     def of(self, group_id: str) -> int | None:
         """The highest number with a pattern found in the id. Numbers under -1 never win."""

@@ -15,6 +15,10 @@ class Outdated(ProviderError):
     """The group is no longer as the decision saw it, and nothing was changed: decide again."""
 
 
+class Unavailable(ProviderError):
+    """The provider did not answer, or answered that it is unwell. It may be no fault of this group."""
+
+
 class Provider(Protocol):
     async def run(self, on_change: Callable[[], None]) -> None:
         """Keep the groups current until cancelled. Call `on_change` when `listing` or `stale` changes.
@@ -41,10 +45,16 @@ class Provider(Protocol):
         """
 
     async def remove(
-        self, group_id: str, instance_ids: Collection[str], *, below_minimum: bool = False
+        self,
+        group_id: str,
+        instance_ids: Collection[str],
+        *,
+        below_minimum: bool = False,
+        unregistered: bool = False,
     ) -> None:
         """Remove exactly these machines and lower the target with them.
 
+        Machines said to be `unregistered` stay if they have gained a node since.
         Repeating a call, or finishing one that another process began, lowers the target only once.
         After an error, a machine that the listing shows as `marked` needs `remove` or `spare` again.
         """

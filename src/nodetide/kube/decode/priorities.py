@@ -6,7 +6,7 @@ import yaml
 from msgspec import Raw
 from msgspec.json import decode
 
-from nodetide.kube.decode.wire import Wire
+from nodetide.kube.decode.wire import Identity, Wire
 from nodetide.model.priorities import Priorities
 
 CONFIG_MAP = "cluster-autoscaler-priority-expander"
@@ -23,18 +23,22 @@ _POSIX_CLASSES = {
 
 
 class _ConfigMap(Wire):
+    metadata: Identity
     data: dict[str, str] | None = None
 
 
 def decode_priorities(raw: Raw) -> Priorities:
-    text = (decode(raw, type=_ConfigMap).data or {}).get("priorities", "")
+    found = decode(raw, type=_ConfigMap)
+    text, uid = (found.data or {}).get("priorities", ""), found.metadata.uid
     try:
         tiers = yaml.load(text, yaml.BaseLoader)  # Every scalar stays a string.
         if not isinstance(tiers, dict) or not tiers:
             raise ValueError("it is not a map from a number to a list of patterns")
-        return Priorities(tuple((int(number), _compile(patterns)) for number, patterns in tiers.items()))
+        return Priorities(
+            tuple((int(number), _compile(patterns)) for number, patterns in tiers.items()), uid=uid
+        )
     except (yaml.YAMLError, ValueError, re.error, RecursionError) as error:
-        return Priorities(fault=f'key "priorities": {" ".join(str(error).split())}')
+        return Priorities(fault=f'key "priorities": {" ".join(str(error).split())}', uid=uid)
 
 
 def _compile(patterns: object) -> tuple[re.Pattern[str], ...]:

@@ -22,6 +22,13 @@ class Reader:
     stand_in: Callable[[Raw, str], Any] = lambda raw, cause: None
     """The cautious substitute for such an object. For most kinds, being absent is the cautious state."""
 
+    def read(self, raw: Raw, on_fault: Callable[[str], None] = lambda cause: None) -> Any:
+        try:
+            return self.decode(raw)
+        except ValueError as error:
+            on_fault(str(error))
+            return self.stand_in(raw, str(error))
+
 
 def _controller(resource: Resource) -> Reader:
     return Reader(resource, True, partial(workloads.decode_controller, resource.kind))

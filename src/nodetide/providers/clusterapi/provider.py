@@ -68,7 +68,12 @@ class ClusterApiProvider:
         await self._change(group_id).resize(current, target)
 
     async def remove(
-        self, group_id: str, instance_ids: Collection[str], *, below_minimum: bool = False
+        self,
+        group_id: str,
+        instance_ids: Collection[str],
+        *,
+        below_minimum: bool = False,
+        unregistered: bool = False,
     ) -> None:
         instances = self._our_group(group_id).instances
         nodeless = (InstanceState.CREATING, InstanceState.FAILED)
@@ -78,7 +83,7 @@ class ClusterApiProvider:
             instance = seen.get(machine.id)
             if instance is None or instance.created != machine.created:
                 return f"{machine.id} is not the machine that was decided on"
-            if instance.state in nodeless and self._has_node(machine):
+            if (unregistered or instance.state in nodeless) and self._has_node(machine):
                 return f"{machine.id} has gained a node"
             return ""
 

@@ -24,7 +24,7 @@ from nodetide.providers.clusterapi.removal import (
     next_step_to_spare,
 )
 from nodetide.providers.clusterapi.settings import ClusterApiSettings
-from nodetide.providers.protocol import Outdated, ProviderError
+from nodetide.providers.protocol import Outdated, ProviderError, Unavailable
 
 _FAILURES = 3
 _STEPS = 5
@@ -128,7 +128,8 @@ class Change:
             except ApiError as error:
                 failures += 1
                 if failures == _FAILURES or not _may_pass(error):
-                    raise ProviderError(f"{self._live.id}: {error}") from error
+                    failure = Unavailable if _may_pass(error) else ProviderError
+                    raise failure(f"{self._live.id}: {error}") from error
                 wait = None
             if wait and self._waited() > self._patience:
                 raise ProviderError(f"{self._live.id}: gave up waiting: {wait.reason}")

@@ -1,0 +1,5 @@
+import sys
+
+from nodetide.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,56 @@
+"""`nodetide run`."""
+
+import asyncio
+import os
+import signal
+from contextlib import AsyncExitStack
+
+import structlog
+
+from nodetide import __version__
+from nodetide.cli.flags.options import RunOptions, parse_run_flags
+from nodetide.control.loop import Loop
+from nodetide.control.service import serve
+from nodetide.kube.client import ApiClient
+from nodetide.kube.credentials import management_credentials, workload_credentials
+from nodetide.kube.lease import Leadership, LeadershipLost
+from nodetide.model.errors import UserError
+from nodetide.providers.clusterapi.provider import ClusterApiProvider
+from nodetide.report.logs import configure_logging
+from nodetide.report.reporter import Reporter
+
+log = structlog.get_logger()
+
+
+def main(argv: list[str]) -> int:
+    options = parse_run_flags(argv, os.environ)
+    configure_logging(options.logging)
+    asyncio.run(_run(options))
+    return 0
+
+
+async def _run(options: RunOptions) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    connection = options.connection
+    credentials = workload_credentials(connection), management_credentials(connection)
+    log.info("starting", version=__version__)
+    for notice in options.notices:
+        log.info(notice)
+
+    async with AsyncExitStack() as stack:
+        workload, management = [
+            await stack.enter_async_context(ApiClient(each, connection.rate_limit())) for each in credentials
+        ]
+        leadership = Leadership(workload, options.election)
+        client = workload.guarded(leadership.check)
+        provider = ClusterApiProvider(management.guarded(leadership.check), options.cluster_api)
+        reporter = Reporter(client, options.report, options.settings)
+        loop = Loop(
+            client, provider, reporter, options.settings, options.loop, options.removal, options.soft_taints
+        )
+        try:
+            await serve(loop, leadership, reporter, stop)
+        except* LeadershipLost:
+            raise UserError(f"stopping: the Lease {options.election.name} was lost") from None

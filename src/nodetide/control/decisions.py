@@ -1,0 +1,75 @@
+"""Making Plans off the event loop, and not making one where the last still holds."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from nodetide.control.view import ClusterView
+from nodetide.model.kinds import Kind
+from nodetide.model.memory import Memory
+from nodetide.model.plan import Plan, Removal
+from nodetide.model.settings import Settings
+from nodetide.planning.planner import plan
+from nodetide.providers.protocol import Provider
+
+
+class Decisions:
+    def __init__(
+        self, view: ClusterView, provider: Provider, settings: Settings, ask_for_scan: Callable[[], None]
+    ) -> None:
+        self.latest: Plan | None = None
+        self._view = view
+        self._provider = provider
+        self._settings = settings
+        self._ask_for_scan = ask_for_scan
+        self._awaiting: list[asyncio.Future[Plan]] = []
+        self._holds_at_revision: int | None = None
+
+    def invalidate(self) -> None:
+        """Something changed that the view does not know of."""
+        self._view.revision += 1
+
+    async def fresh(self) -> Plan:
+        answer: asyncio.Future[Plan] = asyncio.get_running_loop().create_future()
+        self._awaiting.append(answer)
+        self._ask_for_scan()
+        return await answer
+
+    async def decide(self, memory: Memory, removing: Mapping[str, Removal], *, scan: bool) -> Plan:
+        asked = len(self._awaiting) if scan else 0
+        latest, now = self.latest, time.time()
+        if not (
+            latest
+            and self._holds_at_revision == self._view.revision
+            and latest.time <= now < latest.valid_until
+        ):
+            latest = self.latest = await self._plan(memory, removing, now, scan)
+        for answer in self._awaiting[:asked]:
+            if not answer.done():
+                answer.set_result(latest)
+        del self._awaiting[:asked]
+        return latest
+
+    async def _plan(self, memory: Memory, removing: Mapping[str, Removal], now: float, scan: bool) -> Plan:
+        revision = self._view.revision
+        earlier = None if scan or self.latest is None else self.latest.scale_down
+        with self._view.frozen() as snapshot:
+            snapshot.listing = self._provider.listing(self._view.items(Kind.NODE))
+            snapshot.stale += tuple(self._provider.stale())
+            snapshot.removing = dict(removing)
+            decide = partial(
+                plan, snapshot, memory, self._settings, now, seed=random.getrandbits(32), earlier=earlier
+            )
+            thinking = asyncio.get_running_loop().run_in_executor(None, decide)
+            try:
+                decided = await asyncio.shield(thinking)
+            except asyncio.CancelledError:
+                await asyncio.wait([thinking])  # The snapshot must not thaw under the planner.
+                raise
+        unchanged = memory.copy()
+        unchanged.decided_at = decided.memory.decided_at
+        settled = earlier is None and not decided.acts and decided.memory == unchanged
+        self._holds_at_revision = revision if settled else None
+        return decided

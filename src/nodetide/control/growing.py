@@ -1,0 +1,54 @@
+"""Raising the targets that a Plan asks for."""
+
+import asyncio
+import time
+
+from nodetide.model.memory import Memory
+from nodetide.model.plan import Plan, Resize
+from nodetide.model.settings import HealthSettings
+from nodetide.planning import outcomes
+from nodetide.providers.protocol import Outdated, Provider, ProviderError, Unavailable
+from nodetide.report.reporter import Reporter
+
+
+class Grower:
+    def __init__(self, provider: Provider, reporter: Reporter, settings: HealthSettings) -> None:
+        self._provider = provider
+        self._reporter = reporter
+        self._settings = settings
+        self._failed_once: set[str] = set()
+
+    async def grow(self, plan: Plan, memory: Memory) -> bool:
+        """Returns whether every resize was made. A group that fails does not hold up the others."""
+        resizes = plan.scale_up.resizes
+        results = await asyncio.gather(*(self._resize(plan, resize, memory) for resize in resizes))
+        if done := [resize for resize, succeeded in zip(resizes, results, strict=True) if succeeded]:
+            self._reporter.scaled_up(plan, done)
+        return all(results)
+
+    async def _resize(self, plan: Plan, resize: Resize, memory: Memory) -> bool:
+        self._reporter.resizing(resize)
+        try:
+            await self._provider.resize(resize.group_id, resize.current, resize.target)
+        except Outdated:
+            return False
+        except ProviderError as error:
+            self._reporter.resize_failed(plan, resize, error)
+            if await self._is_the_groups_fault(resize.group_id, error):
+                outcomes.growth_failed(
+                    memory, resize.group_id, "cloudProviderError", str(error), time.time(), self._settings
+                )
+            return False
+        self._failed_once.discard(resize.group_id)
+        outcomes.grew(memory, resize.group_id, time.time())
+        self._reporter.resized(plan, resize)
+        return True
+
+    async def _is_the_groups_fault(self, group_id: str, error: ProviderError) -> bool:
+        """A sick API server must not put every group into minutes of backoff."""
+        if not isinstance(error, Unavailable):
+            return True
+        if not await self._provider.confirm():
+            return False
+        self._failed_once ^= {group_id}
+        return group_id not in self._failed_once

@@ -1,0 +1,103 @@
+"""When to decide next."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Callable
+
+from nodetide.control.settings import LoopSettings
+from nodetide.model.kinds import Kind
+from nodetide.model.pod import Pod, Stage
+from nodetide.planning.snapshot import Snapshot
+
+LONGEST_WAIT = 2.0
+"""For more pods, counted from the first."""
+
+_QUIET_AFTER_ONE = 0.15
+_QUIET_AFTER_MANY = 0.4
+_SHORTEST_SCAN = 0.05
+_CREATE_AT_ONCE = (Kind.REPLICA_SET, Kind.REPLICATION_CONTROLLER, Kind.JOB)
+
+
+class Burst:
+    """The pods that have turned pending since the last decision, and whether more are to be expected."""
+
+    def __init__(self) -> None:
+        self._first_at = math.inf
+        self._quiet_at = -math.inf
+        self._samples: dict[str, Pod] = {}
+
+    def add(self, pod: Pod, now: float, *, just_arrived: bool) -> None:
+        if just_arrived:
+            self._quiet_at = now + (_QUIET_AFTER_MANY if self._samples else _QUIET_AFTER_ONE)
+        self._first_at = min(self._first_at, now)
+        self._samples[_family(pod)] = pod
+
+    def wait_left(self, snapshot: Snapshot, now: float) -> float:
+        """How long to wait before asking again. 0 once the burst is over."""
+        patience = self._first_at + LONGEST_WAIT - now
+        if not self._samples or patience <= 0:
+            return 0.0
+        if now < self._quiet_at:
+            return min(self._quiet_at - now, patience)
+        return min(_QUIET_AFTER_ONE / 3, patience) if self._siblings_to_come(snapshot) else 0.0
+
+    def _siblings_to_come(self, snapshot: Snapshot) -> bool:
+        for pod in self._samples.values():
+            controller = snapshot.controller_of(pod)
+            if (
+                controller
+                and controller.kind in _CREATE_AT_ONCE
+                and (controller.replicas or 0) > snapshot.pods_by_owner[controller.uid]
+            ):
+                return True
+        return any(
+            pod.stage is Stage.UNTRIED and pod.gone_by is None and _family(pod) in self._samples
+            for pod in snapshot.unbound.values()
+        )
+
+
+def _family(pod: Pod) -> str:
+    return pod.owner.uid if pod.owner else f"{pod.namespace}/{pod.shape.scheduler}"
+
+
+class Pacer:
+    """A scan looks at everything. Between scans, news about pods calls for a quick look at growth alone."""
+
+    def __init__(self, settings: LoopSettings, clock: Callable[[], float] = time.monotonic) -> None:
+        self._settings = settings
+        self._clock = clock
+        self._burst = Burst()
+        self._scan_at = -math.inf
+        self._look_at = math.inf
+        self._news = asyncio.Event()
+
+    def pod_turned_pending(self, pod: Pod, *, just_arrived: bool) -> None:
+        self._burst.add(pod, self._clock(), just_arrived=just_arrived)
+        self.look_within(0)
+
+    def look_within(self, seconds: float, *, needed: bool = False) -> None:
+        """A `needed` look, for which an action is waiting, is made even if frequent loops are off."""
+        if needed or self._settings.frequent:
+            self._look_at = min(self._look_at, self._clock() + seconds)
+            self._news.set()
+
+    def scan_within(self, seconds: float, *, needed: bool = False) -> None:
+        if needed or self._settings.frequent:
+            self._scan_at = min(self._scan_at, self._clock() + seconds)
+            self._news.set()
+
+    async def next_turn(self, snapshot: Snapshot) -> bool:
+        """Wait until it is time to decide, and return whether that is to be a scan."""
+        while (wait := min(self._scan_at, self._look_at) - self._clock()) > 0:
+            self._news.clear()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), wait)
+        while wait := self._burst.wait_left(snapshot, self._clock()):  # noqa: ASYNC110 (it waits for silence)
+            await asyncio.sleep(wait)
+        self._burst, self._look_at = Burst(), math.inf
+        if self._clock() < self._scan_at:
+            return False
+        self._scan_at = self._clock() + max(self._settings.scan_interval, _SHORTEST_SCAN)
+        return True

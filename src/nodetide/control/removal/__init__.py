@@ -1,0 +1,1 @@
+"""Taking a node out of the cluster: taint, check, drain, delete."""

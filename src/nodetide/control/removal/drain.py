@@ -1,0 +1,133 @@
+"""Evicting a node's pods, tier by tier, and waiting until they are gone."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+
+from nodetide.control.removal.inspection import Inspector, Occupants
+from nodetide.control.removal.states import CalledOff
+from nodetide.control.settings import DrainTier, RemovalSettings
+from nodetide.kube.client import ApiClient
+from nodetide.kube.errors import ApiError, NotFound
+from nodetide.kube.pacing import RetryPause
+from nodetide.kube.resources import PODS
+from nodetide.model.plan import Removal
+from nodetide.model.pod import Pod
+from nodetide.report.reporter import Reporter
+
+_SHUTDOWN_ALLOWANCE = 30.0
+
+
+def by_tier(pods: Sequence[Pod], tiers: Sequence[DrainTier]) -> list[tuple[int, list[Pod]]]:
+    """Each tier's longest grace period and pods. A pod joins the highest tier not above its priority."""
+    members: list[list[Pod]] = [[] for _ in tiers]
+    for pod in pods:
+        members[
+            max((n for n, tier in enumerate(tiers) if tier.priority <= pod.shape.priority), default=0)
+        ].append(pod)
+    return [(tier.grace_seconds, found) for tier, found in zip(tiers, members, strict=True) if found]
+
+
+def grace_for(pod: Pod, longest: int) -> int:
+    return min(pod.conduct.grace_seconds, longest) if longest else pod.conduct.grace_seconds
+
+
+class Drain:
+    """Each round starts from a live look at the node, and evicts only the pod versions that it judged."""
+
+    def __init__(
+        self,
+        removal: Removal,
+        client: ApiClient,
+        inspector: Inspector,
+        reporter: Reporter,
+        settings: RemovalSettings,
+        reconsider: Callable[[], None],
+    ) -> None:
+        """`reconsider` raises CalledOff if the latest decision no longer supports the removal."""
+        self.evicted: set[str] = set()
+        self.tried = False
+        self._removal = removal
+        self._client = client
+        self._inspector = inspector
+        self._reporter = reporter
+        self._settings = settings
+        self._reconsider = reconsider
+
+    async def run(self, occupants: Occupants) -> None:
+        settings = self._settings
+        by_default = (
+            settings.evict_daemons_when_draining if self._removal.pods else settings.evict_daemons_when_empty
+        )
+        daemons = [
+            pod
+            for pod in occupants.daemons
+            if (by_default if pod.conduct.evict_daemon is None else pod.conduct.evict_daemon)
+        ]
+        tiers = settings.tiers or (DrainTier(0, settings.max_grace_seconds),)
+        awaited = daemons if settings.tiers and self._removal.pods else []
+        for longest, pods in by_tier(occupants.pods + awaited, tiers):
+            occupants = await self._clear({pod.uid for pod in pods}, longest, occupants)
+        # Last, since the other pods may need their network and storage daemons in order to shut down.
+        for longest, pods in by_tier([] if awaited else daemons, tiers):
+            await asyncio.gather(*(self._evict(pod, longest, None) for pod in pods))
+
+    async def _clear(self, uids: set[str], longest: int, occupants: Occupants) -> Occupants:
+        pause = RetryPause(first=0.1, longest=4.0)
+        give_up_at = time.monotonic() + self._settings.max_eviction_time
+        gone_by: float | None = None
+        while left := [pod for pod in occupants.pods + occupants.daemons if pod.uid in uids]:
+            if staying := [pod for pod in left if pod.gone_by is None and pod.uid not in self.evicted]:
+                self._reconsider()
+                errors = await asyncio.gather(
+                    *(self._evict(pod, longest, occupants.versions[pod.uid]) for pod in staying)
+                )
+                refused = [(pod, error) for pod, error in zip(staying, errors, strict=True) if error]
+                if refused and time.monotonic() >= give_up_at:
+                    raise self._give_up(refused)
+            elif gone_by is None:
+                gone_by = (
+                    time.monotonic() + max(grace_for(pod, longest) for pod in left) + _SHUTDOWN_ALLOWANCE
+                )
+            elif time.monotonic() >= gone_by:
+                raise CalledOff(f"pod {left[0].key} has not gone after its grace period")
+            occupants = await self._look_again(pause, max(give_up_at, gone_by or 0))
+        return occupants
+
+    async def _look_again(self, pause: RetryPause, give_up_at: float) -> Occupants:
+        while True:
+            await asyncio.sleep(pause.take())
+            try:
+                return await self._inspector.inspect(self._removal, draining=True)
+            except ApiError:
+                if time.monotonic() >= give_up_at:
+                    raise
+
+    async def _evict(self, pod: Pod, longest: int, version: str | None) -> ApiError | None:
+        """Returns the refusal, if there is one."""
+        preconditions = {"uid": pod.uid} | ({"resourceVersion": version} if version else {})
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"gracePeriodSeconds": grace_for(pod, longest), "preconditions": preconditions},
+        }
+        self.tried = True
+        self._reporter.pod_evicting(pod)
+        try:
+            with contextlib.suppress(NotFound):
+                await self._client.request(
+                    "POST", PODS.path(pod.namespace, pod.name, "eviction"), body=eviction, attempts=1
+                )
+        except ApiError as error:
+            return error
+        self.evicted.add(pod.uid)
+        self._reporter.pod_evicted(pod)
+        return None
+
+    def _give_up(self, refused: list[tuple[Pod, ApiError]]) -> CalledOff:
+        for pod, _ in refused:
+            self._reporter.eviction_failed(pod)
+        pod, error = refused[0]
+        return CalledOff(f"pod {pod.key} could not be evicted within --max-pod-eviction-time: {error}")

@@ -1,0 +1,94 @@
+"""Judging a node once more, on what the API server says now rather than on any cache."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from nodetide.control.removal.states import CalledOff
+from nodetide.control.view import ClusterView
+from nodetide.kube.client import ApiClient, Params
+from nodetide.kube.decode.readers import READERS
+from nodetide.model.kinds import Kind
+from nodetide.model.plan import Removal
+from nodetide.model.pod import Pod, Stage
+from nodetide.model.settings import BlockerSettings
+from nodetide.planning.budgets import Budgets
+from nodetide.planning.clock import Clock
+from nodetide.planning.scale_down.drain_rules import DrainRules, Load
+
+
+@dataclass(frozen=True, slots=True)
+class Occupants:
+    pods: list[Pod]
+    """Those that must be gone before the node goes. Some may be terminating already."""
+    daemons: list[Pod]
+    versions: dict[str, str]
+    """By pod UID: the resourceVersion that was judged."""
+
+
+class _Version(msgspec.Struct, rename="camel"):
+    resource_version: str
+
+
+class _Versioned(msgspec.Struct):
+    metadata: _Version
+
+
+class _List(msgspec.Struct):
+    items: list[Raw] | None = None
+
+
+class Inspector:
+    def __init__(self, client: ApiClient, view: ClusterView, settings: BlockerSettings) -> None:
+        self._client = client
+        self._view = view
+        self._settings = settings
+
+    async def inspect(self, removal: Removal, *, draining: bool) -> Occupants:
+        """Raises CalledOff if a pod blocks the removal, or is one that the decision did not know of.
+
+        While `draining`, budgets are left to the Eviction API, as our own evictions are spending them.
+        """
+        found = await self._list(Kind.POD, "", {"fieldSelector": f"spec.nodeName={removal.node.name}"})
+        snapshot = self._view.snapshot
+        pods: list[Pod] = [
+            pod for pod, _ in found if pod.stage is not Stage.FINISHED and not snapshot.is_expendable(pod)
+        ]
+        budgets = Budgets()
+        for namespace in sorted({pod.namespace for pod in removal.pods}) if not draining else ():
+            for budget, _ in await self._list(Kind.DISRUPTION_BUDGET, namespace):
+                budgets.put(budget.key, budget)
+
+        rules = DrainRules(
+            self._settings, budgets, self._view.controller_of, Clock(time.time()), under_way=draining
+        )
+        load = rules.assess(
+            filter(snapshot.is_allowed, pods), (pod for pod in pods if not snapshot.is_allowed(pod))
+        )
+        if objection := _objection(load, removal):
+            raise CalledOff(objection)
+        return Occupants(
+            load.evict,
+            [pod for pod in pods if pod.conduct.daemon and not pod.conduct.mirror],
+            {
+                pod.uid: msgspec.json.decode(raw, type=_Versioned).metadata.resource_version
+                for pod, raw in found
+            },
+        )
+
+    async def _list(self, kind: Kind, namespace: str, params: Params | None = None) -> list[tuple[Any, Raw]]:
+        reader = READERS[kind]
+        body = await self._client.request("GET", reader.resource.path(namespace), params=params)
+        return [(reader.read(raw), raw) for raw in msgspec.json.decode(body, type=_List).items or ()]
+
+
+def _objection(load: Load, removal: Removal) -> str:
+    if load.blocker:
+        return f"pod {load.blocker.pod_key}: {load.blocker.detail}"
+    if load.finishing:
+        return f"pod {load.finishing.key} is to be left to finish"
+    planned = {pod.uid for pod in removal.pods}
+    return next((f"pod {pod.key} has come to the node" for pod in load.evict if pod.uid not in planned), "")

@@ -1,0 +1,198 @@
+"""The part of the memory that outlasts a restart, as versioned JSON.
+
+The structs here are the stored format. They stay apart from the model, which is free to change.
+"""
+
+import msgspec
+
+from nodetide.model.frozen import FrozenMap
+from nodetide.model.memory import Backoff, Cooldowns, Growth, Lesson, Memory
+from nodetide.model.node import Node, NodeTemplate
+from nodetide.model.pod import Conduct, HostPort, Pod, PodShape
+from nodetide.model.storage import CsiNode
+from nodetide.model.taints import Taint
+
+VERSION = 1
+MOST_BYTES = 400_000
+"""A ConfigMap holds 1 MiB, and the status needs its share."""
+
+_MOST_SET_ASIDE = 100_000
+
+
+class _Stored(msgspec.Struct, rename="camel", omit_defaults=True):
+    pass
+
+
+class _Pod(_Stored):
+    namespace: str
+    name: str
+    daemon: bool = False
+    labels: dict[str, str] = {}
+    requests: dict[str, int] = {}
+    host_ports: list[tuple[int, str, str]] = []
+
+
+class _Lesson(_Stored):
+    definition: str
+    node_created: float
+    labels: dict[str, str]
+    allocatable: dict[str, int]
+    capacity: dict[str, int]
+    taints: list[tuple[str, str, str]] = []
+    pods: list[_Pod] = []
+    csi_limits: dict[str, int | None] | None = None
+    migrated_plugins: list[str] = []
+    orphaned_at: float | None = None
+    shortfalls: list[str] = []
+
+
+class _Memory(_Stored):
+    unneeded_since: dict[str, float] = {}
+    backoff: dict[str, tuple[float, float, str, str]] = {}
+    lessons: dict[str, _Lesson] = {}
+    growth: dict[str, tuple[float, int]] = {}
+    cooldowns: dict[str, tuple[float, float, float]] = {}
+    unlisted_since: dict[str, float] = {}
+    first_seen: dict[str, float] = {}
+    reported_failures: list[str] = []
+    starting: list[str] = []
+    settled: list[str] = []
+    drained_budgets: dict[str, float] = {}
+    resting_until: dict[str, float] = {}
+
+
+class _Envelope(_Stored):
+    version: int
+    saved_at: float
+    memory: msgspec.Raw
+    set_aside: str = ""
+
+
+class _Version(_Stored):
+    version: int
+
+
+def pack(memory: Memory) -> bytes:
+    """Over MOST_BYTES it gives up what is soonest regained: lessons that live nodes teach, then timers."""
+    stored = _Memory(
+        memory.unneeded_since,
+        {
+            group: (each.failed_at, each.duration, each.code, each.message[:500])
+            for group, each in memory.backoff.items()
+        },
+        {group: _store_lesson(lesson) for group, lesson in memory.lessons.items()},
+        {group: (each.since, each.target) for group, each in memory.growth.items()},
+        {group: (each.added_at, each.deleted_at, each.failed_at) for group, each in memory.cooldowns.items()},
+        memory.unlisted_since,
+        memory.first_seen,
+        sorted(memory.reported_failures),
+        sorted(memory.starting),
+        sorted(memory.settled),
+        memory.drained_budgets,
+        memory.resting_until,
+    )
+    if len(packed := msgspec.json.encode(stored)) <= MOST_BYTES:
+        return packed
+    stored.lessons = {
+        group: each for group, each in stored.lessons.items() if each.orphaned_at or each.shortfalls
+    }
+    while len(packed := msgspec.json.encode(stored)) > MOST_BYTES:
+        largest = max(
+            _Memory.__struct_fields__, key=lambda name: len(msgspec.json.encode(getattr(stored, name)))
+        )
+        entries = getattr(stored, largest)
+        kept = list(entries.items() if isinstance(entries, dict) else entries)[: len(entries) * 3 // 4]
+        setattr(stored, largest, type(entries)(kept))
+    return packed
+
+
+def envelope(packed: bytes, saved_at: float, set_aside: str = "") -> str:
+    return msgspec.json.encode(
+        _Envelope(VERSION, saved_at, msgspec.Raw(packed), set_aside[:_MOST_SET_ASIDE])
+    ).decode()
+
+
+def unpack(text: str) -> tuple[Memory, str]:
+    """The memory, and any earlier state that was set aside. Raises ValueError."""
+    if (version := msgspec.json.decode(text, type=_Version).version) != VERSION:
+        raise ValueError(f"it has version {version}, and this release reads version {VERSION}")
+    found = msgspec.json.decode(text, type=_Envelope)
+    stored = msgspec.json.decode(found.memory, type=_Memory)
+    memory = Memory(
+        decided_at=found.saved_at,
+        unneeded_since=stored.unneeded_since,
+        backoff={group: Backoff(*fields) for group, fields in stored.backoff.items()},
+        lessons={group: _load_lesson(lesson) for group, lesson in stored.lessons.items()},
+        growth={group: Growth(*fields) for group, fields in stored.growth.items()},
+        cooldowns={group: Cooldowns(*fields) for group, fields in stored.cooldowns.items()},
+        unlisted_since=stored.unlisted_since,
+        first_seen=stored.first_seen,
+        reported_failures=set(stored.reported_failures),
+        starting=set(stored.starting),
+        settled=set(stored.settled),
+        drained_budgets=stored.drained_budgets,
+        resting_until=stored.resting_until,
+    )
+    return memory, found.set_aside
+
+
+def _store_lesson(lesson: Lesson) -> _Lesson:
+    node, csi_node = lesson.template.node, lesson.template.csi_node
+    return _Lesson(
+        lesson.definition,
+        lesson.node_created,
+        node.labels,
+        node.allocatable,
+        node.capacity,
+        [(taint.key, taint.value, taint.effect) for taint in node.taints],
+        [
+            _Pod(
+                pod.namespace,
+                pod.name,
+                pod.conduct.daemon,
+                pod.labels,
+                pod.shape.requests,
+                [(port.port, port.protocol, port.address) for port in pod.shape.host_ports],
+            )
+            for pod in lesson.template.pods
+        ],
+        csi_node.limits if csi_node else None,
+        sorted(csi_node.migrated_plugins) if csi_node else [],
+        lesson.orphaned_at,
+        list(lesson.shortfalls),
+    )
+
+
+def _load_lesson(stored: _Lesson) -> Lesson:
+    node = Node(
+        "template",
+        FrozenMap(stored.labels),
+        _amounts(stored.allocatable),
+        _amounts(stored.capacity),
+        tuple(Taint(*fields) for fields in stored.taints),
+    )
+    pods = tuple(
+        Pod(
+            pod.name,
+            PodShape(
+                pod.namespace,
+                _amounts(pod.requests),
+                host_ports=tuple(HostPort(*each) for each in pod.host_ports),
+            ),
+            FrozenMap(pod.labels),
+            conduct=Conduct(daemon=pod.daemon, mirror=not pod.daemon),
+        )
+        for pod in stored.pods
+    )
+    limits = stored.csi_limits
+    csi_node = None if limits is None else CsiNode(FrozenMap(limits), frozenset(stored.migrated_plugins))
+    template = NodeTemplate(node, pods, csi_node)
+    return Lesson(
+        template, stored.definition, stored.node_created, stored.orphaned_at, tuple(stored.shortfalls)
+    )
+
+
+def _amounts(stored: dict[str, int]) -> FrozenMap[str, int]:
+    if not all(0 < amount < 2**63 for amount in stored.values()):
+        raise ValueError("it holds an impossible amount of a resource")
+    return FrozenMap(stored)

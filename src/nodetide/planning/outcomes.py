@@ -1,0 +1,49 @@
+"""What the results of acting on a Plan add to the memory."""
+
+from msgspec.structs import replace
+
+from nodetide.model.memory import Backoff, Cooldowns, Memory
+from nodetide.model.plan import Removal
+from nodetide.model.settings import HealthSettings, ScaleDownSettings
+
+_SHORT_REST = 10.0
+
+
+def growth_failed(
+    memory: Memory, group_id: str, code: str, message: str, now: float, settings: HealthSettings
+) -> None:
+    earlier = memory.backoff.get(group_id)
+    if earlier is None or now >= earlier.failed_at + settings.backoff_reset:
+        duration = settings.initial_backoff
+    elif now < earlier.until:
+        duration = earlier.duration  # Machines of one scale-up fail one by one, and that is one failure.
+    else:
+        duration = min(2 * earlier.duration, settings.max_backoff)
+    memory.backoff[group_id] = Backoff(now, duration, code, message)
+
+
+def grew(memory: Memory, group_id: str, now: float) -> None:
+    memory.cooldowns[group_id] = replace(memory.cooldowns.get(group_id, Cooldowns()), added_at=now)
+
+
+def removal_advanced(memory: Memory, removal: Removal, now: float) -> None:
+    """A removal started or finished."""
+    memory.cooldowns[removal.group_id] = replace(
+        memory.cooldowns.get(removal.group_id, Cooldowns()), deleted_at=now
+    )
+    memory.drained_budgets.update(dict.fromkeys(removal.budgets, now))
+
+
+def removal_failed(memory: Memory, removal: Removal, now: float) -> None:
+    """The node could not be tainted, or the provider would not take it."""
+    memory.cooldowns[removal.group_id] = replace(
+        memory.cooldowns.get(removal.group_id, Cooldowns()), failed_at=now
+    )
+
+
+def removal_called_off(
+    memory: Memory, removal: Removal, now: float, settings: ScaleDownSettings, *, evicted: bool
+) -> None:
+    """Trying again soon after evictions would evict the same workloads over and over."""
+    rest = settings.recheck_timeout if evicted else min(settings.recheck_timeout, _SHORT_REST)
+    memory.resting_until[removal.node.uid] = now + rest

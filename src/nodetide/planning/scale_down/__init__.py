@@ -1,0 +1,1 @@
+"""Deciding which nodes go, and why the others stay."""

@@ -1,0 +1,119 @@
+"""The nodes that nothing keeps on their own account."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from nodetide.model.groups import HoldKind
+from nodetide.model.health import NodeClass
+from nodetide.model.memory import Memory
+from nodetide.model.node import Node
+from nodetide.model.reasons import KeepReason, Kept
+from nodetide.model.settings import ScaleDownSettings
+from nodetide.model.taints import HARD_TAINT
+from nodetide.planning.clock import Clock
+from nodetide.planning.scale_down.drain_rules import DrainRules, Load
+from nodetide.planning.scale_down.utilization import measured_resources, utilization
+from nodetide.planning.snapshot import Snapshot
+from nodetide.planning.survey import Member, Survey
+
+_NOT_AUTOSCALED = Kept(KeepReason.NOT_AUTOSCALED, "it belongs to no node group")
+_BEING_DELETED = Kept(KeepReason.BEING_DELETED)
+_ANNOTATED = Kept(
+    KeepReason.ANNOTATION, "it is annotated cluster-autoscaler.kubernetes.io/scale-down-disabled"
+)
+
+
+@dataclass(slots=True, eq=False)
+class Candidate:
+    node: Node
+    row: int
+    member: Member
+    unready: bool
+    utilization: float
+    load: Load
+
+    def kept(
+        self, reason: KeepReason, detail: str, since: float | None = None, until: float | None = None
+    ) -> Kept:
+        return Kept(reason, detail, self.utilization, None, since, until)
+
+
+@dataclass(frozen=True, slots=True)
+class Screen:
+    snapshot: Snapshot
+    survey: Survey
+    memory: Memory
+    settings: ScaleDownSettings
+    rules: DrainRules
+    clock: Clock
+    awaited: Collection[str]
+    """Starting nodes that pending pods are planned to go on."""
+
+    def judge(self, node: Node) -> Candidate | Kept:
+        member = self.survey.members.get(node.name)
+        if member is None:
+            return _NOT_AUTOSCALED
+        if kept := self._by_state(node) or self._by_group(member):
+            return kept
+        unready = self.survey.health.node_classes[node.name] is NodeClass.UNREADY
+        if unready and not self.settings.unready_enabled:
+            return Kept(
+                KeepReason.UNREADY_DISABLED, "it is not ready, and --scale-down-unready-enabled is off"
+            )
+
+        resources, has_gpu = measured_resources(node, self.snapshot.listing.gpu_label)
+        if missing := [name for name in resources if name not in node.allocatable]:
+            return Kept(KeepReason.UNREADABLE, f"it reports no allocatable {missing[0]}")
+        ratio, fullest = self._utilization(node, member, resources)
+        threshold = (
+            member.options.gpu_utilization_threshold if has_gpu else member.options.utilization_threshold
+        )
+        if ratio > threshold:
+            return Kept(
+                KeepReason.NOT_UNDERUTILIZED,
+                f"{ratio:.1%} of its {fullest} is requested, above {threshold:.1%}",
+                ratio,
+            )
+
+        row = self.snapshot.cluster.row_of[node.name]
+        bound = [pod for pod in self.snapshot.cluster.columns.residents[row] if pod.node_name == node.name]
+        load = self.rules.assess(bound, self.snapshot.bystanders.get(node.name, ()))
+        if blocker := load.blocker:
+            return Kept(KeepReason.BLOCKED_BY_POD, f"pod {blocker.pod_key}: {blocker.detail}", ratio, blocker)
+        return Candidate(node, row, member, unready, ratio, load)
+
+    def _by_state(self, node: Node) -> Kept | None:
+        found = self.survey.health.node_classes[node.name]
+        if found is NodeClass.BEING_DELETED or node.name in self.snapshot.removing or node.taint(HARD_TAINT):
+            return _BEING_DELETED
+        if node.unreadable:
+            return Kept(KeepReason.UNREADABLE, f"it could not be read: {node.unreadable}")
+        if node.scale_down_disabled:
+            return _ANNOTATED
+        if found is NodeClass.NOT_STARTED and (
+            node.name in self.awaited or not self.survey.readiness.is_ready(node)
+        ):
+            return Kept(KeepReason.STARTING, "it is still starting")
+        if (until := self.memory.resting_until.get(node.uid)) is not None:
+            return Kept(KeepReason.RESTING, "its removal was called off a short while ago", until=until)
+        return None
+
+    def _by_group(self, member: Member) -> Kept | None:
+        group = member.group
+        if group.hold and group.hold.kind is not HoldKind.SETTLING:
+            return Kept(KeepReason.GROUP_HELD, group.hold.detail)
+        if group.target <= group.min_size:
+            return Kept(KeepReason.MIN_SIZE, f"{group.id} is at its minimum of {group.min_size}")
+        return None
+
+    def _utilization(self, node: Node, member: Member, resources: tuple[str, ...]) -> tuple[float, str]:
+        if not resources:
+            return 0.0, ""
+        return utilization(
+            self.snapshot.cluster,
+            node,
+            resources,
+            self.clock,
+            ignore_daemons=member.options.ignore_daemon_utilization,
+            ignore_mirrors=self.settings.ignore_mirror_utilization,
+        )

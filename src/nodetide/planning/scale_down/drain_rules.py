@@ -1,0 +1,179 @@
+"""What each pod means for the removal of its node. Planning and the last live check share these rules."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+
+from nodetide.model.kinds import Kind
+from nodetide.model.pod import Pod, SafeToEvict
+from nodetide.model.reasons import Blocker, PodRule
+from nodetide.model.settings import BlockerSettings
+from nodetide.model.workloads import Controller, DisruptionBudget
+from nodetide.planning.budgets import Budgets, draws_on, is_exempt
+from nodetide.planning.clock import Clock
+
+_REPLICATED = {
+    ("", Kind.REPLICATION_CONTROLLER),
+    ("apps", Kind.REPLICA_SET),
+    ("apps", Kind.STATEFUL_SET),
+    ("batch", Kind.JOB),
+}
+_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+_OVERRIDE = f'annotate it {_SAFE_TO_EVICT}: "true" to let it go'
+
+_Objection = tuple[PodRule, str]
+
+
+@dataclass(slots=True)
+class Load:
+    """A node's pods, sorted by what a removal must do about them."""
+
+    evict: list[Pod] = field(default_factory=list)
+    budgets: dict[str, int] = field(default_factory=dict)
+    """How many of those evictions draw on each disruption budget."""
+    finishing: Pod | None = None
+    """A pod that must be left to end by itself."""
+    blocker: Blocker | None = None
+
+
+class DrainRules:
+    def __init__(
+        self,
+        settings: BlockerSettings,
+        budgets: Budgets,
+        controller_of: Callable[[Pod], Controller | None],
+        clock: Clock,
+        *,
+        reopening: Collection[str] = (),
+        denied: Collection[Kind] = (),
+        under_way: bool = False,
+    ) -> None:
+        """`reopening` budgets were spent by our own drains, so a node waits for them and is not blocked.
+
+        In a drain that is `under_way`, what was settled before it began is not raised again: budgets, and
+        whether a pod that is already leaving may leave.
+        """
+        self._settings = settings
+        self._budgets = budgets
+        self._controller_of = controller_of
+        self._clock = clock
+        self._reopening = reopening
+        self._denied = denied
+        self._under_way = under_way
+        self._by_sibling: dict[tuple[object, ...], _Objection | None] = {}
+
+    def assess(self, pods: Iterable[Pod], bystanders: Iterable[Pod] = ()) -> Load:
+        """Stops at the first blocker. Only their own annotation or a budget lets `bystanders` block."""
+        load = Load()
+        for group, counted in ((pods, True), (bystanders, False)):
+            for pod in group:
+                if pod.conduct.mirror or (pod.gone_by is not None and self._clock.passed(pod.gone_by)):
+                    continue
+                if objection := self._add(pod, load, counted):
+                    load.blocker = Blocker(pod.key, *objection)
+                    return load
+        return load
+
+    def _add(self, pod: Pod, load: Load, counted: bool) -> _Objection | None:
+        conduct = pod.conduct
+        if conduct.daemon:
+            return None
+        if self._under_way and pod.gone_by is not None:
+            load.evict.append(pod)
+            return None
+        covering = self._budgets.covering(pod)
+        if not counted:
+            objection = _annotation(pod)
+        elif pod.shape.namespace == "kube-system":
+            objection = self._objection(pod, bool(covering) or self._under_way)
+        else:
+            siblings = (pod.owner, conduct, pod.shape)
+            if siblings not in self._by_sibling:
+                self._by_sibling[siblings] = self._objection(pod, bool(covering))
+            objection = self._by_sibling[siblings]
+        if objection:
+            return objection
+        if conduct.safe_to_evict is SafeToEvict.ON_COMPLETION:
+            load.finishing = pod
+            return None
+        load.evict.append(pod)
+        return self._draw(pod, covering, load) if covering or self._denied else None
+
+    def _objection(self, pod: Pod, has_budget: bool) -> _Objection | None:
+        if pod.shape.unmodelled:
+            return PodRule.UNMODELLED, f"where else it would fit cannot be told: {pod.shape.unmodelled}"
+        if objection := self._controller_objection(pod):
+            return objection
+        if pod.conduct.safe_to_evict in (SafeToEvict.YES, SafeToEvict.ON_COMPLETION):
+            return None
+        return self._replacement_objection(pod) or _annotation(pod) or self._flag_objection(pod, has_budget)
+
+    def _controller_objection(self, pod: Pod) -> _Objection | None:
+        owner = pod.owner
+        if owner is None or (owner.api_group, owner.kind) not in _REPLICATED:
+            return None
+        controller = self._controller_of(pod)
+        if controller and controller.pinned_to and pod.conduct.safe_to_evict is not SafeToEvict.YES:
+            return (
+                PodRule.PINNED,
+                f"{owner.kind} {owner.name} sets nodeName, so its replacement would come back",
+            )
+        if not self._settings.custom_controllers:
+            return None
+        if controller is None:
+            state = "may not be read" if Kind(owner.kind) in self._denied else "does not exist"
+            return PodRule.CONTROLLER_NOT_FOUND, f"its {owner.kind} {owner.name} {state}"
+        counts_replicas = owner.kind in (Kind.REPLICA_SET, Kind.REPLICATION_CONTROLLER)
+        if counts_replicas and (controller.replicas or 0) < self._settings.min_replicas:
+            return (
+                PodRule.MIN_REPLICAS,
+                f"{owner.kind} {owner.name} has fewer replicas than --min-replica-count",
+            )
+        return None
+
+    def _replacement_objection(self, pod: Pod) -> _Objection | None:
+        if pod.owner is None:
+            return PodRule.NOT_REPLICATED, f"no controller would replace it; {_OVERRIDE}"
+        if self._settings.custom_controllers and (pod.owner.api_group, pod.owner.kind) not in _REPLICATED:
+            return PodRule.NOT_REPLICATED, f"a {pod.owner.kind} is not known to replace its pods; {_OVERRIDE}"
+        return None
+
+    def _flag_objection(self, pod: Pod, has_budget: bool) -> _Objection | None:
+        settings = self._settings
+        if settings.system_pods and pod.namespace == "kube-system" and not has_budget:
+            if self._clock.passed(pod.created + settings.system_pod_timeout):
+                return None
+            return PodRule.SYSTEM_POD, "it is a young kube-system pod; give it a PodDisruptionBudget"
+        if settings.local_storage and (volume := pod.conduct.local_volume):
+            return (
+                PodRule.LOCAL_STORAGE,
+                f"volume {volume} would be lost; list it in {_SAFE_TO_EVICT}-local-volumes",
+            )
+        return None
+
+    def _draw(self, pod: Pod, covering: list[DisruptionBudget], load: Load) -> _Objection | None:
+        if Kind.DISRUPTION_BUDGET in self._denied:
+            return PodRule.DISRUPTION_BUDGET, "PodDisruptionBudgets may not be read"
+        if not covering or is_exempt(pod):
+            return None
+        if len(covering) > 1:
+            names = " and ".join(sorted(budget.key for budget in covering))
+            return PodRule.DISRUPTION_BUDGET, f"the Eviction API refuses a pod with several budgets: {names}"
+        (budget,) = covering
+        if not draws_on(pod, budget):
+            return None
+        load.budgets[budget.key] = load.budgets.get(budget.key, 0) + 1
+        if budget.allowed < 1 and not (
+            budget.key in self._reopening and budget.expected > budget.wanted_healthy
+        ):
+            health = f"{budget.healthy} pods are healthy and it wants {budget.wanted_healthy}"
+            return (
+                PodRule.DISRUPTION_BUDGET,
+                f"PodDisruptionBudget {budget.key} allows no disruption: {health}",
+            )
+        return None
+
+
+def _annotation(pod: Pod) -> _Objection | None:
+    if pod.conduct.safe_to_evict is SafeToEvict.NO:
+        return PodRule.NOT_SAFE_TO_EVICT, f'it is annotated {_SAFE_TO_EVICT}: "false"'
+    return None

@@ -1,0 +1,110 @@
+"""Finding other nodes for the pods of a node."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from nodetide.fit.arrays import Rows
+from nodetide.fit.cluster import Cluster
+from nodetide.fit.fill import fill
+from nodetide.model.frozen import Memo
+from nodetide.model.pod import Pod, PodShape
+from nodetide.model.quantity import CPU, MEMORY
+from nodetide.model.taints import HARD_TAINT, Taint
+
+# Looking near the last destination first keeps the cost per pod independent of the cluster's size.
+_FIRST_LOOK = 32
+_NEARBY = 1024
+_HARD_TAINT = Taint(HARD_TAINT)
+
+
+@dataclass(slots=True)
+class _Route:
+    """The destinations that admit one node selector and set of tolerations, and the one being filled."""
+
+    rows: Rows
+    position: int = 0
+    current: int = -1
+
+
+class Rehousing:
+    """Use it inside a trial. Moves add up: pods stay where they were put, and a vacated node takes none."""
+
+    def __init__(self, cluster: Cluster, destinations: Rows) -> None:
+        """`destinations` are in order of preference."""
+        self.hosts: set[int] = set()
+        """The rows that were given pods."""
+        self._cluster = cluster
+        self._destinations = destinations
+        self._open = np.zeros(len(cluster.columns), np.bool_)
+        self._open[destinations] = True
+        self._routes: dict[object, _Route] = {}
+        self._known: dict[object, tuple[_Route, bool]] = {}
+        self._urgency: Memo[PodShape, tuple[bool, int, int]] = Memo(_urgency)
+
+    def vacate(self, row: int) -> str:
+        """Move all pods off the row and return "", or change nothing and return what is in the way."""
+        cluster, columns = self._cluster, self._cluster.columns
+        mark, was_open = cluster.mark(), self._open[row]
+        self._open[row] = False
+        leaving = list(columns.residents[row].items())
+        # Its empty shell stays, since topology spread still counts the node while its pods move.
+        node = columns.nodes[row]
+        cluster.overlay(row, replace(node, taints=(*node.taints, _HARD_TAINT)), columns.csi_nodes[row])
+        for pod, count in leaving:
+            cluster.lift(pod, row, count)
+        urgency = self._urgency
+        hosts: list[int] = []
+        homeless = [entry for entry in leaving if entry[0].outlives_its_node]
+        for pod, count in sorted(homeless, key=lambda entry: urgency[entry[0].shape]):
+            if not self._move(pod, count, hosts):
+                obstacle = self._explain(pod)
+                cluster.roll_back(mark)
+                self._open[row] = was_open
+                return obstacle
+        self.hosts.update(hosts)
+        return ""
+
+    def _move(self, pod: Pod, count: int, hosts: list[int]) -> bool:
+        cluster = self._cluster
+        route, needs_only_room = self._known.get((pod.shape, pod.labels)) or self._learn(pod)
+        row = route.current
+        # Most pods need nothing but room, and most of those find it where the previous pod did.
+        if needs_only_room and count == 1 and row >= 0 and self._open[row] and cluster.has_room(pod, row):
+            cluster.place(pod, row)
+            hosts.append(row)
+            return True
+
+        near = route.rows[route.position : route.position + _NEARBY]
+        for rows in (near[:_FIRST_LOOK], near[_FIRST_LOOK:], route.rows):
+            seats = fill(cluster, pod, count, rows[self._open[rows]])
+            hosts += seats
+            count -= sum(seats.values())
+            if not count:
+                route.current = hosts[-1]
+                route.position += int((near == route.current).argmax())
+                return True
+        return False
+
+    def _learn(self, pod: Pod) -> tuple[_Route, bool]:
+        key = (pod.shape.node_selector, pod.shape.tolerations)
+        if key not in self._routes:
+            self._routes[key] = _Route(self._destinations[self._cluster.admitting(pod, self._destinations)])
+        known = self._known[pod.shape, pod.labels] = self._routes[key], self._cluster.needs_only_room(pod)
+        return known
+
+    def _explain(self, pod: Pod) -> str:
+        rows = self._destinations[self._open[self._destinations]]
+        causes = self._cluster.check(pod, rows, explain=True).causes or ()
+        reasons: Counter[str] = Counter()
+        for cause in causes:
+            reasons[cause.text] += int(np.count_nonzero(cause.refused))
+        why = ", ".join(f"{count} {text}" for text, count in reasons.most_common())
+        return f"pod {pod.key} fits on no node that stays" + (f": {why}" if why else "")
+
+
+def _urgency(shape: PodShape) -> tuple[bool, int, int]:
+    """Large pods first, and followers after the pods that they may be following."""
+    return bool(shape.affinity), -shape.requests.get(CPU, 0), -shape.requests.get(MEMORY, 0)

@@ -1,0 +1,1 @@
+"""Deciding which groups grow, and by how much."""

@@ -1,0 +1,154 @@
+"""The nodes that can be had, and the nodes that one decision has asked for so far."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from nodetide.fit.arrays import Rows, as_rows
+from nodetide.fit.cluster import Cluster
+from nodetide.model.duration import format_duration
+from nodetide.model.health import GroupHealth
+from nodetide.model.node import NodeTemplate
+from nodetide.planning.limits import NODES, Cost, Margin
+
+AT_MAX_NODES = "max total nodes in cluster reached"
+_NOT_READY = "not ready for scale-up"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Offer:
+    """A group whose next node is known."""
+
+    health: GroupHealth
+    template: NodeTemplate
+    sketch: int
+    cost: Cost
+
+    @property
+    def id(self) -> str:
+        return self.health.group.id
+
+
+def node_name(group_id: str, ordinal: int) -> str:
+    return f"{group_id}#{ordinal}"
+
+
+def standing_obstacle(health: GroupHealth) -> tuple[str, str] | None:
+    """Why a group may not grow whatever its size: as Events word it, and in detail."""
+    group = health.group
+    if group.hold and group.frozen:
+        return _NOT_READY, group.hold.detail
+    if not health.healthy:
+        return _NOT_READY, f"{health.counts.unready} of its {health.counts.registered} nodes are not ready"
+    if backoff := health.backoff:
+        return (
+            "in backoff after failed scale-up",
+            f"for {format_duration(backoff.duration)}: {backoff.message}",
+        )
+    return None
+
+
+class Cart:
+    """New nodes, each both charged against the limits and present in the cluster."""
+
+    def __init__(self, cluster: Cluster, margin: Margin) -> None:
+        self.rows: dict[Offer, list[int]] = {}
+        self.margin = margin
+        self._cluster = cluster
+        self._reserved: dict[Offer, int] = {}
+
+    def all_rows(self) -> list[int]:
+        return sorted(row for rows in self.rows.values() for row in rows)
+
+    def size_of(self, offer: Offer) -> int:
+        return offer.health.group.target + self._reserved.get(offer, 0)
+
+    def can_add(self, offer: Offer) -> bool:
+        return self.size_of(offer) < offer.health.group.max_size and not self.margin.exceeded_by(offer.cost)
+
+    def obstacle(self, offer: Offer) -> tuple[str, str] | None:
+        if standing := standing_obstacle(offer.health):
+            return standing
+        if self.size_of(offer) >= offer.health.group.max_size:
+            return "max node group size reached", f"the maximum is {offer.health.group.max_size}"
+        exceeded = self.margin.exceeded_by(offer.cost)
+        if NODES in exceeded:
+            return AT_MAX_NODES, "raise --max-nodes-total"
+        if exceeded:
+            text = f'exceeded quota: "cluster-wide", resources: {", ".join(exceeded)}'
+            return text, "raise --cores-total, --memory-total or --gpu-total"
+        return None
+
+    def reserve(self, offer: Offer) -> None:
+        self._reserved[offer] = self._reserved.get(offer, 0) + 1
+        self.margin.spend(offer.cost)
+
+    def open(self, offer: Offer, count: int) -> range:
+        rows = self.rows.setdefault(offer, [])
+        first = offer.health.arriving + len(rows)
+        opened = self._cluster.add_nodes(
+            offer.template, [node_name(offer.id, first + n) for n in range(count)]
+        )
+        rows += opened
+        return opened
+
+    def add(self, offer: Offer, count: int) -> int:
+        """As many of `count` as the limits allow."""
+        added = 0
+        while added < count and self.can_add(offer):
+            self.reserve(offer)
+            added += 1
+        return len(self.open(offer, added)) if added else 0
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        before = (
+            {offer: list(rows) for offer, rows in self.rows.items()},
+            self.margin.copy(),
+            dict(self._reserved),
+        )
+        with self._cluster.trial():
+            yield
+        self.rows, self.margin, self._reserved = before
+
+
+class Fleet:
+    """The Supply for one option: its core groups, kept level, and behind them any others on offer."""
+
+    def __init__(self, cart: Cart, core: Sequence[Offer], most_nodes: int) -> None:
+        self.core = core
+        self.opened: dict[int, Offer] = {}
+        self.cut_short = False
+        self.sketches: Rows = as_rows([])
+        self._cart = cart
+        self._nodes_left = most_nodes
+        self._on_offer: dict[int, tuple[int, Offer]] = {}
+
+    def offer(self, others: Sequence[Offer] = ()) -> None:
+        """Set what the next pods may use: the core, then `others` in order of preference."""
+        self._on_offer = {offer.sketch: (tier, offer) for tier, offer in enumerate(others, start=1)}
+        self._on_offer |= {offer.sketch: (0, offer) for offer in self.core}
+        self.sketches = as_rows(list(self._on_offer))
+
+    def reserve(self, sketches: Sequence[int]) -> int | None:
+        cart = self._cart
+        ranked = sorted(
+            (tier, cart.size_of(offer), offer.sketch)
+            for tier, offer in map(self._on_offer.__getitem__, sketches)
+        )
+        for _, _, sketch in ranked:
+            offer = self._on_offer[sketch][1]
+            if cart.can_add(offer):
+                self.cut_short = not self._nodes_left
+                if self.cut_short:
+                    return None
+                self._nodes_left -= 1
+                cart.reserve(offer)
+                return sketch
+        return None
+
+    def open(self, sketch: int, count: int) -> range:
+        offer = self._on_offer[sketch][1]
+        rows = self._cart.open(offer, count)
+        self.opened.update(dict.fromkeys(rows, offer))
+        return rows

@@ -1,0 +1,123 @@
+"""Which pods want room, gathered into demands."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from nodetide.model.demand import Demand, Origin, Share
+from nodetide.model.groups import ObjectRef
+from nodetide.model.kinds import Kind
+from nodetide.model.plan import Waiting
+from nodetide.model.pod import Pod, Stage
+from nodetide.model.reasons import WaitReason
+from nodetide.model.settings import PodSettings
+from nodetide.planning.clock import Clock
+from nodetide.planning.snapshot import Snapshot
+
+_UNTRIED_HOLDS_ROOM_FOR = 60.0
+_PROACTIVE_KINDS = {Kind.REPLICA_SET: "apps/v1", Kind.STATEFUL_SET: "apps/v1", Kind.JOB: "batch/v1"}
+
+
+@dataclass(frozen=True, slots=True)
+class Want:
+    demand: Demand
+    key: int
+    """The same in every decision."""
+    barred: WaitReason | None = None
+    """Why it may take room that exists, but have no node added for it."""
+    until: float | None = None
+
+
+@dataclass(slots=True)
+class Wanted:
+    wants: list[Want] = field(default_factory=list)
+    ignored: list[Waiting] = field(default_factory=list)
+    unschedulable: int = 0
+    untried: int = 0
+
+
+def is_pending(pod: Pod, settings: PodSettings) -> bool:
+    """For an unbound pod."""
+    bypassed = pod.stage is Stage.UNTRIED and pod.shape.scheduler in settings.bypassed_schedulers
+    return (pod.stage is Stage.UNSCHEDULABLE or bypassed) and pod.gone_by is None and not pod.nominated_node
+
+
+def gather(snapshot: Snapshot, settings: PodSettings, clock: Clock) -> Wanted:
+    """Call it inside a trial, as it puts nominated pods on their nodes."""
+    wanted = Wanted()
+    sorted_out: dict[WaitReason | None, list[Pod]] = {}
+    for pod in filter(snapshot.is_allowed, snapshot.unbound.values()):
+        if is_pending(pod, settings):
+            wanted.unschedulable += pod.stage is Stage.UNSCHEDULABLE
+            wanted.untried += pod.stage is Stage.UNTRIED
+            sorted_out.setdefault(_bar(pod, snapshot, settings, clock), []).append(pod)
+        elif pod.gone_by is not None or pod.conduct.daemon or snapshot.is_expendable(pod):
+            continue
+        elif pod.nominated_node in snapshot.nodes:
+            snapshot.cluster.place(pod, snapshot.cluster.row_of[pod.nominated_node])
+        elif pod.stage is Stage.UNTRIED and not clock.passed(pod.created + _UNTRIED_HOLDS_ROOM_FOR):
+            sorted_out.setdefault(WaitReason.UNTRIED, []).append(pod)
+
+    # Which labels tell pods apart is known only once every selector has been seen.
+    for shape in {pod.shape for pods in sorted_out.values() for pod in pods}:
+        snapshot.cluster.census.note_selectors(shape)
+    for barred, pods in sorted_out.items():
+        for key, demand in _demands(pods, snapshot):
+            if barred in (WaitReason.EXPENDABLE, WaitReason.DAEMON):
+                wanted.ignored.append(Waiting(Share(demand, 0, demand.count), barred))
+            else:
+                until = _old_enough_at(demand.sample, settings) if barred is WaitReason.TOO_NEW else None
+                wanted.wants.append(Want(demand, hash((key, barred)), barred, until))
+    if settings.proactive:
+        wanted.wants += _expected(snapshot, settings.proactive_limit - wanted.unschedulable - wanted.untried)
+    return wanted
+
+
+def _bar(pod: Pod, snapshot: Snapshot, settings: PodSettings, clock: Clock) -> WaitReason | None:
+    if snapshot.is_expendable(pod):
+        return WaitReason.EXPENDABLE
+    if pod.conduct.daemon:
+        return WaitReason.DAEMON
+    if (settings.scale_up_delay or pod.conduct.scale_up_delay) and not clock.passed(
+        _old_enough_at(pod, settings)
+    ):
+        return WaitReason.TOO_NEW
+    return None
+
+
+def _old_enough_at(pod: Pod, settings: PodSettings) -> float:
+    return pod.created + max(settings.scale_up_delay, pod.conduct.scale_up_delay)
+
+
+def _demands(pods: Iterable[Pod], snapshot: Snapshot) -> Iterator[tuple[Hashable, Demand]]:
+    visible = snapshot.cluster.census.visible
+    alike: dict[Hashable, list[Pod]] = {}
+    for pod in pods:
+        alike.setdefault((pod.shape, visible[pod.labels], pod.volumes), []).append(pod)
+    for key, group in alike.items():
+        group.sort(key=lambda pod: (pod.created, pod.name))
+        yield key, Demand(group[0], len(group), Origin.PENDING, tuple(group))
+
+
+def _expected(snapshot: Snapshot, limit: int) -> Iterator[Want]:
+    """Replicas that are not created yet are taken to be like their newest sibling."""
+    missing = {
+        controller.uid: (controller, short)
+        for kind in _PROACTIVE_KINDS
+        for controller in snapshot.controllers[kind].values()
+        if (short := (controller.replicas or 0) - snapshot.pods_by_owner[controller.uid]) > 0
+    }
+    newest: dict[str, Pod] = {}
+    for pod in snapshot.pods.values() if missing else ():
+        if pod.owner and pod.owner.uid in missing and pod.created >= newest.get(pod.owner.uid, pod).created:
+            newest[pod.owner.uid] = pod
+    for uid, sibling in sorted(newest.items()):
+        controller, short = missing[uid]
+        if limit > 0 and snapshot.is_allowed(sibling) and not snapshot.is_expendable(sibling):
+            name = controller.key.partition("/")[2]
+            source = ObjectRef(
+                _PROACTIVE_KINDS[Kind(controller.kind)], controller.kind, sibling.namespace, name, uid
+            )
+            # The sibling's claims are its own, and those of the next pod do not exist yet.
+            sample = Pod(name, sibling.shape, sibling.labels, owner=sibling.owner)
+            yield Want(Demand(sample, min(short, limit), Origin.EXPECTED, source=source), hash(uid))
+            limit -= short

@@ -1,0 +1,31 @@
+import signal
+
+import pytest
+
+from tests.support.autoscaler import Autoscaler
+
+
+@pytest.fixture
+async def launch():
+    """Starts autoscalers with exactly these flags. They are killed afterwards, and must not have crashed."""
+    started = []
+
+    async def start(*flags, **options):
+        started.append(Autoscaler(*flags, **options))
+        return await started[-1].start()
+
+    yield start
+    for each in started:
+        await each.stop(signal.SIGKILL)
+        print(*each.lines, sep="\n")
+    assert not [line for each in started for line in each.logged("Traceback") + each.logged("loop failed")]
+
+
+@pytest.fixture
+async def autoscale(cluster, launch):
+    """Starts an autoscaler for `cluster`."""
+
+    async def start(*flags, **options):
+        return await launch(f"--kubeconfig={cluster.kubeconfig}", *flags, **options)
+
+    return start
