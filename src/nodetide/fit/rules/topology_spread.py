@@ -3,7 +3,7 @@
 import numpy as np
 
 from nodetide.fit import masks
-from nodetide.fit.arrays import Mask
+from nodetide.fit.arrays import PLENTY, Ints, Mask
 from nodetide.fit.census import RowCounts, Sightings
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Tally, Verdict
@@ -60,7 +60,8 @@ class TopologySpread(Rule):
         emptiest = int(existing.min()) if len(existing) >= max(spread.min_domains, 1) else 0
 
         counts_itself = matches(spread.pods.selector, pod.labels)
-        crowded = totals[codes] + unseen + counts_itself - emptiest > spread.max_skew
+        floor = emptiest if isinstance(unseen, int) else _emptiest_other(totals, domains, codes, spread)
+        crowded = totals[codes] + unseen + counts_itself - floor > spread.max_skew
 
         def detail(row: int) -> str:
             code = column.values[row]
@@ -71,3 +72,13 @@ class TopologySpread(Rule):
             verdict.tallies.append(Tally(key, totals, domains, unseen, spread.max_skew, spread.min_domains))
         else:
             verdict.refuse(crowded, _TEXT, detail)
+
+
+def _emptiest_other(totals: Ints, domains: Mask, codes: Ints, spread: Spread) -> Ints:
+    """For each code: the least total among the other domains, were its own a domain too.
+
+    A sketch whose DaemonSet pods match raises its own domain, which may have been the emptiest.
+    """
+    least, second = np.sort(np.append(totals[domains], [PLENTY, PLENTY]))[:2]
+    others = np.where(domains[codes] & (totals[codes] == least), second, least)
+    return np.where(np.count_nonzero(domains) + ~domains[codes] >= spread.min_domains, others, 0)
