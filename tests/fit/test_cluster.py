@@ -1,0 +1,93 @@
+"""Seeded properties of the cluster's bookkeeping, on the referee's generated clusters."""
+
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from nodetide.fit.arrays import as_rows
+from nodetide.model.frozen import FrozenMap
+from nodetide.model.kinds import Kind
+from nodetide.model.node import HOSTNAME, OWN_NAME, NodeTemplate
+from tests.referee import ours
+from tests.referee.generate import generate
+
+SEEDS = range(6)
+
+
+def entries(seed):
+    return ours.decoded(generate(seed, nodes=8, pending=70))
+
+
+def all_verdicts(snapshot):
+    return dict(ours.verdicts(snapshot))
+
+
+def template_of(snapshot, name, dice):
+    """Like a real node, with some bound pods for its DaemonSets."""
+    node = snapshot.nodes[name]
+    labels = FrozenMap({**node.labels, HOSTNAME: OWN_NAME})
+    daemons = dice.sample([pod for pod in snapshot.pods.values() if pod.node_name and not pod.volumes], 2)
+    csi_node = snapshot.cluster.columns.csi_nodes[snapshot.cluster.row_of[name]]
+    return NodeTemplate(replace(node, labels=labels), tuple(daemons), csi_node)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_following_changes_gives_the_verdicts_of_a_fresh_start(seed):
+    dice = random.Random(seed)
+    # Two clusters of one size use the same names, so each object has another to be replaced by.
+    versions = entries(seed) + entries(seed + 100)
+    current = {(kind, key): item for kind, key, item in entries(seed)}
+    followed = ours.snapshot_of((*name, item) for name, item in current.items())
+    for _ in range(6):
+        afresh = ours.snapshot_of((*name, item) for name, item in current.items() if item is not None)
+        assert all_verdicts(followed) == all_verdicts(afresh)
+        # Some rounds touch one kind alone, so that no other change hides a stale cache.
+        kinds = dice.choice(
+            [set(Kind), {Kind.POD}, {Kind.NODE, Kind.CSI_NODE, Kind.NAMESPACE}, {Kind.CLAIM, Kind.VOLUME}]
+        )
+        touched = [entry for entry in versions if entry[0] in kinds]
+        for kind, key, item in dice.sample(touched, len(touched) // 3):
+            current[kind, key] = item if dice.random() < 0.75 else None
+            followed.put(kind, key, current[kind, key])
+        if dice.random() < 0.5:
+            followed.cluster.forget_unused()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_trial_leaves_no_trace(seed):
+    dice, snapshot = random.Random(seed), ours.snapshot_of(entries(seed))
+    cluster, names = snapshot.cluster, list(snapshot.nodes)
+    # On odd seeds, all that is built on first use is first built inside the trial.
+    before = all_verdicts(ours.snapshot_of(entries(seed)) if seed % 2 else snapshot)
+    with cluster.trial():
+        added = cluster.add_nodes(template_of(snapshot, names[0], dice), [f"new-{n}" for n in range(70)])
+        rows = [*(cluster.row_of[name] for name in names), *added[:3]]
+        for pod in dice.sample(list(snapshot.unbound.values()), 25):
+            cluster.place(pod, dice.choice(rows), dice.randint(1, 2))
+        for pod in dice.sample([pod for pod in snapshot.pods.values() if pod.node_name], 8):
+            cluster.lift(pod, cluster.row_of[pod.node_name])
+        cluster.overlay(rows[1], snapshot.nodes[names[2]], None)
+        assert all_verdicts(snapshot) != before
+    assert all_verdicts(snapshot) == before
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_sketch_is_judged_as_the_node_would_be_and_no_other_row_sees_it(seed):
+    dice, snapshot = random.Random(seed), ours.snapshot_of(entries(seed))
+    cluster, pods = snapshot.cluster, snapshot.unbound
+    templates = [template_of(snapshot, name, dice) for name in snapshot.nodes]
+    before = all_verdicts(snapshot)
+
+    def fitting(row):
+        return {key for key, pod in pods.items() if cluster.check(pod, as_rows([row])).fits[0]}
+
+    really = []
+    for template in templates:
+        with cluster.trial():
+            really.append(fitting(cluster.add_nodes(template, ["new"])[0]))
+    with cluster.trial():
+        rows = [cluster.add_nodes(each, [f"sketch-{n}"], sketch=True)[0] for n, each in enumerate(templates)]
+        assert list(map(fitting, rows)) == really
+        assert all_verdicts(snapshot) == before
+    assert any(really)
