@@ -33,7 +33,8 @@ TRAITS = {
     "host_ports": (0.12, 0.2),
     "affinity": (0.18, 0.05),
     "anti_affinity": (0.18, 0.06),
-    "spread": (0.28, 0.05),
+    "spread": (0.22, 0.05),
+    "spread_over_busy_domains": (0.1, 0),
     "priority": (0.4, 0.3),
     "bound_claims": (0.15, 0.2),
     "waiting_claims": (0.15, 0.05),
@@ -323,6 +324,26 @@ class Generator:
 
         keys = dict.fromkeys(dice.some(_TOPOLOGY_KEYS))
         spec["topologySpreadConstraints"] = [constraint(key) for key in keys]
+
+    def _spread_over_busy_domains(self, spec, metadata):
+        """`minDomains` and the inclusion policies matter only where the emptiest domain is not empty."""
+        dice = self.dice
+        key, narrowed_by = dice.choice([ZONE, "pool"]), dice.choice([ZONE, "pool", "rack"])
+        constraint = {
+            "topologyKey": key,
+            "maxSkew": dice.randint(1, 4),
+            "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": {"matchExpressions": [expression("app", "Exists")]},
+            "nodeAffinityPolicy": dice.choice(["Honor", "Ignore"]),
+            "nodeTaintsPolicy": dice.choice(["Honor", "Ignore"]),
+        }
+        metadata["labels"].setdefault("revision", "1")
+        constraint |= dice.maybe(0.3, matchLabelKeys=["revision"])
+        spec["topologySpreadConstraints"] = [constraint | dice.maybe(0.4, minDomains=dice.randint(3, 5))]
+        if dice.chance(0.6):
+            avoided = expression(narrowed_by, "NotIn", *dice.some(NODE_LABELS[narrowed_by]))
+            terms = {"nodeSelectorTerms": [{"matchExpressions": [avoided]}]}
+            spec.setdefault("affinity", {})["nodeAffinity"] = {_REQUIRED: terms}
 
     # Volumes
 

@@ -6,6 +6,7 @@ starts only once every object exists, and fills its caches before it judges, so 
 
 import asyncio
 import copy
+import json
 from collections import defaultdict
 from contextlib import asynccontextmanager
 
@@ -22,6 +23,7 @@ from tests.support.waiting import eventually
 _READ_BY_SCHEDULER = [Kind.NAMESPACE, Kind.NODE, Kind.POD, *sorted(STORAGE_KINDS)]
 _WAVES = {"Namespace": 0, "PriorityClass": 0, "RuntimeClass": 0, "Pod": 2, "PersistentVolumeClaim": 3}
 _WRITERS = 8
+_UNBOUND = {"fieldSelector": "spec.nodeName=,spec.schedulerName=default-scheduler,status.phase=Pending"}
 
 
 async def install(api, objects):
@@ -51,27 +53,18 @@ async def dump(api):
     ]
 
 
-async def feasible_nodes(plane, api, timeout=120):
+async def feasible_nodes(plane, api, timeout=200):
     """By `namespace/name`, for each unbound pod of the default scheduler that it has not tried before.
 
     The plane must have no scheduler running, and is left with none.
     """
-    pods = [pod for pod in await _unbound(api) if not _last_attempt(pod)]
-    awaited = {key_of(pod) for pod in pods if _will_be_tried(pod)}
-
-    async def untried():
-        # A pod that fits nowhere never reaches the extender, but every attempt ends in this condition.
-        attempts = {key_of(pod): _last_attempt(pod) for pod in await _unbound(api)}
-        if failed := {
-            key: each for key, each in attempts.items() if each and each["reason"] != "Unschedulable"
-        }:
-            raise RuntimeError(f"the scheduler failed, which also drops nominations: {failed}")
-        return [key for key in awaited if not attempts[key]]
-
-    async with _extender() as (url, shown):
+    listed = await api.get(PODS.path(), _UNBOUND)
+    pods = [pod for pod in listed["items"] if not _last_attempt(pod)]
+    async with _extender() as (url, shown), asyncio.timeout(timeout):
         await plane.start_scheduler(_configuration(url))
         try:
-            await eventually(untried, equals=[], timeout=timeout)
+            awaited = {key_of(pod) for pod in pods if _will_be_tried(pod)}
+            await _until_tried(api, awaited, listed["metadata"]["resourceVersion"], timeout)
         finally:
             plane.stop_scheduler()
     return {key_of(pod): shown[key_of(pod)] for pod in pods}
@@ -102,9 +95,18 @@ async def _create(api, wanted, pod_uids):
     return stored
 
 
-async def _unbound(api):
-    selector = "spec.nodeName=,spec.schedulerName=default-scheduler,status.phase=Pending"
-    return (await api.get(PODS.path(), {"fieldSelector": selector}))["items"]
+async def _until_tried(api, awaited, since, timeout):
+    """A pod that fits nowhere never reaches the extender, but every attempt ends in a condition."""
+    watch = _UNBOUND | {"watch": "true", "resourceVersion": since}
+    async with api.stream(PODS.path(), watch, timeout) as chunks:
+        unfinished = b""
+        while awaited:
+            *lines, unfinished = (unfinished + await anext(chunks)).split(b"\n")
+            for pod in (json.loads(line)["object"] for line in lines):
+                if attempt := _last_attempt(pod):
+                    # An error is no verdict, and it drops the pod's nomination, which changes others.
+                    assert attempt["reason"] == "Unschedulable", f"{key_of(pod)}: {attempt['message']}"
+                    awaited.discard(key_of(pod))
 
 
 def _will_be_tried(pod):

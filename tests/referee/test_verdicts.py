@@ -23,6 +23,16 @@ SIZES = [(24, 450)] if WANTED <= IN_CI else [(8, 900), (24, 900), (60, 900), (20
 # Unmodelled refuses, on purpose, pods that the scheduler may accept.
 REFEREED = [rule for rule in RULES if rule is not Unmodelled]
 
+# The parts of rules: fields, and kinds of object.
+PARTS = """
+    initContainers restartPolicy overhead limits containerStatuses allocatedResources example.com/gpu
+    hugepages-2Mi ephemeral-storage matchFields hostIP protocol hostNetwork namespaces namespaceSelector
+    matchLabelKeys mismatchLabelKeys minDomains nodeAffinityPolicy nodeTaintsPolicy allowedTopologies
+    storageCapacity maximumVolumeSize claimRef volumeMode volume.kubernetes.io/selected-node ephemeral
+    storage.alpha.kubernetes.io/migrated-plugins awsElasticBlockStore gcePersistentDisk iscsi rbd
+    nominatedNodeName priority deletionTimestamp schedulingGates phase VolumeAttachment Namespace
+""".split()  # noqa: SIM905
+
 pytestmark = pytest.mark.timeout(max(240, WANTED // 200))
 
 
@@ -80,6 +90,20 @@ def test_manifests_are_judged_as_the_objects_that_the_server_makes_of_them(heari
 def test_leaving_out_a_rule_makes_a_difference(hearings, rule):
     others = [other for other in RULES if other is not rule]
     assert any(line for hearing in hearings for line in hearing.differences(hearing.stored, others))
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_overlooking_a_part_makes_a_difference(hearings, part):
+    def without(value):
+        if isinstance(value, dict):
+            return {key: without(item) for key, item in value.items() if key != part}
+        return list(map(without, value)) if isinstance(value, list) else value
+
+    def differs(hearing):
+        rest = [without(each) for each in hearing.manifests if each["kind"] != part]
+        return any(hearing.differences(ours.decoded(rest)))
+
+    assert any(map(differs, hearings))
 
 
 @pytest.mark.parametrize("rule", REFEREED, ids=lambda rule: rule.__name__)
