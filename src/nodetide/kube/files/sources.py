@@ -1,5 +1,6 @@
 """From paths to UTF-8 text."""
 
+import io
 import json
 import os
 import sys
@@ -49,19 +50,18 @@ def _files_in(folder: str) -> list[str]:
 
 
 def _text_of(name: str, file: BinaryIO) -> bytes:
-    chunks = [file.read(_CHUNK)]
-    if chunks[0].startswith(_ARCHIVE_MARKS):
+    chunk = file.read(_CHUNK)
+    if chunk.startswith(_ARCHIVE_MARKS):
         raise UserError(f"{name}: the file is compressed; unpack it first")
-    encoding = json.detect_encoding(chunks[0])  # By its byte-order mark, or by where its zero bytes are.
-    if "\0" in chunks[0][:4096].decode(encoding, "replace"):
+    encoding = json.detect_encoding(chunk)  # By its byte-order mark, or by where its zero bytes are.
+    if "\0" in chunk[:4096].decode(encoding, "replace"):
         raise UserError(f"{name}: the file is not text; give JSON or YAML")
-    size = len(chunks[0])
-    while chunks[-1]:
-        _check_size(name, size)
-        chunks.append(file.read(_CHUNK))
-        size += len(chunks[-1])
-    data = b"".join(chunks)
-    del chunks
+    gathered = io.BytesIO()
+    while chunk:
+        gathered.write(chunk)
+        _check_size(name, gathered.tell())
+        chunk = file.read(_CHUNK)
+    data = gathered.getvalue()
     if encoding == "utf-8" and data.isascii():
         return data
     # All that bears on scheduling is ASCII, so a note in some legacy encoding need not stop anything.
