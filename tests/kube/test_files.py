@@ -173,6 +173,7 @@ BROKEN = {
     "NAME   READY\nweb    1/1\n": "document at line 1: not a Kubernetes object",
     AS_YAML.replace("kind: Node", "kind: node"): "document at line 1: write this as apiVersion v1, kind Node",
     AS_JSON.replace('"Pod"', '"Pod "'): "document 1, item 2: 'Pod ' is not a kind",
+    AS_JSON.replace("List", "LIST"): "document 1: 'LIST' is not a kind",
     AS_JSON.replace("500m", "half"): "Pod default/web: 'half' is not a quantity",
     POD_HEAD + "metadata: {name: a}\nspec: {containers: 3}": "Pod default/a: Expected `array | null`",
     gzip.compress(AS_JSON.encode(), mtime=0): "the file is compressed",

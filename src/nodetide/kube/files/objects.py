@@ -107,7 +107,7 @@ class _Finder:
         stated = _Type(head.api_version or implied.api_version, head.kind or implied.kind)
         if not stated.kind and head.items == NULL:
             raise ValueError("it has no `kind`, so it is not a Kubernetes object")
-        if not _KIND.fullmatch(stated.kind) or stated.kind == "list":
+        if not _KIND.fullmatch(stated.kind) or stated.kind in ("list", "LIST"):
             raise ValueError(f"{stated.kind!r} is not a kind such as Pod or List")
         if stated.kind in ("", "List"):
             return _Type(), NULL, _read_items(head.items) or []
