@@ -8,7 +8,7 @@ from nodetide.model.pod import Pod
 
 
 class Origin(Enum):
-    """Under a limit, equal priorities are served in this order."""
+    """Served in this order, whatever their priorities."""
 
     PENDING = auto()
     EXPECTED = auto()

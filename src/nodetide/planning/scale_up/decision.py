@@ -2,15 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from random import Random
 
-from nodetide.fit.arrays import Ints, Rows, as_rows
-from nodetide.fit.fill import fill
 from nodetide.model.demand import Share
 from nodetide.model.health import NodeClass
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Placement, Resize, ScaleUp, Waiting
+from nodetide.model.quantity import CPU
 from nodetide.model.reasons import WaitReason
 from nodetide.model.settings import Settings
 from nodetide.planning import daemons
@@ -18,25 +16,15 @@ from nodetide.planning.limits import NODES, Cost, Margin, cost_of
 from nodetide.planning.scale_up.expanders import Expander
 from nodetide.planning.scale_up.offers import AT_MAX_NODES, Cart, Offer, node_name, standing_obstacle
 from nodetide.planning.scale_up.ordering import Batch, batches_in_order
+from nodetide.planning.scale_up.packing import Hints, Packing
 from nodetide.planning.scale_up.refusals import Refusals
-from nodetide.planning.scale_up.shopping import Seated, Shopping
+from nodetide.planning.scale_up.shopping import Shopping
 from nodetide.planning.scale_up.similarity import similar_groups
 from nodetide.planning.snapshot import Snapshot
 from nodetide.planning.survey import Survey
 from nodetide.planning.wanted import Want
 
 _MOST_PURCHASES = 4
-
-_Hints = dict[int, dict[str, int]]
-
-
-@dataclass(slots=True)
-class _Packing:
-    cart: Cart
-    left: dict[Batch, int]
-    seated: Seated = field(default_factory=list)
-    deferred: set[Batch] = field(default_factory=set)
-    bought: bool = False
 
 
 class ScaleUpPlanner:
@@ -57,22 +45,32 @@ class ScaleUpPlanner:
         if not wants and not any(self._shortfalls().values()):
             return ScaleUp()
         self._set_the_scene()
+        self._prefer_busy_nodes(memory)
         batches = batches_in_order(wants, [offer.template for offer in self._offers], self._cluster.census)
-        packing = self._pack_until_consistent(batches, hints)
+        mark = self._cluster.mark()
+        packing = self._pack_until_consistent(batches, hints, by_priority=False)
+        if (
+            packing.bought
+            and self._exhausted(packing)
+            and len({each.pod.shape.priority for each in batches}) > 1
+        ):
+            # The expander chooses by cost, and may have spent the last of a limit on the lesser pods.
+            self._cluster.roll_back(mark)
+            packing = self._pack_until_consistent(batches, hints, by_priority=True)
         bought = self._worth_buying(packing)
         names = self._final_names(bought)
         if self._arriving or any(bought.values()):
-            memory.seats = _as_hints(packing.seated, names)
+            memory.seats = packing.as_hints(names)
         triggers, waiting = self._fates(wants, packing)
         return ScaleUp(
-            tuple(self._resizes(bought)),
+            tuple(self._resizes(bought, packing.cart.margin)),
             tuple(triggers),
             tuple(waiting),
             tuple(
                 Placement(batch.want.demand, {names[row]: pods for row, pods in seats.items()})
                 for batch, seats in packing.seated
             ),
-            self._exhausted(packing) if any(packing.left.values()) else frozenset(),
+            self._exhausted(packing),
         )
 
     def _shortfalls(self) -> dict[str, int]:
@@ -109,7 +107,15 @@ class ScaleUpPlanner:
                 cost = cost_of(template.node, self._snapshot.listing.gpu_label)
                 self._offers.append(Offer(each, template, sketch, cost))
 
-    def _pack_until_consistent(self, batches: list[Batch], hints: _Hints) -> _Packing:
+    def _prefer_busy_nodes(self, memory: Memory) -> None:
+        """So that a buffer, or a pod about to be scheduled, does not hold on to a node that could go."""
+        columns, unneeded = self._cluster.columns, memory.unneeded_since
+        free = columns.free[columns.resource(CPU)].tolist()
+        self._existing.sort(
+            key=lambda row: (columns.nodes[row].uid in unneeded, free[row], columns.names[row])
+        )
+
+    def _pack_until_consistent(self, batches: list[Batch], hints: Hints, *, by_priority: bool) -> Packing:
         """New nodes add spread domains, which can undo earlier placements: pack again with them all there."""
         margin = Margin.for_growth(self._settings.limits, self._costs())
         shortfalls = self._shortfalls()
@@ -117,21 +123,19 @@ class ScaleUpPlanner:
         spread = any(batch.pod.shape.spread for batch in batches)
         mark, purchases, deferred = self._cluster.mark(), 0, set[Batch]()
         while True:
-            packing = _Packing(Cart(self._cluster, margin.copy()), {batch: batch.count for batch in batches})
+            cart = Cart(self._cluster, margin.copy())
             for offer, count in nodes.items():
-                packing.cart.add(offer, count)
-            self._seat(packing, hints)
-            if purchases < _MOST_PURCHASES and not deferred:
-                self._shop(packing)
+                cart.add(offer, count)
+            packing = Packing(self._cluster, cart, self._existing + self._arriving, batches)
+            shop = self._shop if purchases < _MOST_PURCHASES and not deferred else None
+            packing.pack(hints, shop, by_priority=by_priority)
             packing.deferred = deferred = deferred | packing.deferred
             if not (packing.bought and spread):
                 return packing
             purchases += 1
             bought = self._worth_buying(packing)
-            nodes, hints = (
-                {offer: len(rows) for offer, rows in bought.items()},
-                _as_hints(packing.seated, self._final_names(bought)),
-            )
+            nodes = {offer: len(rows) for offer, rows in bought.items()}
+            hints = packing.as_hints(self._final_names(bought))
             self._cluster.roll_back(mark)
 
     def _costs(self) -> Iterator[Cost]:
@@ -144,40 +148,12 @@ class ScaleUpPlanner:
                 cost_of(each.template.node, gpu_label) if each.template else {NODES: 1}
             ] * each.arriving
 
-    def _seat(self, packing: _Packing, hints: _Hints) -> None:
-        """Pods first return to where they were planned before, so that the same nodes suffice again."""
-        numbers = self._existing + self._arriving + packing.cart.all_rows()
-        rows, names = as_rows(numbers), self._cluster.columns.names
-        row_of = {names[row]: row for row in numbers} if hints else {}
-        for batch in packing.left:
-            if hinted := {
-                row_of[name]: pods for name, pods in hints.get(batch.key, {}).items() if name in row_of
-            }:
-                self._fill(packing, batch, as_rows(list(hinted)), as_rows(list(hinted.values())))
-            self._fill(packing, batch, rows)
-        for batch in packing.left:
-            if batch.leader:
-                self._fill(packing, batch, rows)
-
-    def _fill(self, packing: _Packing, batch: Batch, rows: Rows, caps: Ints | None = None) -> None:
-        if seats := fill(self._cluster, batch.pod, packing.left[batch], rows, caps=caps):
-            packing.left[batch] -= sum(seats.values())
-            packing.seated.append((batch, seats))
-
-    def _shop(self, packing: _Packing) -> None:
-        left = {batch: count for batch, count in packing.left.items() if count}
-        if not left:
-            return
+    def _shop(self, cart: Cart) -> Shopping:
         similar = similar_groups({offer.id: offer.template for offer in self._offers}, self._settings.balance)
         most_nodes = self._settings.scale_up.max_nodes_per_scale_up
-        shopping = Shopping(self._cluster, packing.cart, self._offers, similar, self._expander, most_nodes)
-        before = len(self._cluster.columns)
-        packing.seated += shopping.buy_for(left, as_rows(self._existing + self._arriving))
-        packing.left |= left
-        packing.deferred = shopping.deferred
-        packing.bought = len(self._cluster.columns) > before
+        return Shopping(self._cluster, cart, self._offers, similar, self._expander, most_nodes)
 
-    def _worth_buying(self, packing: _Packing) -> dict[Offer, list[int]]:
+    def _worth_buying(self, packing: Packing) -> dict[Offer, list[int]]:
         """The new nodes that got a pod, or that a group needs to reach its minimum."""
         used = {row for _, seats in packing.seated for row in seats}
         shortfalls = self._shortfalls()
@@ -195,19 +171,20 @@ class ScaleUpPlanner:
                 names[row] = node_name(offer.id, ordinal)
         return names
 
-    def _resizes(self, bought: dict[Offer, list[int]]) -> Iterator[Resize]:
+    def _resizes(self, bought: dict[Offer, list[int]], margin: Margin) -> Iterator[Resize]:
         groups = self._survey.health.groups
         added = {offer.id: len(rows) for offer, rows in bought.items()}
         # A minimum can be restored without knowing what the nodes will be.
-        added |= {
-            group_id: short for group_id, short in self._shortfalls().items() if not groups[group_id].template
-        }
+        for group_id, short in self._shortfalls().items():
+            if groups[group_id].template is None:
+                added[group_id] = min(short, max(margin.left.get(NODES, short), 0))
+                margin.spend({NODES: added[group_id]})
         for group_id, count in sorted(added.items()):
             if count:
                 group = groups[group_id].group
                 yield Resize(group_id, group.target, group.target + count, group.max_size)
 
-    def _fates(self, wants: list[Want], packing: _Packing) -> tuple[list[Share], list[Waiting]]:
+    def _fates(self, wants: list[Want], packing: Packing) -> tuple[list[Share], list[Waiting]]:
         where = dict.fromkeys(self._existing, WaitReason.FITS_EXISTING_NODE)
         where |= dict.fromkeys(self._arriving, WaitReason.NODE_ARRIVING)
         counts: dict[int, Counter[WaitReason | None]] = {want.key: Counter() for want in wants}
@@ -233,20 +210,12 @@ class ScaleUpPlanner:
                 )
         return triggers, waiting
 
-    def _exhausted(self, packing: _Packing) -> frozenset[str]:
-        return frozenset(key for offer in self._offers for key in packing.cart.margin.exceeded_by(offer.cost))
+    def _exhausted(self, packing: Packing) -> frozenset[str]:
+        wanting = self._offers if any(packing.left.values()) else []
+        return frozenset(key for offer in wanting for key in packing.cart.margin.exceeded_by(offer.cost))
 
 
 def _refused(share: Share, refusals: Refusals) -> Waiting:
     found = refusals.of(share.demand.sample)
     at_ceiling = any(refusal.text == AT_MAX_NODES for refusal in found)
     return Waiting(share, WaitReason.MAX_NODES_TOTAL if at_ceiling else WaitReason.NO_GROUP_HELPS, found)
-
-
-def _as_hints(seated: Seated, names: list[str]) -> _Hints:
-    hints: _Hints = {}
-    for batch, seats in seated:
-        hint = hints.setdefault(batch.key, {})
-        for row, pods in seats.items():
-            hint[names[row]] = hint.get(names[row], 0) + pods
-    return hints

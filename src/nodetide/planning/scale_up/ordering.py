@@ -44,7 +44,6 @@ def batches_in_order(wants: Iterable[Want], templates: Sequence[NodeTemplate], c
         apart = any(rule.topology_key == HOSTNAME for rule in shape.anti_affinity + shape.spread)
         return (
             -shape.priority,
-            want.demand.origin.value,
             want.barred is not None,
             not apart,
             -size,

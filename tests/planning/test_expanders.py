@@ -1,0 +1,115 @@
+"""Which group grows, and how similar groups share."""
+
+import pytest
+
+from nodetide.model.node import ZONE
+from nodetide.planning.scale_up.expanders import priority_problem
+from nodetide.sandbox import manifests
+from tests.support.world import World
+
+BALANCE = "--balance-similar-node-groups"
+
+
+def three_sizes(*flags):
+    world = World(*flags)
+    world.group("snug", cpu="2", memory="4Gi", max_size=3)
+    world.group("medium", cpu="5", memory="16Gi")
+    world.group("huge", cpu="64", memory="256Gi")
+    world.pods("web", 4, cpu="2", memory="4Gi")
+    return world
+
+
+def prioritise(world, text):
+    name = "cluster-autoscaler-priority-expander"
+    world.put(manifests.manifest("v1", "ConfigMap", name, "kube-system", data={"priorities": text}))
+
+
+@pytest.mark.flags("expander")
+@pytest.mark.parametrize(
+    ("chain", "grown"),
+    [
+        ("least-waste", {"snug": 3, "medium": 1}),
+        ("least-nodes", {"huge": 1}),
+        ("most-pods,least-waste", {"medium": 2}),
+        ("most-pods,least-nodes", {"huge": 1}),
+    ],
+)
+def test_each_expander_breaks_the_ties_of_the_one_before(chain, grown):
+    assert three_sizes(f"--expander={chain}").growth() == grown
+
+
+def test_random_follows_the_seed_and_reaches_every_group():
+    world = three_sizes("--expander=most-pods,random")
+    chosen = [world.decide(seed=seed).scale_up.resizes[0].group_id for seed in (*range(20), 0)]
+    assert set(chosen) == {"medium", "huge"}
+    assert chosen[0] == chosen[-1]
+
+
+@pytest.mark.parametrize(
+    ("text", "grown", "problem"),
+    [
+        ("10: ['.*']\n50: [ediu]", {"medium": 2}, None),
+        ("'7':\n  - ^[[:alpha:]]{4}\\z\n", {"snug": 3, "huge": 1}, "PriorityConfigMapNotMatchedGroup"),
+        ("-2: [huge]", {"snug": 3, "medium": 1}, "PriorityConfigMapNoGroupMatched"),
+        ("10: ['(']", {"snug": 3, "medium": 1}, "PriorityConfigMapInvalid"),
+        ("just words", {"snug": 3, "medium": 1}, "PriorityConfigMapInvalid"),
+        (None, {"snug": 3, "medium": 1}, "PriorityConfigMapInvalid"),
+    ],
+)
+def test_priority(text, grown, problem):
+    world = three_sizes("--expander=priority,least-waste")
+    if text:
+        prioritise(world, text)
+    found = priority_problem(world.snapshot.priorities, world.decide())
+    assert (found and found[0]) == problem
+    assert world.growth() == grown
+
+
+def zones(*flags, c=None, sizes=(0, 0, 0), pods=6):
+    world = World(*flags)
+    for zone, size in zip("abc", sizes, strict=True):
+        looks = (c or {}) if zone == "c" else {}
+        nodes = world.group(
+            zone, size, **looks | {"labels": {ZONE: zone, "team": "x", **looks.get("labels", {})}}
+        )
+        world.pods("filler", on=nodes, cpu="4")
+    world.pods("web", pods, cpu="3", memory="8Gi")
+    return world
+
+
+@pytest.mark.flags("balance-similar-node-groups")
+def test_balancing_fills_the_smallest_groups_first():
+    assert zones(sizes=(3, 1, 0)).growth() == {"c": 6}
+    assert zones(BALANCE, sizes=(3, 1, 0), pods=5).growth() == {"b": 3, "c": 3}
+
+
+def test_balancing_passes_over_a_group_that_is_full_or_unfit():
+    assert zones(BALANCE, c={"max_size": 1}, pods=7).growth() == {"a": 3, "b": 3, "c": 1}
+    assert zones(BALANCE, c={"taints": ["no:NoSchedule"]}).growth() == {"a": 3, "b": 3}
+
+
+def test_balancing_follows_the_expander_whichever_of_the_similar_groups_it_prefers():
+    world = zones(BALANCE, "--expander=priority")
+    world.group("other", cpu="3", memory="8Gi")
+    prioritise(world, "10: [other]\n20: [^c]")
+    assert world.growth() == {"a": 2, "b": 2, "c": 2}
+
+
+@pytest.mark.flags("balancing-ignore-label", "balancing-label", "memory-difference-ratio")
+@pytest.mark.flags("max-allocatable-difference-ratio", "max-free-difference-ratio")
+@pytest.mark.parametrize(
+    ("difference", "flags"),
+    [
+        ({"labels": {"rack": "9"}}, ["--balancing-ignore-label=rack"]),
+        ({"labels": {"rack": "9"}, "cpu": "5"}, ["--balancing-label=team"]),
+        ({"memory": "16.5Gi"}, ["--memory-difference-ratio=0.04"]),
+        (
+            {"allocatable": {"cpu": "3500m"}},
+            ["--max-allocatable-difference-ratio=0.2", "--max-free-difference-ratio=0.2"],
+        ),
+    ],
+)
+def test_a_group_that_differs_joins_in_only_if_every_flag_allows(difference, flags):
+    for fewer in ([flag for flag in flags if flag != left_out] for left_out in flags):
+        assert len(zones(BALANCE, *fewer, c=difference).growth()) < 3
+    assert zones(BALANCE, *flags, c=difference).growth() == {"a": 2, "b": 2, "c": 2}
