@@ -1,0 +1,50 @@
+# Needs only Python 3.11 or later. Everything else is installed into .venv, at the versions in constraints.txt.
+
+VENV ?= .venv
+WORKERS ?= 2
+ARGS ?=
+
+BIN := $(VENV)/bin
+IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+PYTHON ?= $(shell for each in python3 python3.11 python3.12 python3.13 python3.14 python; do \
+	$$each $(IS_RECENT) 2>/dev/null && echo $$each && exit; done; echo python3)
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: help demo test lint
+.NOTPARALLEL:
+
+help:
+	@echo 'make demo    Watch Nodetide scale a throwaway cluster. ARGS=--keep leaves it up.'
+	@echo 'make test    Run the tests. ARGS goes to pytest, as in ARGS=tests/fit.'
+	@echo 'make lint    Check style, formatting, types and imports.'
+
+demo: $(VENV)/installed-sandbox
+	@$(BIN)/python -m nodetide demo $(ARGS)
+
+# Each worker takes a run of neighbouring tests, which share a control plane, and helps the other when done.
+test: $(VENV)/installed-dev
+	$(BIN)/python -m pytest -n $(WORKERS) --dist worksteal $(ARGS)
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# pip is the last thing that venv installs, so an interrupted attempt is made again.
+$(BIN)/pip:
+	@$(PYTHON) $(IS_RECENT) 2>/dev/null || { \
+		echo "Nodetide needs Python 3.11 or later, which '$(PYTHON)' is not; install it, or pass PYTHON=/path/to/python" >&2; \
+		exit 1; }
+	@$(PYTHON) -c 'import ensurepip, venv' 2>/dev/null || { \
+		echo "'$(PYTHON)' cannot create a virtual environment; on Debian or Ubuntu: apt-get install python3-venv" >&2; \
+		exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed-sandbox: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[sandbox]'
+	@touch $@
+
+$(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[sandbox,dev]'
+	@touch $@ $(VENV)/installed-sandbox
