@@ -4,7 +4,8 @@ import importlib
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
 from nodetide import __version__
 from nodetide.cli.errors import UsageError, did_you_mean
@@ -55,7 +56,18 @@ def _dispatch(argv: list[str]) -> int:
     if command not in COMMANDS:
         choices = f"; choose from {', '.join(COMMANDS)}"
         raise UsageError(f"unknown command {command!r}{did_you_mean(command, COMMANDS) or choices}")
-    return int(importlib.import_module(f"nodetide.cli.{command}").main(arguments))
+    with _stopping_at_once() if command == "run" else nullcontext():
+        return int(importlib.import_module(f"nodetide.cli.{command}").main(arguments))
+
+
+@contextmanager
+def _stopping_at_once() -> Iterator[None]:
+    """Imports take a while before `run` handles SIGTERM itself. Until then there is nothing to undo."""
+    earlier = signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 def _report(error: BaseException) -> int:

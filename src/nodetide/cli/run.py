@@ -16,10 +16,13 @@ from nodetide.kube.credentials import management_credentials, workload_credentia
 from nodetide.kube.lease import Leadership, LeadershipLost
 from nodetide.model.errors import UserError
 from nodetide.providers.clusterapi.provider import ClusterApiProvider
+from nodetide.providers.protocol import Provider
 from nodetide.report.logs import configure_logging
 from nodetide.report.reporter import Reporter
 
 log = structlog.get_logger()
+
+_CHECK_TIMEOUT = 5.0
 
 
 def main(argv: list[str]) -> int:
@@ -35,9 +38,6 @@ async def _run(options: RunOptions) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     connection = options.connection
     credentials = workload_credentials(connection), management_credentials(connection)
-    log.info("starting", version=__version__)
-    for notice in options.notices:
-        log.info(notice)
 
     async with AsyncExitStack() as stack:
         workload, management = [
@@ -50,7 +50,22 @@ async def _run(options: RunOptions) -> None:
         loop = Loop(
             client, provider, reporter, options.settings, options.loop, options.removal, options.soft_taints
         )
+        address = await stack.enter_async_context(reporter.serving())
+        # Nothing is logged until here, so that a mistake in the set-up is the only line.
+        await _check_briefly(provider, stop)
+        log.info("starting", version=__version__)
+        log.info("serving metrics and health", address=str(address))
+        for notice in options.notices:
+            log.info(notice)
         try:
             await serve(loop, leadership, reporter, stop)
         except* LeadershipLost:
             raise UserError(f"stopping: the Lease {options.election.name} was lost") from None
+
+
+async def _check_briefly(provider: Provider, stop: asyncio.Event) -> None:
+    async with asyncio.TaskGroup() as tasks:
+        rivals = tasks.create_task(provider.check()), tasks.create_task(stop.wait())
+        await asyncio.wait(rivals, timeout=_CHECK_TIMEOUT, return_when=asyncio.FIRST_COMPLETED)
+        for task in rivals:
+            task.cancel()

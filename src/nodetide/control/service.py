@@ -1,4 +1,4 @@
-"""One autoscaler process: serve, watch, stand by, lead, hand over."""
+"""One autoscaler process: watch, stand by, lead, hand over."""
 
 import asyncio
 import contextlib
@@ -11,7 +11,7 @@ from nodetide.report.reporter import Reporter
 
 async def serve(loop: Loop, leadership: Leadership, reporter: Reporter, stop: asyncio.Event) -> None:
     """Returns once `stop` is set. Raises LeadershipLost, or a UserError, in an exception group."""
-    async with reporter.serving(), asyncio.TaskGroup() as tasks:
+    async with asyncio.TaskGroup() as tasks:
         watching = tasks.create_task(loop.watch())
         working = tasks.create_task(_work(loop, leadership, reporter))
         try:

@@ -20,6 +20,9 @@ class Unavailable(ProviderError):
 
 
 class Provider(Protocol):
+    async def check(self) -> None:
+        """Look once, in silence, and raise UserError if it is plain that `run` can never work."""
+
     async def run(self, on_change: Callable[[], None]) -> None:
         """Keep the groups current until cancelled. Call `on_change` when `listing` or `stale` changes.
 

@@ -7,13 +7,10 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-import structlog
 from aiohttp import web
 
 from nodetide.model.errors import UserError
 from nodetide.report.settings import Address
-
-log = structlog.get_logger()
 
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -54,9 +51,7 @@ async def serving(
         await runner.setup()
         try:
             await web.SockSite(runner, listener).start()
-            bound = Address(*listener.getsockname()[:2])
-            log.info("serving metrics and health", address=str(bound))
-            yield bound
+            yield Address(*listener.getsockname()[:2])
         finally:
             await runner.cleanup()
 

@@ -67,7 +67,7 @@ class Management:
         self._feeds: list[Feed[Any]] = [*self._machines.values(), *self._scalables.values()]
 
     async def run(self) -> None:
-        await self._require_cluster_api()
+        await self._wait_for_cluster_api()
         async with asyncio.TaskGroup() as tasks:
             for feed in self._feeds:
                 tasks.create_task(feed.run())
@@ -196,18 +196,21 @@ class Management:
             namespace=namespace,
         )
 
-    async def _require_cluster_api(self) -> None:
-        group, version = self._settings.group, self._settings.version
+    async def _wait_for_cluster_api(self) -> None:
         pause = RetryPause()
         while True:
             try:
-                versions = await self._discovery.versions(group)
-                if await self._discovery.resolve(group, MACHINE, version):
-                    return
-                break
+                return await self.require_cluster_api()
             except ApiError as error:
                 log.warning("cannot reach the management cluster; retrying", error=str(error))
                 await asyncio.sleep(pause.take())
+
+    async def require_cluster_api(self) -> None:
+        """Raises UserError if it is not installed, and ApiError if that cannot be told."""
+        group, version = self._settings.group, self._settings.version
+        versions = await self._discovery.versions(group)
+        if await self._discovery.resolve(group, MACHINE, version):
+            return
         if versions and version and version not in versions:
             raise UserError(
                 f"CAPI_VERSION is {quoted(version)}, but the management cluster serves {group} only at "

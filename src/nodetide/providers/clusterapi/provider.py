@@ -1,12 +1,14 @@
 """The provider protocol, for Cluster API."""
 
 import asyncio
+import contextlib
 import math
 import time
 from collections.abc import Callable, Collection, Mapping
 from weakref import WeakValueDictionary
 
 from nodetide.kube.client import ApiClient
+from nodetide.kube.errors import ApiError
 from nodetide.model.groups import GroupListing, HoldKind, InstanceState, NodeGroup
 from nodetide.model.node import Node
 from nodetide.providers.clusterapi.events import WarningEvents
@@ -38,6 +40,10 @@ class ClusterApiProvider:
         self._groups: dict[str, NodeGroup] = {}
         self._nodes: Mapping[str, Node] = {}
         self._reminder: asyncio.TimerHandle | None = None
+
+    async def check(self) -> None:
+        with contextlib.suppress(ApiError):  # `run` reports it, and tries again.
+            await self._management.require_cluster_api()
 
     async def run(self, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
