@@ -26,9 +26,10 @@ NO_SCALE_DOWN = "--scale-down-enabled=false"
 class Autoscaler:
     """Flags that are given win over QUICK, which shortens every wait."""
 
-    def __init__(self, *flags, environment=None):
+    def __init__(self, *flags, environment=None, program=("-m", "nodetide")):
         self.lines = []
         self.process = None
+        self._program = program
         self._flags = [f"--{name}={value}" for name, value in QUICK.items()] + list(flags)
         self._environment = {**os.environ, **(environment or {})}
 
@@ -36,7 +37,7 @@ class Autoscaler:
         """Returns once it serves HTTP, or has exited."""
         self.process = await asyncio.create_subprocess_exec(
             sys.executable,
-            *("-m", "nodetide", "run", *self._flags),
+            *(*self._program, "run", *self._flags),
             env=self._environment,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,

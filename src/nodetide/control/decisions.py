@@ -20,36 +20,43 @@ class Decisions:
         self, view: ClusterView, provider: Provider, settings: Settings, ask_for_scan: Callable[[], None]
     ) -> None:
         self.latest: Plan | None = None
+        """None before the first decision, and after one that failed."""
         self._view = view
         self._provider = provider
         self._settings = settings
         self._ask_for_scan = ask_for_scan
-        self._awaiting: list[asyncio.Future[Plan]] = []
+        self._awaiting: list[asyncio.Future[None]] = []
         self._holds_at_revision: int | None = None
 
     def invalidate(self) -> None:
         """Something changed that the view does not know of."""
         self._view.revision += 1
 
-    async def fresh(self) -> Plan:
-        answer: asyncio.Future[Plan] = asyncio.get_running_loop().create_future()
+    async def refresh(self) -> None:
+        """Return once a scan that began after this call has ended, well or badly."""
+        answer: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._awaiting.append(answer)
         self._ask_for_scan()
-        return await answer
+        await answer
 
     async def decide(self, memory: Memory, removing: Mapping[str, Removal], *, scan: bool) -> Plan:
         asked = len(self._awaiting) if scan else 0
         latest, now = self.latest, time.time()
-        if not (
-            latest
-            and self._holds_at_revision == self._view.revision
-            and latest.time <= now < latest.valid_until
-        ):
-            latest = self.latest = await self._plan(memory, removing, now, scan)
-        for answer in self._awaiting[:asked]:
-            if not answer.done():
-                answer.set_result(latest)
-        del self._awaiting[:asked]
+        try:
+            if not (
+                latest
+                and self._holds_at_revision == self._view.revision
+                and latest.time <= now < latest.valid_until
+            ):
+                latest = self.latest = await self._plan(memory, removing, now, scan)
+        except Exception:
+            self.latest = None  # No removal may go on leaning on an older one.
+            raise
+        finally:
+            for answer in self._awaiting[:asked]:
+                if not answer.done():
+                    answer.set_result(None)
+            del self._awaiting[:asked]
         return latest
 
     async def _plan(self, memory: Memory, removing: Mapping[str, Removal], now: float, scan: bool) -> Plan:

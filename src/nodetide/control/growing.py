@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan, Resize
@@ -10,6 +11,9 @@ from nodetide.planning import outcomes
 from nodetide.providers.protocol import Outdated, Provider, ProviderError, Unavailable
 from nodetide.report.reporter import Reporter
 
+_MOST_OUTDATED = 10
+"""In a row. A group that is never found as the decision saw it must give way to another."""
+
 
 class Grower:
     def __init__(self, provider: Provider, reporter: Reporter, settings: HealthSettings) -> None:
@@ -17,22 +21,31 @@ class Grower:
         self._reporter = reporter
         self._settings = settings
         self._failed_once: set[str] = set()
+        self._outdated: Counter[str] = Counter()
 
     async def grow(self, plan: Plan, memory: Memory) -> bool:
         """Returns whether every resize was made. A group that fails does not hold up the others."""
         resizes = plan.scale_up.resizes
-        results = await asyncio.gather(*(self._resize(plan, resize, memory) for resize in resizes))
-        if done := [resize for resize, succeeded in zip(resizes, results, strict=True) if succeeded]:
+        results = await asyncio.gather(
+            *(self._resize(plan, resize, memory) for resize in resizes), return_exceptions=True
+        )
+        if done := [resize for resize, result in zip(resizes, results, strict=True) if result is True]:
             self._reporter.scaled_up(plan, done)
-        return all(results)
+        # Only now, since the next decision must not begin while a resize can still change the memory.
+        for result in results:
+            if isinstance(result, BaseException):
+                raise result
+        return len(done) == len(resizes)
 
     async def _resize(self, plan: Plan, resize: Resize, memory: Memory) -> bool:
         self._reporter.resizing(resize)
+        outdated = self._outdated.pop(resize.group_id, 0) + 1
         try:
             await self._provider.resize(resize.group_id, resize.current, resize.target)
-        except Outdated:
-            return False
         except ProviderError as error:
+            if isinstance(error, Outdated) and outdated < _MOST_OUTDATED:
+                self._outdated[resize.group_id] = outdated
+                return False
             self._reporter.resize_failed(plan, resize, error)
             if await self._is_the_groups_fault(resize.group_id, error):
                 outcomes.growth_failed(

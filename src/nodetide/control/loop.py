@@ -1,11 +1,11 @@
 """The loop: wait, decide, act, report."""
 
 import asyncio
-import math
 import time
-from collections.abc import Awaitable, Callable
 from typing import Any
 
+from nodetide.control.background import Background
+from nodetide.control.confirmation import Confirmation
 from nodetide.control.decisions import Decisions
 from nodetide.control.growing import Grower
 from nodetide.control.node_marks import NodeMarks
@@ -22,6 +22,7 @@ from nodetide.control.soft_taints import SoftTaints
 from nodetide.control.view import ClusterView
 from nodetide.kube.client import ApiClient
 from nodetide.kube.lease import LeadershipLost
+from nodetide.kube.pacing import RetryPause
 from nodetide.model.kinds import Kind
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan
@@ -31,7 +32,6 @@ from nodetide.planning.wanted import is_pending
 from nodetide.providers.protocol import Provider
 from nodetide.report.reporter import Reporter
 
-_CONFIRMATION_LASTS = 3.0
 _NEWS_WITHIN = 0.5
 
 
@@ -56,31 +56,28 @@ class Loop:
         self._view = view = ClusterView(client, settings, pace.namespace)
         self._decisions = Decisions(view, provider, settings, lambda: self._pacer.scan_within(0, needed=True))
         marks = NodeMarks(client)
-        inspector, batches = (
-            Inspector(client, view, settings.blockers),
-            Batches(provider, removal.batch_interval),
-        )
         means = Means(
             client,
             view,
             self._decisions,
             marks,
-            inspector,
+            Inspector(client, view, settings.blockers),
             provider,
-            batches,
+            Batches(provider, removal.batch_interval),
             TaintDelay(removal),
             reporter,
             removal,
         )
-        self._remover = Remover(means, settings.scale_down, lambda: self._pacer.scan_within(0))
+        self._background = background = Background()
+        self._remover = Remover(means, background, settings.scale_down, lambda: self._pacer.scan_within(0))
         self._grower = Grower(provider, reporter, settings.health)
-        self._repairer = Repairer(provider, marks, reporter)
+        self._repairer = Repairer(provider, marks, background, reporter)
         self._soft_taints = SoftTaints(marks, soft_taints)
         self._recollection = Recollection(reporter)
         self._memory = Memory()
         self._synced = False
-        self._confirmed_at = -math.inf
-        self._chores: dict[str, asyncio.Task[None]] = {}
+        self._confirmation = Confirmation((view.confirm, provider.confirm))
+        self._regrow_pause = RetryPause(first=0.05)
         view.on_change = self._cluster_changed
 
     async def watch(self) -> None:
@@ -101,40 +98,42 @@ class Loop:
         drop_untrustworthy_timers(self._memory, time.time(), self._pace.scan_interval)
         nodes = self._view.items(Kind.NODE).values()
         adopt_soft_taints(self._memory, nodes, time.time(), self._settings.scale_down.candidate_ttl)
-        async with asyncio.TaskGroup() as tasks:
+        async with self._background.running():
             while True:
                 with self._reporter.timed("loopWait"):
                     scan = await self._pacer.next_turn(self._view.snapshot)
                 self._reporter.loop_started()
                 try:
                     with self._reporter.timed("main"):
-                        await self._turn(tasks, scan=scan)
+                        await self._turn(scan=scan)
                 except LeadershipLost:
                     raise
-                except (
-                    Exception
-                ) as error:  # One bad turn must not end the process; liveness watches for many.
+                except Exception as error:
+                    # One bad turn must not end the process; liveness watches for many.
                     self._reporter.loop_failed(error)
 
     async def wind_down(self) -> None:
         """After `lead` was cancelled, and while the Lease is still held."""
+        self._remover.collect(self._memory)
+        if plan := self._decisions.latest:
+            self._reporter.decided(plan, self._recollection.dump(self._memory))
         await self._remover.undo_unfinished()
 
-    async def _turn(self, tasks: asyncio.TaskGroup, *, scan: bool) -> None:
+    async def _turn(self, *, scan: bool) -> None:
         if self._remover.collect(self._memory):
             self._decisions.invalidate()
-        confirmed = time.monotonic() < self._confirmed_at + _CONFIRMATION_LASTS
+        confirmed = self._confirmation.covers_turn(scan=scan)
         plan = await self._decide(scan)
         await self._grow(plan)
         for reprieve in plan.repairs.reprieves:
-            self._repairer.reprieve(reprieve, tasks)
+            self._repairer.reprieve(reprieve)
         if confirmed:
-            self._shrink(plan, tasks)
+            self._shrink(plan)
         elif plan.scale_down.removals or plan.repairs.discards or plan.repairs.targets:
-            self._chore("confirm", self._confirm_caches, tasks)
+            self._background.start("confirm", self._confirm_caches)
         if scan and not plan.stale:
-            self._chore("soft taints", lambda: self._update_soft_taints(plan), tasks)
-            self._chore("warnings", lambda: self._provider.warn(self._view.snapshot.listing), tasks)
+            self._background.start("soft taints", lambda: self._update_soft_taints(plan))
+            self._background.start("warnings", lambda: self._provider.warn(self._view.snapshot.listing))
         self._reporter.decided(plan, self._recollection.dump(self._memory))
 
     async def _decide(self, scan: bool) -> Plan:
@@ -152,6 +151,7 @@ class Loop:
 
     async def _grow(self, plan: Plan) -> None:
         if not plan.scale_up.resizes:
+            self._regrow_pause.reset()
             return
         if "priority" in self._settings.scale_up.expanders:
             priorities = self._view.snapshot.priorities
@@ -160,34 +160,28 @@ class Loop:
         with self._reporter.timed("scaleUp"):
             complete = await self._grower.grow(plan, self._memory)
         self._decisions.invalidate()
-        # A group that failed is now backed off, so the next look falls back on another.
-        self._pacer.look_within(0 if complete else _NEWS_WITHIN / 5, needed=not complete)
+        if complete:
+            self._regrow_pause.reset()
+            self._pacer.look_within(0)
+        else:  # The next look tries again or, if the group is now backed off, falls back on another.
+            self._pacer.look_within(self._regrow_pause.take(), needed=True)
 
-    def _shrink(self, plan: Plan, tasks: asyncio.TaskGroup) -> None:
+    def _shrink(self, plan: Plan) -> None:
         for discard in plan.repairs.discards:
-            self._repairer.discard(discard, tasks)
+            self._repairer.discard(discard)
         for resize in plan.repairs.targets:
-            self._repairer.lower(resize, tasks)
-        self._remover.start(plan, self._memory, tasks)
+            self._repairer.lower(resize)
+        for removal in plan.scale_down.removals:
+            if not self._repairer.is_reprieving(removal.instance_id):  # That would undo the new taint.
+                self._remover.start(removal, plan, self._memory)
 
     async def _confirm_caches(self) -> None:
-        """Nothing is removed until every watch has proved, just before the decision, that it is alive."""
-        if all(await asyncio.gather(self._view.confirm(), self._provider.confirm())):
-            self._confirmed_at = time.monotonic()
+        if await self._confirmation.seek():
             self._pacer.scan_within(0, needed=True)
 
     async def _update_soft_taints(self, plan: Plan) -> None:
         with self._reporter.timed("scaleDown:softTaintUnneeded"):
             await self._soft_taints.apply(self._soft_taints.changes(plan))
-
-    def _chore(self, name: str, work: Callable[[], Awaitable[None]], tasks: asyncio.TaskGroup) -> None:
-        """Start it in the background, unless it is still running from an earlier turn."""
-
-        async def run() -> None:
-            await work()
-
-        if name not in self._chores or self._chores[name].done():
-            self._chores[name] = tasks.create_task(run())
 
     def _cluster_changed(self, kind: Kind, old: Any, new: Any) -> None:
         if kind is Kind.POD and new and not new.node_name:

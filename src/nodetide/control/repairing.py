@@ -1,9 +1,10 @@
 """Carrying out a Plan's repairs, in the background and one of each at a time."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
 
+import structlog
+
+from nodetide.control.background import Background
 from nodetide.control.node_marks import NodeMarks
 from nodetide.kube.errors import ApiError, NotFound
 from nodetide.model.plan import Discard, Reprieve, Resize
@@ -11,34 +12,33 @@ from nodetide.model.taints import HARD_TAINT
 from nodetide.providers.protocol import Outdated, Provider, ProviderError
 from nodetide.report.reporter import Reporter
 
-_RETRY_AFTER = 2.0
+log = structlog.get_logger()
+
+_REST = 2.0
+"""Until the watches show the result of a repair, Plans ask for it again."""
 
 
 class Repairer:
-    def __init__(self, provider: Provider, marks: NodeMarks, reporter: Reporter) -> None:
+    def __init__(
+        self, provider: Provider, marks: NodeMarks, background: Background, reporter: Reporter
+    ) -> None:
         self._provider = provider
         self._marks = marks
+        self._background = background
         self._reporter = reporter
-        self._busy: set[Hashable] = set()
 
-    def reprieve(self, reprieve: Reprieve, tasks: asyncio.TaskGroup) -> None:
-        self._once(reprieve.instance.id, partial(self._reprieve, reprieve), tasks)
+    def reprieve(self, reprieve: Reprieve) -> None:
+        key = ("reprieve", reprieve.instance.id)
+        self._background.start(key, partial(self._reprieve, reprieve), rest=_REST)
 
-    def discard(self, discard: Discard, tasks: asyncio.TaskGroup) -> None:
-        self._once(discard.group_id, partial(self._discard, discard), tasks)
+    def is_reprieving(self, instance_id: str) -> bool:
+        return self._background.is_busy(("reprieve", instance_id))
 
-    def lower(self, resize: Resize, tasks: asyncio.TaskGroup) -> None:
-        self._once(resize.group_id, partial(self._lower, resize), tasks)
+    def discard(self, discard: Discard) -> None:
+        self._background.start(("repair", discard.group_id), partial(self._discard, discard), rest=_REST)
 
-    def _once(self, key: Hashable, repair: Callable[[], Awaitable[None]], tasks: asyncio.TaskGroup) -> None:
-        async def run() -> None:
-            await repair()
-            await asyncio.sleep(_RETRY_AFTER)  # Until the watches show the result, Plans ask for it again.
-            self._busy.discard(key)
-
-        if key not in self._busy:
-            self._busy.add(key)
-            tasks.create_task(run())
+    def lower(self, resize: Resize) -> None:
+        self._background.start(("repair", resize.group_id), partial(self._lower, resize), rest=_REST)
 
     async def _reprieve(self, reprieve: Reprieve) -> None:
         node = reprieve.node
@@ -52,6 +52,10 @@ class Repairer:
         except (ApiError, ProviderError) as error:
             if node:
                 self._reporter.taint_cleaned(node, HARD_TAINT, error)
+            else:
+                log.warning(
+                    "cannot take back a leftover mark", machine=reprieve.instance.id, error=str(error)
+                )
 
     async def _discard(self, discard: Discard) -> None:
         machines = [instance.id for instance in discard.instances]

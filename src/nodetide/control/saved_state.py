@@ -16,7 +16,8 @@ VERSION = 1
 MOST_BYTES = 400_000
 """A ConfigMap holds 1 MiB, and the status needs its share."""
 
-_MOST_SET_ASIDE = 100_000
+_MOST_SET_ASIDE = 50_000
+"""Characters, each of which JSON may turn into six bytes."""
 
 
 class _Stored(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -32,9 +33,7 @@ class _Pod(_Stored):
     host_ports: list[tuple[int, str, str]] = []
 
 
-class _Lesson(_Stored):
-    definition: str
-    node_created: float
+class _Template(_Stored):
     labels: dict[str, str]
     allocatable: dict[str, int]
     capacity: dict[str, int]
@@ -42,6 +41,16 @@ class _Lesson(_Stored):
     pods: list[_Pod] = []
     csi_limits: dict[str, int | None] | None = None
     migrated_plugins: list[str] = []
+
+
+class _Lesson(_Stored):
+    template: _Template
+    definition: str
+    node_created: float
+    declared: _Template | None = None
+    tentative: bool = False
+    superseded_until: float = 0.0
+    earlier: _Template | None = None
     orphaned_at: float | None = None
     shortfalls: list[str] = []
 
@@ -137,10 +146,36 @@ def unpack(text: str) -> tuple[Memory, str]:
 
 
 def _store_lesson(lesson: Lesson) -> _Lesson:
-    node, csi_node = lesson.template.node, lesson.template.csi_node
     return _Lesson(
+        _store_template(lesson.template),
         lesson.definition,
         lesson.node_created,
+        lesson.declared and _store_template(lesson.declared),
+        lesson.tentative,
+        lesson.superseded_until,
+        lesson.earlier and _store_template(lesson.earlier),
+        lesson.orphaned_at,
+        list(lesson.shortfalls),
+    )
+
+
+def _load_lesson(stored: _Lesson) -> Lesson:
+    return Lesson(
+        _load_template(stored.template),
+        stored.definition,
+        stored.node_created,
+        stored.declared and _load_template(stored.declared),
+        stored.tentative,
+        stored.superseded_until,
+        stored.earlier and _load_template(stored.earlier),
+        stored.orphaned_at,
+        tuple(stored.shortfalls),
+    )
+
+
+def _store_template(template: NodeTemplate) -> _Template:
+    node, csi_node = template.node, template.csi_node
+    return _Template(
         node.labels,
         node.allocatable,
         node.capacity,
@@ -154,16 +189,14 @@ def _store_lesson(lesson: Lesson) -> _Lesson:
                 pod.shape.requests,
                 [(port.port, port.protocol, port.address) for port in pod.shape.host_ports],
             )
-            for pod in lesson.template.pods
+            for pod in template.pods
         ],
         csi_node.limits if csi_node else None,
         sorted(csi_node.migrated_plugins) if csi_node else [],
-        lesson.orphaned_at,
-        list(lesson.shortfalls),
     )
 
 
-def _load_lesson(stored: _Lesson) -> Lesson:
+def _load_template(stored: _Template) -> NodeTemplate:
     node = Node(
         "template",
         FrozenMap(stored.labels),
@@ -186,13 +219,10 @@ def _load_lesson(stored: _Lesson) -> Lesson:
     )
     limits = stored.csi_limits
     csi_node = None if limits is None else CsiNode(FrozenMap(limits), frozenset(stored.migrated_plugins))
-    template = NodeTemplate(node, pods, csi_node)
-    return Lesson(
-        template, stored.definition, stored.node_created, stored.orphaned_at, tuple(stored.shortfalls)
-    )
+    return NodeTemplate(node, pods, csi_node)
 
 
 def _amounts(stored: dict[str, int]) -> FrozenMap[str, int]:
-    if not all(0 < amount < 2**63 for amount in stored.values()):
+    if not all(0 <= amount < 2**63 for amount in stored.values()):
         raise ValueError("it holds an impossible amount of a resource")
     return FrozenMap(stored)

@@ -71,6 +71,7 @@ class Drain:
             occupants = await self._clear({pod.uid for pod in pods}, longest, occupants)
         # Last, since the other pods may need their network and storage daemons in order to shut down.
         for longest, pods in by_tier([] if awaited else daemons, tiers):
+            self._reconsider()
             await asyncio.gather(*(self._evict(pod, longest, None) for pod in pods))
 
     async def _clear(self, uids: set[str], longest: int, occupants: Occupants) -> Occupants:

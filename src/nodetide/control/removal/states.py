@@ -45,6 +45,8 @@ TRANSITIONS = {
     State.UNTAINTING: Exits(State.CALLED_OFF, State.ADRIFT),
 }
 
+UNDOING = (State.SPARING, State.UNTAINTING)
+
 
 class CalledOff(Exception):
     """A step found a reason not to go on."""

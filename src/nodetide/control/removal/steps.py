@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 import msgspec
+import structlog
 
 from nodetide.control.node_marks import NodeMarks
 from nodetide.control.removal import states
@@ -21,27 +22,29 @@ from nodetide.control.view import ClusterView
 from nodetide.kube.client import ApiClient
 from nodetide.kube.decode.readers import READERS
 from nodetide.kube.errors import ApiError, NotFound
+from nodetide.kube.lease import LeadershipLost
 from nodetide.kube.pacing import RetryPause
 from nodetide.model.kinds import Kind
+from nodetide.model.node import Node
 from nodetide.model.plan import Plan, Removal
 from nodetide.model.taints import HARD_TAINT
 from nodetide.planning.scale_down.second_thoughts import second_thoughts
-from nodetide.providers.protocol import Provider, ProviderError
+from nodetide.providers.protocol import Outdated, Provider, ProviderError
 from nodetide.report.reporter import Reporter
 
-Stage = Literal["taint", "drain", "delete"]
+log = structlog.get_logger()
 
 _DELAY_DELETION = "delay-deletion.cluster-autoscaler.kubernetes.io/"
 _TAINT_SEEN_WITHIN = 30.0
-_STAGES: dict[State, Stage] = {State.TAINTING: "taint", State.DELETING: "delete"}
+_STAGES: dict[State, Literal["taint", "delete"]] = {State.TAINTING: "taint", State.DELETING: "delete"}
 
 
 class Decisions(Protocol):
     @property
     def latest(self) -> Plan | None: ...
 
-    async def fresh(self) -> Plan:
-        """A scan that begins after this call."""
+    async def refresh(self) -> None:
+        """Return once a scan that began after this call has ended."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +67,8 @@ class RemovalRun:
     def __init__(self, removal: Removal, means: Means) -> None:
         self.removal = removal
         self.state = State.TAINTING
-        self.failed_at: Stage | None = None
+        self.calls_for_cooldown = False
+        """Whether a write failed in a way that the next removal's probably would too."""
         self.drain = Drain(
             removal, means.client, means.inspector, means.reporter, means.settings, self._reconsider
         )
@@ -75,7 +79,9 @@ class RemovalRun:
             State.CHECKING: self._check,
             State.DRAINING: lambda: self.drain.run(self._occupants),
             State.LINGERING: self._linger,
-            State.DELETING: lambda: means.batches.remove(removal.group_id, removal.instance_id),
+            State.DELETING: lambda: means.batches.remove(
+                removal.group_id, removal.instance_id, self._last_look
+            ),
             State.SPARING: self._spare,
             State.UNTAINTING: self._untaint,
         }
@@ -84,15 +90,29 @@ class RemovalRun:
         while step := self._steps.get(self.state):
             try:
                 await step()
-            except (CalledOff, ApiError, ProviderError) as error:
-                self.fail(str(error))
+            except LeadershipLost:
+                raise
+            except Exception as error:  # Whatever it is, the node must not stay tainted for it.
+                if not isinstance(error, CalledOff | ApiError | ProviderError):
+                    log.error("a step of a removal failed", node=self.removal.node.name, exc_info=error)
+                self._fail(error)
             else:
                 self.state = states.after(self.state, succeeded=True, marked=self.removal.resumed)
 
-    def fail(self, cause: str) -> None:
-        if self.failed_at is None:
-            self.failed_at = _STAGES.get(self.state, "drain")
-            self._means.reporter.removal_failed(self.removal, self.failed_at, cause)
+    async def abandon(self, cause: str) -> None:
+        """After `run` was cancelled: undo whatever it had done."""
+        if self.state in states.TRANSITIONS and self.state not in states.UNDOING:
+            self._fail(CalledOff(cause))
+        await self.run()
+
+    def _fail(self, error: Exception) -> None:
+        cause = str(error) or type(error).__name__
+        if self.state in states.UNDOING:
+            log.warning("removal not undone", node=self.removal.node.name, cause=cause)
+        else:
+            circumstantial = isinstance(error, CalledOff | NotFound | Outdated)
+            self.calls_for_cooldown = self.state in _STAGES and not circumstantial
+            self._means.reporter.removal_failed(self.removal, _STAGES.get(self.state, "drain"), cause)
         self.state = states.after(self.state, succeeded=False, marked=self.removal.resumed)
 
     async def _taint(self) -> None:
@@ -103,25 +123,28 @@ class RemovalRun:
         if not self.removal.resumed:
             latency = await self._taint_comes_back()
             await asyncio.sleep(self._means.delay.after(latency, time.monotonic()) - latency)
-        await self._means.decisions.fresh()
+        await self._means.decisions.refresh()
         self._reconsider()
         await self._node_annotations()
         self._occupants = await self._means.inspector.inspect(self.removal, draining=False)
 
     async def _taint_comes_back(self) -> float:
         started, pause = time.monotonic(), RetryPause(first=0.01, longest=0.5)
-        while (node := self._means.view.items(Kind.NODE).get(self.removal.node.name)) and not node.taint(
-            HARD_TAINT
-        ):
+        while (node := self._cached_node()) and not node.taint(HARD_TAINT):
             if time.monotonic() > started + _TAINT_SEEN_WITHIN:
                 raise CalledOff("its taint did not show in the cache of nodes")
             await asyncio.sleep(pause.take())
         return time.monotonic() - started
 
+    def _cached_node(self) -> Node | None:
+        return self._means.view.items(Kind.NODE).get(self.removal.node.name)
+
     def _reconsider(self) -> None:
         plan = self._means.decisions.latest
-        if plan and (objection := second_thoughts(self.removal, plan)):
+        if objection := second_thoughts(self.removal, plan) if plan else "the latest decision failed":
             raise CalledOff(objection)
+        if node := self._cached_node():
+            _require_untouched(node)
 
     async def _linger(self) -> None:
         deadline = time.monotonic() + self._means.settings.deletion_delay_timeout
@@ -130,6 +153,13 @@ class RemovalRun:
             if time.monotonic() >= deadline:
                 break
             await asyncio.sleep(min(pause.take(), deadline - time.monotonic()))
+        await self._require_vacant()
+
+    async def _last_look(self) -> None:
+        await self._node_annotations()
+        await self._require_vacant()
+
+    async def _require_vacant(self) -> None:
         if remaining := (await self._means.inspector.inspect(self.removal, draining=True)).pods:
             raise CalledOff(f"pod {remaining[0].key} is still on the node")
         self._reconsider()
@@ -137,11 +167,7 @@ class RemovalRun:
     async def _node_annotations(self) -> dict[str, str]:
         """Read live. Raises CalledOff if someone has stepped in."""
         found = await self._means.marks.read(self.removal.node)
-        node = READERS[Kind.NODE].read(msgspec.Raw(msgspec.json.encode(found)))
-        if node.scale_down_disabled:
-            raise CalledOff("it has been annotated scale-down-disabled")
-        if not node.taint(HARD_TAINT):
-            raise CalledOff("someone took its taint off")
+        _require_untouched(READERS[Kind.NODE].read(msgspec.Raw(msgspec.json.encode(found))))
         return dict(found["metadata"].get("annotations", {}))
 
     async def _spare(self) -> None:
@@ -151,3 +177,10 @@ class RemovalRun:
     async def _untaint(self) -> None:
         with contextlib.suppress(NotFound):
             await self._means.marks.pardon(self.removal.node)
+
+
+def _require_untouched(node: Node) -> None:
+    if node.scale_down_disabled:
+        raise CalledOff("it has been annotated scale-down-disabled")
+    if not node.taint(HARD_TAINT):
+        raise CalledOff("someone took its taint off")
