@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -47,10 +47,12 @@ class Workspace:
         path.write_text(content)
         return path
 
-    def start(self, program: Path, arguments: Sequence[str]) -> None:
+    def start(
+        self, program: Path, arguments: Sequence[str], environment: Mapping[str, str] | None = None
+    ) -> None:
         self.stop(program.name)
         try:
-            _starter.submit(self._spawn, program, arguments).result()
+            _starter.submit(self._spawn, program, arguments, environment or {}).result()
         except OSError as error:
             raise StartFailure(f"cannot run {program}: {error.strerror}") from error
 
@@ -67,7 +69,7 @@ class Workspace:
             raise self.failure(name, f"exited with status {status}")
 
     def failure(self, name: str, what: str) -> StartFailure:
-        log = self._log(name).read_text(errors="replace")
+        log = self.log(name).read_text(errors="replace")
         lines = [line for line in log.splitlines() if line.strip()][-_LOG_TAIL_LINES:]
         tail = "".join("\n  " + "".join(filter(str.isprintable, line[:300])) for line in lines)
         kind = PortTaken if "address already in use" in log else StartFailure
@@ -85,11 +87,11 @@ class Workspace:
         if self in _open_workspaces:
             _open_workspaces.remove(self)
 
-    def _log(self, name: str) -> Path:
+    def log(self, name: str) -> Path:
         return self.folder / f"{name}.log"
 
-    def _spawn(self, program: Path, arguments: Sequence[str]) -> None:
-        with self._log(program.name).open("wb") as log:
+    def _spawn(self, program: Path, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
+        with self.log(program.name).open("wb") as log:
             self._running[program.name] = subprocess.Popen(
                 [program, *arguments],
                 stdin=subprocess.DEVNULL,
@@ -97,7 +99,7 @@ class Workspace:
                 stderr=log,
                 cwd=self.folder,
                 # The user's ETCD_*, KUBERNETES_* and proxy variables would reconfigure the programs.
-                env={"PATH": os.environ.get("PATH", os.defpath), "HOME": str(self.folder)},
+                env={"PATH": os.environ.get("PATH", os.defpath), "HOME": str(self.folder), **environment},
                 # Ctrl-C is for the parent, which may still need the cluster in order to stop cleanly.
                 start_new_session=True,
                 preexec_fn=_die_with_parent(),

@@ -1,0 +1,103 @@
+"""Everything that a scene acts on: the sandbox, the autoscaler in it, and the audience."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Protocol
+
+from nodetide.kube.client import Json
+from nodetide.kube.resources import DEPLOYMENTS
+from nodetide.model.errors import UserError
+from nodetide.sandbox import manifests
+from nodetide.sandbox.cluster_api import ClusterApi, install_definitions
+from nodetide.sandbox.control_plane import AUTOSCALER, SIMULATOR, ControlPlane
+from nodetide.sandbox.demo.autoscaler import Autoscaler, LogLine
+from nodetide.sandbox.demo.picture import Camera, Picture
+from nodetide.sandbox.simulation.profiles import MachineProfile
+from nodetide.sandbox.simulation.simulator import Simulator
+
+CAPI = ClusterApi()
+BOOT_SECONDS = 2.5
+PATIENCE = 60.0
+"""For each step of a scene. A step takes a few seconds on a machine that is not busy."""
+
+_TICK = 0.15
+
+
+class Audience(Protocol):
+    reading_time: float
+    """How long a result stays in view before the story goes on."""
+
+    def announce(self, title: str, text: str) -> None: ...
+
+    def conclude(self, result: str) -> None: ...
+
+    def invite(self, commands: Sequence[str]) -> None:
+        """The story is over, and the cluster stays up for these."""
+
+    def show(self, picture: Picture, logged: Sequence[LogLine]) -> None:
+        """Called several times a second, with the lines logged since the last call."""
+
+
+class Stage:
+    def __init__(
+        self, plane: ControlPlane, simulator: Simulator, autoscaler: Autoscaler, audience: Audience
+    ) -> None:
+        self.api = plane.api
+        self.kubeconfig = plane.kubeconfig
+        self.autoscaler = autoscaler
+        self.audience = audience
+        self.camera = Camera(plane.api, CAPI)
+        self.removals = simulator.instances.removals
+
+    async def create(self, *objects: Json) -> None:
+        await manifests.create(self.api, *objects)
+
+    async def scale(self, deployment: str, replicas: int) -> None:
+        await self.api.patch(
+            DEPLOYMENTS.path(manifests.NAMESPACE, deployment), {"spec": {"replicas": replicas}}
+        )
+
+    async def until(self, expected: str, holds: Callable[[Picture], object]) -> Picture:
+        """Keep the audience informed until `holds`. Raises UserError if that takes too long."""
+        deadline = time.monotonic() + PATIENCE
+        while not holds(picture := self._look()):
+            if time.monotonic() > deadline:
+                raise UserError(f"expected {expected}, but after {PATIENCE:g} s there were {picture}")
+            await asyncio.sleep(_TICK)
+        return picture
+
+    async def linger(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            self._look()
+            await asyncio.sleep(_TICK)
+
+    def _look(self) -> Picture:
+        picture = self.camera.picture()
+        self.audience.show(picture, self.autoscaler.follow())
+        return picture
+
+
+@asynccontextmanager
+async def open_stage(
+    audience: Audience, flags: Sequence[str], definitions: Sequence[Json], programs_folder: Path | None
+) -> AsyncIterator[Stage]:
+    """`flags` are the autoscaler's, and `definitions` the CRDs that it needs beside Cluster API's."""
+    async with AsyncExitStack() as stack:
+        plane = ControlPlane(scheduler=True, controller_manager=True, programs_folder=programs_folder)
+        await stack.enter_async_context(plane)
+        await install_definitions(plane.api, [*CAPI.definitions(), *definitions])
+        autoscaler = stack.enter_context(Autoscaler(plane.kubeconfig_for(AUTOSCALER), flags))
+        simulator = Simulator(
+            await stack.enter_async_context(plane.connect(SIMULATOR)),
+            CAPI,
+            default_profile=MachineProfile(boot_seconds=BOOT_SECONDS, shutdown_seconds=0.5),
+        )
+        stage = Stage(plane, await stack.enter_async_context(simulator), autoscaler, audience)
+        tasks = await stack.enter_async_context(asyncio.TaskGroup())
+        for cache in stage.camera.caches:
+            stack.callback(tasks.create_task(cache.watch.run()).cancel)
+        yield stage
