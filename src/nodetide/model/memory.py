@@ -27,8 +27,16 @@ class Lesson(Value, frozen=True):
     definition: str
     """The group's, when that node was made."""
     node_created: float
+    declared: NodeTemplate | None = None
+    """What the group declared under that definition."""
+    tentative: bool = False
+    """No node that has started stands behind all of it."""
+    superseded_until: float = 0.0
+    """Nodes created until then come from a definition that has been replaced."""
+    earlier: NodeTemplate | None = None
+    """What the group's nodes were before, if this one may only have been faulty."""
     orphaned_at: float | None = None
-    """When the group lost its last such node."""
+    """When that node went, or stopped being fit to learn from."""
     shortfalls: tuple[str, ...] = ()
     """How that node, now gone, fell short of the older ones that remain."""
 

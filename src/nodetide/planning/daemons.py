@@ -38,6 +38,13 @@ def system_pods(residents: Iterable[Pod], node_name: str) -> tuple[Pod, ...]:
     return tuple(sorted(found, key=identity))
 
 
+def so_far(running: tuple[Pod, ...], promised: tuple[Pod, ...]) -> tuple[Pod, ...]:
+    """A starting node's system pods. Its mirror pods come together, and replace the promised ones."""
+    mirrored = any(pod.conduct.mirror for pod in running)
+    awaited = [pod for pod in promised if not (mirrored and pod.conduct.mirror)]
+    return tuple(sorted({identity(pod): pod for pod in (*awaited, *running)}.values(), key=identity))
+
+
 def furnish(template: NodeTemplate, daemon_sets: Mapping[str, Controller], *, complete: bool) -> NodeTemplate:
     """Bring a template's pods up to date with the DaemonSets.
 

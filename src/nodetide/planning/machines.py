@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from nodetide.model.duration import format_duration
-from nodetide.model.groups import GroupProblem, Instance, InstanceState, NodeGroup
+from nodetide.model.groups import GroupProblem, HoldKind, Instance, InstanceState, NodeGroup
 from nodetide.model.memory import Growth, Memory
 from nodetide.model.plan import Discard, Incident, IncidentKind, Resize
 from nodetide.model.settings import HealthSettings
@@ -96,7 +96,8 @@ class Machines:
     def _repair(self, group: NodeGroup, absent: Absentees, provision_time: float) -> None:
         useless = absent.failed + absent.overdue
         spare = group.target - group.min_size
-        if absent.unmade_overdue and spare > 0:
+        rolling_out = group.hold is not None and group.hold.kind is HoldKind.ROLLOUT
+        if absent.unmade_overdue and spare > 0 and not rolling_out:
             # First, because lowering the target for a machine would otherwise only cancel an unmade one.
             self.targets.append(
                 Resize(group.id, group.target, group.target - min(absent.unmade, spare), group.max_size)

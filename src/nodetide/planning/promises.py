@@ -1,17 +1,23 @@
 """How a real node compares with the template that it was bought for."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from nodetide.model.frozen import FrozenMap
-from nodetide.model.node import Node, NodeTemplate
-from nodetide.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources, format_amount
+from nodetide.model.node import HOSTNAME, Node, NodeTemplate
+from nodetide.model.quantity import format_amount
 from nodetide.model.storage import CsiNode
 from nodetide.model.taints import Taint
+from nodetide.planning import daemons
 
-_KNOWN_AT_ONCE = (CPU, MEMORY, PODS, EPHEMERAL_STORAGE)
-_NOTABLE_SHORTFALL = 0.95
+T = TypeVar("T")
+
+_NOTABLE_SHARE = 0.95
+_KUBELET_LABELS = (HOSTNAME, "kubernetes.io/arch", "kubernetes.io/os")
+"""A node that registered without one of these will not get it later."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,60 +26,127 @@ class Gaps:
 
     labels: list[str]
     taints: list[Taint]
+    extra_taints: list[Taint]
     devices: list[str]
     drivers: list[str]
 
+    @property
+    def may_be_a_fault(self) -> bool:
+        """Whether a sound machine that failed to start fully would look the same."""
+        return bool(self.extra_taints or self.devices or self.drivers)
 
-def gaps_of(
-    node: Node, lasting_taints: tuple[Taint, ...], csi_node: CsiNode | None, promise: NodeTemplate
-) -> Gaps:
-    drivers = promise.csi_node.limits if promise.csi_node else ()
+
+def gaps_of(real: NodeTemplate, promise: NodeTemplate) -> Gaps:
+    node, promised = real.node, promise.node
     return Gaps(
-        [key for key in promise.node.labels if key not in node.labels],
-        [taint for taint in lasting_taints if taint.repels and taint not in promise.node.taints],
-        [name for name in promise.node.allocatable if "/" in name and name not in node.allocatable],
-        [driver for driver in drivers if csi_node is None or driver not in csi_node.limits],
+        [key for key in promised.labels if key not in node.labels and key not in _KUBELET_LABELS],
+        [taint for taint in promised.taints if taint.repels and taint not in node.taints],
+        [taint for taint in node.taints if taint.repels and taint not in promised.taints],
+        [name for name in promised.allocatable if "/" in name and name not in node.allocatable],
+        [driver for driver in _limits(promise) if driver not in _limits(real)],
     )
 
 
-def with_real_size(promise: NodeTemplate, node: Node) -> NodeTemplate:
-    """A kubelet knows its size when it registers, so that much is believed at once."""
-
-    def corrected(promised: Resources, real: Resources) -> Resources:
-        return FrozenMap(promised | {name: real[name] for name in _KNOWN_AT_ONCE if name in real})
-
-    allocatable = corrected(promise.node.allocatable, node.allocatable)
-    capacity = corrected(promise.node.capacity, node.capacity)
-    return replace(promise, node=replace(promise.node, allocatable=allocatable, capacity=capacity))
-
-
-def as_promised(node: Node, csi_node: CsiNode | None, promise: NodeTemplate) -> NodeTemplate:
-    """A starting node as it should be once it has started."""
-    limits = {**(promise.csi_node or CsiNode()).limits, **(csi_node or CsiNode()).limits}
+def once_started(real: NodeTemplate, promise: NodeTemplate) -> NodeTemplate:
+    """What a starting node shows is believed at once, and the promise fills in the rest."""
+    node, promised = real.node, promise.node
     started = replace(
         node,
-        labels=FrozenMap(promise.node.labels | node.labels),
-        allocatable=FrozenMap(promise.node.allocatable | node.allocatable),
-        taints=promise.node.taints,
+        labels=FrozenMap(promised.labels | node.labels),
+        allocatable=FrozenMap(promised.allocatable | node.allocatable),
+        capacity=FrozenMap(promised.capacity | node.capacity),
+        taints=promised.taints,
         cordoned=False,
     )
-    drivers = csi_node or promise.csi_node
-    return NodeTemplate(started, promise.pods, drivers and replace(drivers, limits=FrozenMap(limits)))
+    drivers = real.csi_node or promise.csi_node
+    return NodeTemplate(
+        started,
+        daemons.so_far(real.pods, promise.pods),
+        drivers and replace(drivers, limits=FrozenMap({**_limits(promise), **_limits(real)})),
+    )
 
 
-def broken_promises(declared: NodeTemplate, real: NodeTemplate) -> list[str]:
-    gaps = gaps_of(real.node, real.node.taints, real.csi_node, declared)
-    broken = [
+def with_devices_back(
+    real: NodeTemplate, earlier: NodeTemplate, witnesses: list[NodeTemplate]
+) -> NodeTemplate:
+    """Restore the devices and drivers that a node has lost, where a witness says that the group has them."""
+    lost = gaps_of(real, earlier)
+    devices = {
+        name: earlier.node.allocatable[name]
+        for name in lost.devices
+        if any(name in each.node.allocatable for each in witnesses)
+    }
+    drivers = {
+        name: _limits(earlier)[name]
+        for name in lost.drivers
+        if any(name in _limits(each) for each in witnesses)
+    }
+    node = Node("", allocatable=FrozenMap(devices), capacity=FrozenMap(devices), taints=real.node.taints)
+    return once_started(real, NodeTemplate(node, (), CsiNode(FrozenMap(drivers)) if drivers else None))
+
+
+def amended(real: NodeTemplate, before: NodeTemplate, after: NodeTemplate) -> NodeTemplate:
+    """A node that was made while its group declared `before`, with the changes that led to `after`."""
+    node, old, new = real.node, before.node, after.node
+    # An edit that only brings a number closer to the truth leaves the truth as it is.
+    confirmed = {
+        name: amount
+        for name, amount in new.capacity.items()
+        if _NOTABLE_SHARE * amount <= node.capacity.get(name, 0) <= amount
+    }
+    stated = {**old.capacity, **confirmed}
+    taints = [taint for taint in node.taints if taint not in old.taints or taint in new.taints]
+    taints += [taint for taint in new.taints if taint not in old.taints and taint not in taints]
+    limits = _changed(_limits(real), _limits(before), _limits(after))
+    return NodeTemplate(
+        replace(
+            node,
+            labels=_changed(node.labels, old.labels, new.labels),
+            allocatable=_changed(node.allocatable, stated, new.capacity),
+            capacity=_changed(node.capacity, stated, new.capacity),
+            taints=tuple(taints),
+        ),
+        real.pods,
+        replace(real.csi_node or CsiNode(), limits=limits) if limits or real.csi_node else None,
+    )
+
+
+def shortfalls(real: NodeTemplate, promise: NodeTemplate, share: float = 1.0) -> list[str]:
+    """Each way in which a pod that was promised room may find none. An amount counts below `share`."""
+    gaps = gaps_of(real, promise)
+    found = [
         f"{name} is {format_amount(name, has)}, not {format_amount(name, promised)}"
-        for name, promised in declared.node.allocatable.items()
-        if 0 < (has := real.node.allocatable.get(name, 0)) < promised * _NOTABLE_SHORTFALL
+        for name, promised in promise.node.allocatable.items()
+        if 0 < (has := real.node.allocatable.get(name, 0)) < promised * share
     ]
-    broken += [
+    found += [
+        f"CSI driver {driver} attaches {limit} volumes, not {promised or 'any number'}"
+        for driver, promised in _limits(promise).items()
+        if (limit := _limits(real).get(driver)) is not None and (promised is None or limit < promised)
+    ]
+    found += [
         f"label {key} is {real.node.labels[key]}, not {value}"
-        for key, value in declared.node.labels.items()
-        if real.node.labels.get(key, value) != value and key != "kubernetes.io/hostname"
+        for key, value in promise.node.labels.items()
+        if real.node.labels.get(key, value) != value and key != HOSTNAME
     ]
-    broken += [f"label {key} is missing" for key in gaps.labels]
-    broken += [f"taint {taint} is not declared" for taint in gaps.taints]
-    broken += [f"{name} is missing" for name in gaps.devices]
-    return broken + [f"CSI driver {driver} is missing" for driver in gaps.drivers]
+    found += [f"label {key} is missing" for key in gaps.labels]
+    found += [f"taint {taint} is not declared" for taint in gaps.extra_taints]
+    found += [f"{name} is missing" for name in gaps.devices]
+    return sorted(found + [f"CSI driver {driver} is missing" for driver in gaps.drivers])
+
+
+def mismatches(real: NodeTemplate, declared: NodeTemplate) -> list[str]:
+    """The differences that are worth an operator's time."""
+    absent = [f"taint {taint} is missing" for taint in gaps_of(real, declared).taints]
+    return shortfalls(real, declared, _NOTABLE_SHARE) + absent
+
+
+def _limits(template: NodeTemplate) -> Mapping[str, int | None]:
+    return template.csi_node.limits if template.csi_node else {}
+
+
+def _changed(real: Mapping[str, T], before: Mapping[str, T], after: Mapping[str, T]) -> FrozenMap[str, T]:
+    kept = {key: value for key, value in real.items() if key in after or key not in before}
+    return FrozenMap(
+        kept | {key: value for key, value in after.items() if (key, value) not in before.items()}
+    )

@@ -28,8 +28,8 @@ class Readiness:
     def lacks_gpu(self, node: Node) -> bool:
         return self._gpu_label in node.labels and not node.gpu_resource
 
-    def is_uninitialized(self, node: Node) -> bool:
-        return any(taint.key in _UNINITIALIZED for taint in node.taints)
+    def has_started(self, node: Node) -> bool:
+        return self.is_ready(node) and not any(taint.key in _UNINITIALIZED for taint in node.taints)
 
     def lasting_taints(self, node: Node) -> tuple[Taint, ...]:
         return tuple(

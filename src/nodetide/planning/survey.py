@@ -75,7 +75,8 @@ class Survey:
             (node.name, self._class_of(node, node.name in study.starting)) for node in staying
         )
         if study.broken_promises:
-            message = "its nodes differ from what it declares: " + "; ".join(study.broken_promises)
+            differences = "; ".join(study.broken_promises)
+            message = f"its nodes differ from what it declares, and count until that changes: {differences}"
             self.problems.append(GroupProblem(group.id, message))
 
         earlier = len(self.incidents)

@@ -2,8 +2,7 @@
 
 A group's declaration is a promise. A new node gets a grace period to keep it, during which the node
 counts as what was promised, so its pods wait for it and nothing is bought twice. After that the node
-is the truth: the newest one teaches the template, and the lesson outlasts the group's return to zero
-until the group's definition changes.
+is the truth, and teaches the lesson that takes the declaration's place.
 """
 
 from dataclasses import dataclass
@@ -26,16 +25,17 @@ from nodetide.model.node import (
     Node,
     NodeTemplate,
 )
+from nodetide.model.pod import Pod
 from nodetide.model.settings import TemplateSettings
-from nodetide.model.storage import CsiNode
-from nodetide.model.taints import HARD_TAINT
-from nodetide.planning import daemons, promises
+from nodetide.model.taints import CORDON_TAINT, HARD_TAINT, Taint, first_untolerated
+from nodetide.planning import daemons, lessons, promises
 from nodetide.planning.clock import Clock
+from nodetide.planning.lessons import Definition
 from nodetide.planning.readiness import Readiness
 from nodetide.planning.snapshot import Snapshot
 
 LABEL_GRACE = 120.0
-"""For labels to appear and undeclared taints to go. Devices and drivers get the whole start-up time."""
+"""For labels and taints to come and go. Devices and drivers get the whole start-up time."""
 
 _DAEMON_GRACE = 60.0
 _BETA_LABELS = {INSTANCE_TYPE: BETA_INSTANCE_TYPE, ZONE: BETA_ZONE, REGION: BETA_REGION}
@@ -76,66 +76,94 @@ class Templates:
             (node for node in nodes if not node.unreadable), key=lambda node: (node.created, node.name)
         )
         current = [node for node in nodes if node.name not in outdated]
-        declared = self._declared(group)
-        lesson = self._memory.lessons.pop(group.id, None)
-        if lesson and not self._still_holds(lesson, group, current):
-            lesson = None
-        promise = lesson.template if lesson else declared
+        definition = Definition(group.definition, self._declared(group))
+        lesson = self._recall(group.id, definition, current)
+        promise = definition.expects(lesson)
+        starting = [
+            node
+            for node in nodes
+            if self._is_starting(node, None if node.name in outdated else promise, startup_time)
+        ]
 
-        starting = [node for node in current if self._is_starting(node, promise, startup_time)]
-        teachers = [node for node in current if self._can_teach(node)]
+        teachers = self._teachers(current, lesson)
         if teachers:
-            lesson = self._learn(group, teachers, lesson, promise)
-        elif lesson and lesson.orphaned_at is None:
-            lesson = replace(lesson, orphaned_at=self._clock.now)
-        if starting and promise and not (teachers and teachers[-1].created > starting[-1].created):
-            lesson = lesson or Lesson(promise, group.definition, starting[-1].created)
-            lesson = replace(lesson, template=promises.with_real_size(lesson.template, starting[-1]))
+            shown = self._shown_by(teachers, lesson, promise, definition.declared)
+            lesson = lessons.taught(lesson, shown, teachers[-1].created, definition, self._clock.now)
+        elif lesson:
+            lesson = lessons.orphaned(lesson, self._clock.now)
+
+        expected = definition.expects(lesson)
+        newcomer = next((node for node in reversed(starting) if node.name not in outdated), None)
+        if expected and newcomer and not (teachers and teachers[-1].created > newcomer.created):
+            # What does not fit the node that has come must not seem to fit the next one.
+            expected = promises.once_started(self._copy(newcomer), expected)
+            if lesson is None or (lesson.tentative and not definition.supersedes(lesson)):
+                lesson = replace(definition.lesson(expected, newcomer.created), tentative=True)
         if lesson:
             self._memory.lessons[group.id] = lesson
 
         # With nothing better, any node of the group will do, and is not remembered.
-        source = lesson.template if lesson else declared or (self._copy(nodes[-1]) if nodes else None)
-        template = source and self._finish(source, teachers[-1] if teachers else None)
+        source = expected or (self._copy(nodes[-1]) if nodes else None)
+        template = source and self._finish(source, lesson, teachers[-1] if teachers else None)
         return Study(
             template,
-            {
-                node.name: template and promises.as_promised(node, self._csi_node(node), template)
-                for node in starting
-            },
+            {node.name: template and promises.once_started(self._look(node), template) for node in starting},
             [node.name for node in current if self._never_started(node)],
-            promises.broken_promises(declared, lesson.template) if declared and lesson else [],
+            promises.mismatches(expected, definition.declared) if expected and definition.declared else [],
         )
 
-    def _still_holds(self, lesson: Lesson, group: NodeGroup, nodes: list[Node]) -> bool:
-        if group.definition and lesson.definition not in ("", group.definition):
-            return any(node.created <= lesson.node_created for node in nodes)
-        expiry = None if lesson.orphaned_at is None else lesson.orphaned_at + self._settings.lesson_lifetime
-        return expiry is None or not self._clock.passed(expiry)
+    def _recall(self, group_id: str, definition: Definition, nodes: list[Node]) -> Lesson | None:
+        lesson = self._memory.lessons.pop(group_id, None)
+        lesson = lesson and lessons.under_definition(lesson, definition, nodes, self._memory.decided_at)
+        return lesson and lessons.aged(lesson, self._settings.lesson_lifetime, self._clock)
+
+    # Starting
 
     def _is_starting(self, node: Node, promise: NodeTemplate | None, startup_time: float) -> bool:
         if self._clock.passed(node.created + startup_time):
             return False
-        starting = node.uid not in self._had_settled and self._has_more_to_show(node, promise)
+        starting = (
+            node.uid not in self._had_settled
+            and not node.taint(HARD_TAINT)
+            and self._has_more_to_show(node, promise)
+        )
         (self._memory.starting if starting else self._memory.settled).add(node.uid)
         return starting
 
     def _has_more_to_show(self, node: Node, promise: NodeTemplate | None) -> bool:
-        if not self._readiness.is_ready(node) or self._readiness.is_uninitialized(node):
+        if not self._readiness.has_started(node):
             return True
         if promise is None:
             return False
-        gaps = promises.gaps_of(node, self._readiness.lasting_taints(node), self._csi_node(node), promise)
+        gaps = promises.gaps_of(self._look(node), promise)
         if gaps.devices or (gaps.drivers and self._settings.volume_limits):
             return True
-        # Some nodes join cordoned. One that was there before the first decision was cordoned by someone.
-        joined_cordoned = node.cordoned and self._memory.decided_at > 0 and not node.taint(HARD_TAINT)
-        unlike = gaps.labels or gaps.taints or joined_cordoned
+        # A cordon that was there before the first decision is taken for someone's.
+        closed = gaps.extra_taints or (node.cordoned and self._memory.decided_at > 0)
+        unlike = gaps.labels or gaps.taints or (closed and not self._was_open_before(node))
         return bool(unlike) and not self._clock.passed(max(node.created, node.ready_since) + LABEL_GRACE)
 
+    def _was_open_before(self, node: Node) -> bool:
+        """Some nodes join tainted or cordoned. One that runs a pod it would now refuse was closed later."""
+        taints = (*node.taints, Taint(CORDON_TAINT)) if node.cordoned else node.taints
+        return any(
+            first_untolerated(taints, pod.shape.tolerations)
+            for pod in self._residents(node)
+            if not (pod.conduct.daemon or pod.conduct.mirror)
+        )
+
     def _never_started(self, node: Node) -> bool:
-        out_of_time = node.uid in self._were_starting and node.uid not in self._memory.starting
-        return out_of_time and not self._readiness.is_ready(node)
+        if node.uid not in self._were_starting or node.uid in self._memory.starting:
+            return False
+        return not self._readiness.has_started(node) or (node.cordoned and not self._was_open_before(node))
+
+    # Learning
+
+    def _teachers(self, nodes: list[Node], lesson: Lesson | None) -> list[Node]:
+        able = [node for node in nodes if self._can_teach(node) and lessons.may_teach(node, lesson)]
+        # Whatever cordons a node tends to taint and label it too.
+        in_service = [node for node in able if not node.cordoned]
+        return in_service or ([] if lesson and not lesson.tentative else able)
 
     def _can_teach(self, node: Node) -> bool:
         if node.uid in self._memory.starting or (node.taints and node.taint(HARD_TAINT)):
@@ -143,56 +171,66 @@ class Templates:
         if self._readiness.lacks_gpu(node):
             # A node that never got its GPU broke a promise, whereas one that lost it is only unwell.
             return node.ready and self._never_started(node)
-        return self._readiness.is_ready(node)
+        return self._readiness.has_started(node)
 
-    def _learn(
-        self, group: NodeGroup, teachers: list[Node], old: Lesson | None, promise: NodeTemplate | None
-    ) -> Lesson:
+    def _shown_by(
+        self,
+        teachers: list[Node],
+        old: Lesson | None,
+        promise: NodeTemplate | None,
+        declared: NodeTemplate | None,
+    ) -> NodeTemplate:
+        """The newest teacher, without what has only befallen it."""
         newest = teachers[-1]
         shown = self._copy(newest)
-        if newest.uid not in self._were_starting:
-            # It was not seen to be born with its taints, so they may be someone's mark on this one node.
-            witnesses = teachers[-2:] if len(teachers) > 1 or old is None else []
-            taints = tuple(
-                taint
-                for taint in shown.node.taints
-                if (promise and taint in promise.node.taints)
-                or (witnesses and all(taint in node.taints for node in witnesses))
-            )
-            shown = replace(shown, node=replace(shown.node, taints=taints))
-        if old is None or newest.created > old.node_created:
-            return Lesson(shown, group.definition, newest.created)
-        if newest.created < old.node_created:
-            # A later node fell short of this one and has gone. It stays the truth until this one changes.
-            shortfalls = tuple(promises.broken_promises(shown, old.template))
-            if shortfalls and old.shortfalls in ((), shortfalls):
-                return replace(old, shortfalls=shortfalls, orphaned_at=None)
-        return Lesson(shown, old.definition or group.definition, newest.created)
+        if newest.uid in self._were_starting and not (newest.cordoned or self._was_open_before(newest)):
+            return shown
+        # It was not seen to be born with its taints, so they may be someone's mark on this one node.
+        known = {taint for each in (promise, declared) if each for taint in each.node.taints}
+        alone_is_enough = old is None or newest.created > old.node_created
+        witnesses = teachers[-2:] if (len(teachers) > 1 or alone_is_enough) and not newest.cordoned else []
+        taints = tuple(
+            taint
+            for taint in shown.node.taints
+            if taint in known or (witnesses and all(taint in node.taints for node in witnesses))
+        )
+        shown = replace(shown, node=replace(shown.node, taints=taints))
+        if old and not old.tentative and newest.created == old.node_created:
+            others = [self._look(node) for node in teachers[-2:-1]] + ([declared] if declared else [])
+            return promises.with_devices_back(shown, old.template, others)
+        return shown
+
+    # Reading nodes and declarations
+
+    def _look(self, node: Node) -> NodeTemplate:
+        """The node as it is, without its passing taints and its pods."""
+        cluster = self._snapshot.cluster
+        csi_node = cluster.columns.csi_nodes[cluster.row_of[node.name]]
+        return NodeTemplate(replace(node, taints=self._readiness.lasting_taints(node)), (), csi_node)
 
     def _copy(self, node: Node) -> NodeTemplate:
+        """All that holds for the node's successors too."""
         own_names = (node.name, node.labels.get(HOSTNAME))
         labels = {key: OWN_NAME if value in own_names else value for key, value in node.labels.items()}
-        cluster = self._snapshot.cluster
+        look = self._look(node)
         return NodeTemplate(
-            Node(
-                "template",
-                FrozenMap(labels),
-                node.allocatable,
-                node.capacity,
-                self._readiness.lasting_taints(node),
-            ),
-            daemons.system_pods(cluster.columns.residents[cluster.row_of[node.name]], node.name),
-            self._csi_node(node),
+            Node("template", FrozenMap(labels), node.allocatable, node.capacity, look.node.taints),
+            daemons.system_pods(self._residents(node), node.name),
+            look.csi_node,
         )
+
+    def _residents(self, node: Node) -> list[Pod]:
+        cluster = self._snapshot.cluster
+        return list(cluster.columns.residents[cluster.row_of[node.name]])
 
     def _declared(self, group: NodeGroup) -> NodeTemplate | None:
         if group.declared is None:
             return None
-        node = group.declared.node
-        return replace(group.declared, node=replace(node, taints=self._readiness.lasting_taints(node)))
+        node = replace(group.declared.node, taints=self._readiness.lasting_taints(group.declared.node))
+        return replace(group.declared, node=node)
 
-    def _finish(self, template: NodeTemplate, teacher: Node | None) -> NodeTemplate:
-        if teacher is None:
+    def _finish(self, template: NodeTemplate, lesson: Lesson | None, teacher: Node | None) -> NodeTemplate:
+        if lesson is None or lesson.tentative:
             labels = template.node.labels
             beta = {old: labels[new] for new, old in _BETA_LABELS.items() if new in labels}
             template = replace(template, node=replace(template.node, labels=FrozenMap(beta | labels)))
@@ -200,11 +238,9 @@ class Templates:
             template = replace(template, csi_node=None)
         complete = Kind.DAEMON_SET in self._snapshot.denied or (
             teacher is not None
+            and lesson is not None
+            and lesson.orphaned_at is None
             and not self._settings.force_daemon_sets
             and self._clock.passed(max(teacher.created, teacher.ready_since) + _DAEMON_GRACE)
         )
         return daemons.furnish(template, self._snapshot.controllers[Kind.DAEMON_SET], complete=complete)
-
-    def _csi_node(self, node: Node) -> CsiNode | None:
-        cluster = self._snapshot.cluster
-        return cluster.columns.csi_nodes[cluster.row_of[node.name]]
