@@ -96,10 +96,10 @@ def test_a_folder_without_the_programs_is_one_line(tmp_path):
     assert f"'{tmp_path}' holds no executable etcd" in line
 
 
-def empty_stage(*removals):
+def empty_stage(*removals, log=()):
     plane = SimpleNamespace(api=None, kubeconfig=None)
     simulator = SimpleNamespace(instances=SimpleNamespace(removals=removals))
-    return staging.Stage(plane, simulator, SimpleNamespace(follow=list), Transcript())
+    return staging.Stage(plane, simulator, SimpleNamespace(follow=list, log=log), Transcript())
 
 
 async def test_a_scene_that_does_not_happen_fails_the_demo(monkeypatch):
@@ -108,6 +108,13 @@ async def test_a_scene_that_does_not_happen_fails_the_demo(monkeypatch):
 
     with pytest.raises(UserError, match='failed in "Growth": expected a node, but'):
         await play(empty_stage(), [scene])
+
+
+async def test_an_error_in_the_autoscaler_fails_the_demo():
+    failure = LogLine(0, "error", "loop failed", {"exception": "Traceback\n  ...\nKeyError: 'n1'"})
+
+    with pytest.raises(UserError, match=r"logged an error: loop failed: KeyError: 'n1'$"):
+        await empty_stage(log=[failure]).until("anything", lambda _: True)
 
 
 async def test_a_pod_that_dies_with_its_node_fails_the_demo():

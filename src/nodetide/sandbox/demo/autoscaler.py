@@ -23,6 +23,11 @@ class LogLine:
     message: str
     fields: Mapping[str, Any]
 
+    @property
+    def cause(self) -> str:
+        """An error's own text, which is the last line of a traceback."""
+        return str(self.fields.get("exception") or self.fields.get("error", "")).rpartition("\n")[2]
+
 
 class Autoscaler:
     def __init__(self, kubeconfig: Path, flags: Sequence[str]) -> None:

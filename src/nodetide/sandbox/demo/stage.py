@@ -61,13 +61,17 @@ class Stage:
         )
 
     async def until(self, expected: str, holds: Callable[[Picture], object]) -> Picture:
-        """Keep the audience informed until `holds`. Raises UserError if that takes too long."""
+        """Keep the audience informed until `holds`. Raises UserError if it is clear that it will not."""
         deadline = time.monotonic() + PATIENCE
-        while not holds(picture := self._look()):
+        while True:
+            picture = self._look()
+            if fault := next((line for line in self.autoscaler.log if line.level == "error"), None):
+                raise UserError(f"the autoscaler logged an error: {fault.message}: {fault.cause}")
+            if holds(picture):
+                return picture
             if time.monotonic() > deadline:
                 raise UserError(f"expected {expected}, but after {PATIENCE:g} s there were {picture}")
             await asyncio.sleep(_TICK)
-        return picture
 
     async def linger(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
