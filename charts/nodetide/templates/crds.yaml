@@ -1,0 +1,7 @@
+{{- if (.Values.capacityBuffers).installCRD -}}
+{{- $definition := .Files.Get "files/capacitybuffers.yaml" | fromYaml -}}
+{{- /* Deleting a CRD deletes every object of its kind, so it outlives the release. */ -}}
+{{- $annotations := set ($definition.metadata.annotations | default dict) "helm.sh/resource-policy" "keep" -}}
+{{ omit $definition "metadata" | toYaml }}
+{{ include "nodetide.metadata" (dict "root" . "name" $definition.metadata.name "clusterWide" true "annotations" $annotations) }}
+{{- end }}

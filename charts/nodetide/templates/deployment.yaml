@@ -1,0 +1,111 @@
+{{- $settings := include "nodetide.settings" . | fromJson -}}
+{{- $storage := include "nodetide.storage" (list . $settings) | fromJson -}}
+{{- $selector := include "nodetide.selector" . | fromYaml -}}
+{{- $annotations := deepCopy (.Values.deployment.annotations | default dict) -}}
+{{- if and $settings.workloadHere $settings.lease -}}
+  {{- $lease := printf "%s/%s" $settings.namespace $settings.lease -}}
+  {{- include "nodetide.checkLease" (list . $lease) -}}
+  {{- $_ := set $annotations "nodetide.io/lease" $lease -}}
+{{- end -}}
+{{- range $key, $value := include "nodetide.strings" (list .Values.podLabels) | fromYaml -}}
+  {{- if and (hasKey $selector $key) (ne (get $selector $key) $value) -}}
+    {{- fail (printf "podLabels.%s is in the Deployment's selector, which cannot change; set it back to %q, or delete the Deployment first" $key (get $selector $key)) -}}
+  {{- end -}}
+{{- end -}}
+apiVersion: apps/v1
+kind: Deployment
+{{ include "nodetide.metadata" (dict "root" . "annotations" $annotations) }}
+spec:
+  replicas: {{ int .Values.replicaCount }}
+  {{- if not (kindIs "invalid" .Values.revisionHistoryLimit) }}
+  revisionHistoryLimit: {{ int .Values.revisionHistoryLimit }}
+  {{- end }}
+  {{- with .Values.updateStrategy }}
+  strategy:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- toYaml $selector | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "nodetide.strings" (list (include "nodetide.labels" . | fromYaml) .Values.podLabels $selector) | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- include "nodetide.strings" (list .) | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "nodetide.serviceAccount" . | quote }}
+      {{- range $field := list "priorityClassName" "dnsPolicy" "dnsConfig" "hostNetwork" "affinity" "nodeSelector"
+        "tolerations" "topologySpreadConstraints" "securityContext" "initContainers" }}
+      {{- with get $.Values $field }}
+      {{- dict $field . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      containers:
+        - name: {{ include "nodetide.name" . | quote }}
+          image: {{ include "nodetide.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command:
+            {{- prepend $settings.args "./cluster-autoscaler" | toYaml | nindent 12 }}
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
+            - name: SERVICE_ACCOUNT
+              valueFrom:
+                fieldRef: {fieldPath: spec.serviceAccountName}
+            {{- range $name, $value := .Values.extraEnv }}
+            - name: {{ quote $name }}
+              value: {{ include "nodetide.text" $value | quote }}
+            {{- end }}
+            {{- range $kind, $variables := dict "configMapKeyRef" .Values.extraEnvConfigMaps "secretKeyRef" .Values.extraEnvSecrets }}
+            {{- range $name, $source := $variables }}
+            - name: {{ quote $name }}
+              valueFrom:
+                {{ $kind }}:
+                  name: {{ $source.name | default (include "nodetide.fullname" $) | quote }}
+                  key: {{ quote $source.key }}
+            {{- end }}
+            {{- end }}
+          {{- if or .Values.envFromConfigMap .Values.envFromSecret }}
+          envFrom:
+            {{- with .Values.envFromConfigMap }}
+            - configMapRef: {name: {{ quote . }}}
+            {{- end }}
+            {{- with .Values.envFromSecret }}
+            - secretRef: {name: {{ quote . }}}
+            {{- end }}
+          {{- end }}
+          ports:
+            - name: http
+              containerPort: {{ $settings.port }}
+          {{- range $probe := list "startupProbe" "livenessProbe" "readinessProbe" }}
+          {{- with get $.Values $probe }}
+          {{ $probe }}:
+            httpGet:
+              path: /health-check
+              port: {{ $settings.port }}
+              {{- if $settings.loopback }}
+              host: {{ quote $settings.host }}
+              {{- end }}
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          {{- end }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          {{- range $field, $value := dict "securityContext" .Values.containerSecurityContext "resources" .Values.resources "volumeMounts" $storage.mounts }}
+          {{- with $value }}
+          {{- dict $field . | toYaml | nindent 10 }}
+          {{- end }}
+          {{- end }}
+      {{- with $storage.volumes }}
+      volumes:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
