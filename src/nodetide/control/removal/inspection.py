@@ -11,6 +11,7 @@ from nodetide.control.removal.states import CalledOff
 from nodetide.control.view import ClusterView
 from nodetide.kube.client import ApiClient, Params
 from nodetide.kube.decode.readers import READERS
+from nodetide.kube.errors import Unreachable
 from nodetide.model.kinds import Kind
 from nodetide.model.plan import Removal
 from nodetide.model.pod import Pod, Stage
@@ -38,7 +39,8 @@ class _Versioned(msgspec.Struct):
 
 
 class _List(msgspec.Struct):
-    items: list[Raw] | None = None
+    items: list[Raw] | None
+    """Required, so that a reply that is no list never passes for an empty one."""
 
 
 class Inspector:
@@ -82,7 +84,11 @@ class Inspector:
     async def _list(self, kind: Kind, namespace: str, params: Params | None = None) -> list[tuple[Any, Raw]]:
         reader = READERS[kind]
         body = await self._client.request("GET", reader.resource.path(namespace), params=params)
-        return [(reader.read(raw), raw) for raw in msgspec.json.decode(body, type=_List).items or ()]
+        try:
+            items = msgspec.json.decode(body, type=_List).items or ()
+        except msgspec.DecodeError as error:
+            raise Unreachable(f"the reply is not a list of {reader.resource}: {error}") from error
+        return [(reader.read(raw), raw) for raw in items]
 
 
 def _objection(load: Load, removal: Removal) -> str:

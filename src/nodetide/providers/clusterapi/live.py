@@ -4,6 +4,7 @@ Only upstream's verbs are used: a group is read by a list of one, as `get` on it
 """
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import TypeVar
@@ -17,7 +18,7 @@ from nodetide.kube.resources import Resource
 from nodetide.providers.clusterapi.feed import identify
 from nodetide.providers.clusterapi.management import Management
 from nodetide.providers.clusterapi.members import Members, gather
-from nodetide.providers.clusterapi.names import MACHINE, MACHINE_DEPLOYMENT, MACHINE_SET, REMOVAL, Keys
+from nodetide.providers.clusterapi.names import FENCE, MACHINE, MACHINE_DEPLOYMENT, MACHINE_SET, REMOVAL, Keys
 from nodetide.providers.clusterapi.objects import (
     Encoded,
     Machine,
@@ -105,6 +106,26 @@ class LiveGroup:
     async def unmark(self, group: Scalable, machines: Iterable[Machine]) -> None:
         await self._fence(group)
         await self._annotate_all(machines, None)
+
+    async def fence_machine(self, machine: Machine) -> None:
+        """Move its resource version, so that no write of its mark that is still on its way can land.
+
+        The annotation that does it is taken off again. Conflict means that the Machine needs a new look.
+        """
+        if machine.bare:
+            return
+        path = self._resource(MACHINE).path(machine.namespace, machine.name)
+        # Where a Machine is gone or may not be written, no mark can land either.
+        with contextlib.suppress(NotFound, Forbidden):
+            raw = await self._client.request("GET", path)
+            if decode_machine(raw, self._keys) != machine:
+                raise Conflict(f"Machine {machine.id} keeps changing", 409)
+            body = msgspec.json.decode(raw)
+            if FENCE not in (annotations := body["metadata"].setdefault("annotations", {})):
+                annotations[FENCE] = ""
+                body = await self._client.update(path, body)
+            if body["metadata"].get("annotations", {}).pop(FENCE, None) is not None:
+                await self._client.update(path, body)
 
     async def _fence(self, group: Scalable) -> None:
         """Move the group's resource version, so that no lowering still on its way can land.

@@ -51,6 +51,7 @@ class Change:
         self._started = time.monotonic()
         self._conflicts = 0
         self._unanswered = False
+        self._marked: set[str] = set()
 
     async def resize(self, current: int, target: int) -> None:
         async def attempt() -> Wait | None:
@@ -107,6 +108,8 @@ class Change:
             step = next_step_to_spare(members, machine_id)
             if isinstance(step, Unmark):
                 await self._unmark(members, step.machines)
+            elif isinstance(step, Done):
+                await self._live.fence_machine(next(each for each in members.live if each.id == machine_id))
             spared = not isinstance(step, Refuse)
             return step if isinstance(step, Wait) else None
 
@@ -139,9 +142,14 @@ class Change:
         match step:
             case Mark(machines, replicas):
                 await self._live.mark(machines, replicas)
+                self._marked.update(machine.id for machine in machines)
             case Unmark(machines):
                 await self._unmark(members, machines)
             case Lower(replicas):
+                # Whoever made an earlier mark may have a write on its way that takes it back.
+                for machine in members.live:
+                    if machine.removal and machine.id not in self._marked:
+                        await self._live.fence_machine(machine)
                 await self._scale(members.group, replicas)
 
     async def _unmark(self, members: Members, machines: list[Machine]) -> None:
