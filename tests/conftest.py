@@ -5,7 +5,6 @@ import asyncio
 import pytest
 from hypothesis import HealthCheck, settings
 
-from nodetide.sandbox.cluster_api import DEFINITIONS, install_definitions
 from nodetide.sandbox.control_plane import API_SERVER, ControlPlane
 from tests.support.cluster import simulated_cluster
 from tests.support.cluster_definitions import Flavour
@@ -16,6 +15,17 @@ settings.register_profile(
     "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("repeatable")
+
+
+def pytest_collection_modifyitems(items):
+    """Changing CRDs is slow, so within a file the tests of one flavour run together."""
+    files = {path: position for position, path in enumerate(dict.fromkeys(item.path for item in items))}
+
+    def position(item):
+        flavour = item.callspec.params.get("flavour") if hasattr(item, "callspec") else None
+        return files[item.path], "" if flavour in (None, Flavour()) else str(flavour)
+
+    items.sort(key=position)
 
 
 def _shared(plane):
@@ -29,11 +39,11 @@ def _shared(plane):
     plane.stop()
 
 
-async def _clean_up(plane, keep_definitions=()):
+async def _clean_up(plane):
     if API_SERVER not in plane.process_ids:
         await plane.start_api_server()
     async with plane.connect() as api:
-        await wipe(api, keep_definitions)
+        await wipe(api)
 
 
 @pytest.fixture(scope="session")
@@ -44,6 +54,18 @@ def _bare_plane():
 @pytest.fixture
 async def control_plane(_bare_plane):
     """An empty API server with no controller, so that objects stay as the test wrote them."""
+    async with _bare_plane.connect() as api:
+        await delete_definitions(api)
+    _bare_plane.audit.clear()
+    yield _bare_plane
+    await _clean_up(_bare_plane)
+
+
+@pytest.fixture
+async def management_plane(_bare_plane, flavour):
+    """The same server as `control_plane`, serving Cluster API's CRDs."""
+    async with _bare_plane.connect() as api:
+        await flavour.serve(api)
     _bare_plane.audit.clear()
     yield _bare_plane
     await _clean_up(_bare_plane)
@@ -68,17 +90,6 @@ def _full_plane():
     yield from _shared(ControlPlane(scheduler=True, controller_manager=True, audit=True))
 
 
-@pytest.fixture(scope="session")
-def _installed():
-    """The flavour that the last test left on the full plane, with the identity of its CRDs."""
-    return {}
-
-
-async def _identities(api):
-    listed = await api.get(DEFINITIONS.path())
-    return {crd["metadata"]["uid"]: crd["metadata"]["generation"] for crd in listed["items"]}
-
-
 @pytest.fixture
 def flavour():
     """The CRDs that `cluster` serves. `@on_flavours()` replaces it."""
@@ -86,32 +97,26 @@ def flavour():
 
 
 @pytest.fixture
-async def cluster(_full_plane, _installed, flavour):
+async def cluster(_full_plane, flavour):
     """An empty cluster with the real scheduler and controllers, and simulated Cluster API and kubelets."""
-    definitions = flavour.definitions()
     async with _full_plane.connect() as api:
-        if _installed.get(flavour) != await _identities(api):
-            await delete_definitions(api)
-            await install_definitions(api, definitions)
-            _installed[flavour] = await _identities(api)
+        await flavour.serve(api)
     _full_plane.audit.clear()
     try:
         async with simulated_cluster(_full_plane, flavour.capi) as running:
             yield running
     finally:
-        await _clean_up(_full_plane, [crd["metadata"]["name"] for crd in definitions])
+        await _clean_up(_full_plane)
 
 
 @pytest.fixture
-async def split_cluster(_full_plane, control_plane, api, flavour):
-    """Like `cluster`, but Cluster API is served by another API server, `control_plane`."""
-    await install_definitions(api, flavour.definitions())
+async def split_cluster(_full_plane, management_plane, flavour):
+    """Like `cluster`, but Cluster API is served by another API server, `management_plane`."""
     async with _full_plane.connect() as workload:
         await delete_definitions(workload)
-    for plane in (_full_plane, control_plane):
-        plane.audit.clear()
+    _full_plane.audit.clear()
     try:
-        async with simulated_cluster(_full_plane, flavour.capi, control_plane) as running:
+        async with simulated_cluster(_full_plane, flavour.capi, management_plane) as running:
             yield running
     finally:
         await _clean_up(_full_plane)

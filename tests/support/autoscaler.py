@@ -60,6 +60,10 @@ class Autoscaler:
         async with aiohttp.ClientSession() as http, http.get(f"http://{address}{path}") as reply:
             return reply.status, await reply.text()
 
+    async def snapshot(self):
+        """The latest decision. Needs --debugging-snapshot-enabled."""
+        return json.loads((await self.get("/snapshotz"))[1])
+
     async def metric(self, name, **labels):
         """The sum of the matching samples. Without a prefix, `cluster_autoscaler_` is meant."""
         name = name if name.startswith("nodetide_") else f"cluster_autoscaler_{name}"

@@ -2,6 +2,8 @@
 
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
+import yaml
+
 from nodetide.kube import resources as kinds
 from nodetide.kube.errors import Conflict
 from nodetide.sandbox import manifests, node_groups
@@ -185,6 +187,21 @@ class Cluster:
             for event in (await self.api.get(kinds.EVENTS.path()))["items"]
             if reason in (None, event.get("reason")) and about in (None, event["involvedObject"].get("name"))
         ]
+
+    async def status(self):
+        """The autoscaler's status document."""
+        stored = await self.api.get(kinds.CONFIG_MAPS.path("kube-system", "cluster-autoscaler-status"))
+        return yaml.safe_load(stored["data"]["status"])
+
+    async def wait_for_status_message(self, *texts):
+        """Wait for a line of the status message that holds all the texts."""
+
+        async def shown():
+            lines = (await self.status()).get("message", "").splitlines()
+            assert any(all(text in line for text in texts) for line in lines), lines
+            return True
+
+        await eventually(shown)
 
     def scale_writes(self, group=None):
         """(group name, replicas) for each write to a group's /scale that the server accepted, in order."""

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from nodetide.sandbox.cluster_api import ClusterApi
+from nodetide.sandbox.cluster_api import DEFINITIONS, ClusterApi, install_definitions
+from tests.support.cluster_wipe import delete_definitions
 
 _PUBLISHED = Path(__file__).resolve().parents[3] / "shared" / "crds" / "cluster-api"
 
@@ -26,12 +27,31 @@ class Flavour:
             by_name |= {crd["metadata"]["name"]: _serving(crd, self.capi.version) for crd in _published()}
         return list(by_name.values())
 
+    async def serve(self, api):
+        """Make these the server's only CRDs. Those that an earlier test left intact are kept."""
+        intact = [
+            metadata["name"]
+            for metadata in (crd["metadata"] for crd in (await api.get(DEFINITIONS.path()))["items"])
+            if metadata.get("annotations") == {"flavour": str(self)}
+            and metadata["generation"] == 1
+            and "deletionTimestamp" not in metadata
+        ]
+        await delete_definitions(api, intact)
+        missing = [
+            {**crd, "metadata": {"name": name, "annotations": {"flavour": str(self)}}}
+            for crd in self.definitions()
+            if (name := crd["metadata"]["name"]) not in intact
+        ]
+        await install_definitions(api, missing)
+
 
 FLAVOURS = [
     Flavour(ClusterApi(version), published)
     for published in ((False, True) if _PUBLISHED.is_dir() else (False,))
     for version in ("v1beta1", "v1beta2")
 ]
+OWN_FLAVOURS = FLAVOURS[:2]
+STRICTEST_FLAVOURS = FLAVOURS[-2:]
 
 
 def on_flavours(*flavours):

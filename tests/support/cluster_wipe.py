@@ -56,26 +56,40 @@ _THE_REST = [
     Resource(_RBAC, "clusterrolebindings", "ClusterRoleBinding"),
     Resource(_RBAC, "clusterroles", "ClusterRole"),
 ]
+_MADE_BY_CONTROLLERS = {
+    "ControllerRevision",
+    "Event",
+    "Job",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
+    "Pod",
+    "ReplicaSet",
+    "ResourceClaim",
+}
 _AT_ONCE = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
 
 
-async def wipe(api, keep_definitions=()):
-    """Delete all that the API server did not create itself, and every CRD but those named."""
+async def wipe(api):
+    """Delete all that the API server did not create itself. CRDs stay, since they are slow to install."""
     definitions = (await api.get(DEFINITIONS.path()))["items"]
     custom = [resource for definition in definitions if (resource := _served(definition))]
-    waves = [_OWNERS, [kinds.REPLICA_SETS], _THE_REST + custom, [kinds.EVENTS]]
+    waves = [list(_OWNERS), [kinds.REPLICA_SETS], _THE_REST + custom, [kinds.EVENTS]]
 
     async def sweep():
         found = []
         for wave in waves:
-            for names in await asyncio.gather(*(_delete_all(api, resource) for resource in wave)):
-                found += names
+            deleted = await asyncio.gather(*(_delete_all(api, resource) for resource in wave))
+            found += [name for names in deleted for name in names]
+            wave[:] = [
+                resource
+                for resource, names in zip(wave, deleted, strict=True)
+                if names or resource.kind in _MADE_BY_CONTROLLERS
+            ]
         return found
 
     # A controller may have been creating something meanwhile.
     await eventually(sweep, equals=[])
     await eventually(lambda: _delete_all(api, kinds.NAMESPACES), equals=[])
-    await delete_definitions(api, keep_definitions)
 
 
 async def delete_definitions(api, keep=()):

@@ -190,6 +190,19 @@ def claim(name: str, storage_class: str, *, namespace: str = NAMESPACE) -> Json:
     return manifest("v1", "PersistentVolumeClaim", name, namespace, spec=_claim_spec(storage_class))
 
 
+def bound_claim(name: str, driver: str = CSI_DRIVER, **volume_spec: Any) -> list[Json]:
+    """A CSI volume and the claim that is bound to it, both of this name."""
+    spec = {
+        "capacity": {"storage": "1Gi"},
+        "accessModes": ["ReadWriteOnce"],
+        "csi": {"driver": driver, "volumeHandle": name},
+        **volume_spec,
+    }
+    wanted = claim(name, "")
+    wanted["spec"]["volumeName"] = name
+    return [manifest("v1", "PersistentVolume", name, spec=spec), wanted]
+
+
 def _claim_spec(storage_class: str) -> Json:
     resources = {"requests": {"storage": "1Gi"}}
     return {"storageClassName": storage_class, "accessModes": ["ReadWriteOnce"], "resources": resources}

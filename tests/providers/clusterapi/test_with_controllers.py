@@ -4,10 +4,10 @@ import asyncio
 
 from nodetide.providers.clusterapi.provider import ClusterApiProvider
 from tests.providers.clusterapi.builders import node, nodes, settings
-from tests.support.cluster_definitions import on_flavours
+from tests.support.cluster_definitions import STRICTEST_FLAVOURS, on_flavours
 
 
-@on_flavours()
+@on_flavours(*STRICTEST_FLAVOURS)
 async def test_each_kind_grows_from_zero_and_loses_exactly_the_chosen_machines(cluster):
     kinds = {"deployment": "MachineDeployment", "set": "MachineSet", "pool": "MachinePool"}
     for name, kind in kinds.items():

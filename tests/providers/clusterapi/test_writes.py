@@ -8,7 +8,7 @@ from nodetide.kube.errors import Conflict, Unreachable
 from nodetide.model.groups import HoldKind
 from nodetide.providers.protocol import Outdated, ProviderError
 from tests.providers.clusterapi.builders import KEYS, MD, machine, machine_set, node, states
-from tests.support.cluster_definitions import on_flavours
+from tests.support.cluster_definitions import STRICTEST_FLAVOURS, on_flavours
 from tests.support.waiting import eventually
 
 A, B, C = "default/a", "default/b", "default/c"
@@ -39,7 +39,7 @@ def marked(group):
     return [instance.id for instance in group.instances if instance.marked]
 
 
-@on_flavours()
+@on_flavours(*STRICTEST_FLAVOURS)
 async def test_own_writes_show_in_the_listing_at_once(rig):
     await rig.add_group(machines="abc")
     await rig.add_group("empty")
@@ -56,7 +56,7 @@ async def test_own_writes_show_in_the_listing_at_once(rig):
 
 
 @pytest.mark.parametrize("kind", ["MachineSet", "MachinePool"])
-@on_flavours()
+@on_flavours(*STRICTEST_FLAVOURS)
 async def test_sets_and_pools_shrink_to_zero_and_grow(rig, kind):
     await rig.add_group(machines="a", kind=kind)
     provider = await rig.start()
@@ -180,7 +180,7 @@ async def test_a_lost_reply_keeps_the_mark_and_writes_once(rig):
     assert rig.group().target == 4
 
 
-@on_flavours()
+@on_flavours(*STRICTEST_FLAVOURS)
 async def test_a_lowering_that_arrives_after_the_machine_was_spared_is_refused(rig):
     await rig.add_group(machines="abc")
     provider = await rig.start()
