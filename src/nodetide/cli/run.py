@@ -48,7 +48,14 @@ async def _run(options: RunOptions) -> None:
         provider = ClusterApiProvider(management.guarded(leadership.check), options.cluster_api)
         reporter = Reporter(client, options.report, options.settings)
         loop = Loop(
-            client, provider, reporter, options.settings, options.loop, options.removal, options.soft_taints
+            client,
+            provider,
+            reporter,
+            options.settings,
+            options.loop,
+            options.removal,
+            options.soft_taints,
+            options.buffers,
         )
         address = await stack.enter_async_context(reporter.serving())
         # Nothing is logged until here, so that a mistake in the set-up is the only line.

@@ -4,27 +4,37 @@ import asyncio
 import random
 import time
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from functools import partial
 
+from nodetide.capacity.buffers.service import Buffers
 from nodetide.control.view import ClusterView
 from nodetide.model.kinds import Kind
 from nodetide.model.memory import Memory
-from nodetide.model.plan import Plan, Removal
+from nodetide.model.plan import Plan, Removal, Step
 from nodetide.model.settings import Settings
-from nodetide.planning.planner import plan
+from nodetide.planning.planner import Stopwatch, plan
 from nodetide.providers.protocol import Provider
 
 
 class Decisions:
     def __init__(
-        self, view: ClusterView, provider: Provider, settings: Settings, ask_for_scan: Callable[[], None]
+        self,
+        view: ClusterView,
+        provider: Provider,
+        buffers: Buffers,
+        settings: Settings,
+        ask_for_scan: Callable[[], None],
+        timed: Stopwatch = nullcontext,
     ) -> None:
         self.latest: Plan | None = None
         """None before the first decision, and after one that failed."""
         self._view = view
         self._provider = provider
+        self._buffers = buffers
         self._settings = settings
         self._ask_for_scan = ask_for_scan
+        self._timed = timed
         self._awaiting: list[asyncio.Future[None]] = []
         self._holds_at_revision: int | None = None
 
@@ -63,11 +73,14 @@ class Decisions:
         revision = self._view.revision
         earlier = None if scan or self.latest is None else self.latest.scale_down
         with self._view.frozen() as snapshot:
-            snapshot.listing = self._provider.listing(self._view.items(Kind.NODE))
-            snapshot.stale += tuple(self._provider.stale())
+            with self._timed(Step.LIST_GROUPS):
+                snapshot.listing = self._provider.listing(self._view.items(Kind.NODE))
+            snapshot.buffers = self._buffers.demands()
+            snapshot.stale += (*self._provider.stale(), *self._buffers.stale())
             snapshot.removing = dict(removing)
+            seed = random.getrandbits(32)
             decide = partial(
-                plan, snapshot, memory, self._settings, now, seed=random.getrandbits(32), earlier=earlier
+                plan, snapshot, memory, self._settings, now, seed=seed, earlier=earlier, timed=self._timed
             )
             thinking = asyncio.get_running_loop().run_in_executor(None, decide)
             try:

@@ -4,6 +4,8 @@ import asyncio
 import time
 from typing import Any
 
+from nodetide.capacity.buffers.service import Buffers
+from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.control.background import Background
 from nodetide.control.confirmation import Confirmation
 from nodetide.control.decisions import Decisions
@@ -26,6 +28,7 @@ from nodetide.kube.pacing import RetryPause
 from nodetide.model.kinds import Kind
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan
+from nodetide.model.pod import Pod
 from nodetide.model.settings import Settings
 from nodetide.planning.scale_up.expanders import priority_problem
 from nodetide.planning.wanted import is_pending
@@ -33,6 +36,7 @@ from nodetide.providers.protocol import Provider
 from nodetide.report.reporter import Reporter
 
 _NEWS_WITHIN = 0.5
+_REFILL_WITHIN = 1.0
 
 
 class Loop:
@@ -47,6 +51,7 @@ class Loop:
         pace: LoopSettings,
         removal: RemovalSettings,
         soft_taints: SoftTaintSettings,
+        buffers: BufferSettings,
     ) -> None:
         self._provider = provider
         self._reporter = reporter
@@ -54,7 +59,17 @@ class Loop:
         self._pace = pace
         self._pacer = Pacer(pace)
         self._view = view = ClusterView(client, settings, pace.namespace)
-        self._decisions = Decisions(view, provider, settings, lambda: self._pacer.scan_within(0, needed=True))
+        self._buffers = Buffers(client, buffers, view.items(Kind.POD), self._buffers_changed)
+        if buffers.controller:
+            reporter.follow_buffers(self._buffers.oldest_reconciliation)
+        self._decisions = Decisions(
+            view,
+            provider,
+            self._buffers,
+            settings,
+            lambda: self._pacer.scan_within(0, needed=True),
+            reporter.timed,
+        )
         marks = NodeMarks(client)
         means = Means(
             client,
@@ -76,7 +91,7 @@ class Loop:
         self._recollection = Recollection(reporter)
         self._memory = Memory()
         self._synced = False
-        self._confirmation = Confirmation((view.confirm, provider.confirm))
+        self._confirmation = Confirmation((view.confirm, provider.confirm, self._buffers.confirm))
         self._regrow_pause = RetryPause(first=0.05)
         view.on_change = self._cluster_changed
 
@@ -85,10 +100,12 @@ class Loop:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._view.run())
             tasks.create_task(self._provider.run(self._groups_changed))
+            tasks.create_task(self._buffers.watch())
 
     async def synced(self) -> None:
         await self._view.synced()
         await self._provider.synced()
+        await self._buffers.synced()
         self._synced = True
 
     async def lead(self) -> None:
@@ -99,6 +116,7 @@ class Loop:
         nodes = self._view.items(Kind.NODE).values()
         adopt_soft_taints(self._memory, nodes, time.time(), self._settings.scale_down.candidate_ttl)
         async with self._background.running():
+            self._background.start("buffers", self._buffers.lead)
             while True:
                 with self._reporter.timed("loopWait"):
                     scan = await self._pacer.next_turn(self._view.snapshot)
@@ -128,7 +146,8 @@ class Loop:
         for reprieve in plan.repairs.reprieves:
             self._repairer.reprieve(reprieve)
         if confirmed:
-            self._shrink(plan)
+            with self._reporter.timed("scaleDown"):
+                self._shrink(plan)
         elif plan.scale_down.removals or plan.repairs.discards or plan.repairs.targets:
             self._background.start("confirm", self._confirm_caches)
         if scan and not plan.stale:
@@ -184,12 +203,23 @@ class Loop:
             await self._soft_taints.apply(self._soft_taints.changes(plan))
 
     def _cluster_changed(self, kind: Kind, old: Any, new: Any) -> None:
-        if kind is Kind.POD and new and not new.node_name:
+        if kind is Kind.POD:
+            self._pod_changed(old, new)
+        elif kind is Kind.NODE:
+            self._look_if_pods_wait()
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self._buffers.pod_changed(old, new)
+        if new and not new.node_name:
             pods = self._settings.pods
             if is_pending(new, pods) and not (old and old.uid == new.uid and is_pending(old, pods)):
                 self._pacer.pod_turned_pending(new, just_arrived=self._synced)
-        elif kind is Kind.NODE:
-            self._look_if_pods_wait()
+        elif new and self._buffers.hold_room and not (old and old.node_name == new.node_name):
+            self._pacer.look_within(_REFILL_WITHIN)
+
+    def _buffers_changed(self) -> None:
+        self._decisions.invalidate()
+        self._pacer.look_within(0)
 
     def _groups_changed(self) -> None:
         self._decisions.invalidate()

@@ -24,6 +24,8 @@ class Demand(Value, frozen=True):
     """The `count` pods themselves, where they exist."""
     source: ObjectRef | None = None
     """Otherwise, the object that asks for the room."""
+    provisional: bool = False
+    """Whether it is too uncertain to buy for. It still holds room that exists."""
 
 
 class Share(Value, frozen=True):

@@ -18,6 +18,7 @@ class WaitReason(StrEnum):
     EXPENDABLE = "Expendable"
     DAEMON = "DaemonSetPod"
     PROVISIONING_REQUEST = "ConsumesProvisioningRequest"
+    BUFFER_CHANGING = "BufferStatusOutdated"
 
 
 class Refusal(Value, frozen=True):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nodetide.fit.cluster import Cluster
+from nodetide.model.demand import Demand
 from nodetide.model.groups import GroupListing
 from nodetide.model.kinds import CONTROLLER_KINDS, Kind
 from nodetide.model.node import Node
@@ -33,6 +34,7 @@ class Snapshot:
         self.priorities: Priorities | None = None
 
         self.listing = GroupListing()
+        self.buffers: tuple[Demand, ...] = ()
         self.removing: dict[str, Removal] = {}
         """By node: the removals that this process has under way."""
         self.stale: tuple[str, ...] = ()

@@ -50,13 +50,14 @@ def gather(snapshot: Snapshot, settings: PodSettings, clock: Clock) -> Wanted:
             wanted.unschedulable += pod.stage is Stage.UNSCHEDULABLE
             wanted.untried += pod.stage is Stage.UNTRIED
             sorted_out.setdefault(_bar(pod, snapshot, settings, clock), []).append(pod)
-        elif pod.gone_by is not None or pod.conduct.daemon or snapshot.is_expendable(pod):
+        elif pod.gone_by is not None or pod.stage is Stage.GATED or snapshot.is_expendable(pod):
             continue
         elif pod.nominated_node in snapshot.nodes:
             snapshot.cluster.place(pod, snapshot.cluster.row_of[pod.nominated_node])
-        elif pod.stage is Stage.UNTRIED and not clock.passed(pod.created + _UNTRIED_HOLDS_ROOM_FOR):
+        elif _is_about_to_be_tried(pod, clock):
             sorted_out.setdefault(WaitReason.UNTRIED, []).append(pod)
 
+    _add_buffers(wanted, snapshot)
     # Which labels tell pods apart is known only once every selector has been seen.
     for shape in {pod.shape for pods in sorted_out.values() for pod in pods}:
         snapshot.cluster.census.note_selectors(shape)
@@ -70,6 +71,22 @@ def gather(snapshot: Snapshot, settings: PodSettings, clock: Clock) -> Wanted:
     if settings.proactive:
         wanted.wants += _expected(snapshot, settings.proactive_limit - wanted.unschedulable - wanted.untried)
     return wanted
+
+
+def _is_about_to_be_tried(pod: Pod, clock: Clock) -> bool:
+    """A new node's DaemonSet pods are counted with its template instead."""
+    untried = pod.stage is Stage.UNTRIED and not pod.conduct.daemon
+    return untried and not clock.passed(pod.created + _UNTRIED_HOLDS_ROOM_FOR)
+
+
+def _add_buffers(wanted: Wanted, snapshot: Snapshot) -> None:
+    for demand in snapshot.buffers:
+        if snapshot.is_expendable(demand.sample):
+            wanted.ignored.append(Waiting(Share(demand, 0, demand.count), WaitReason.EXPENDABLE))
+        elif snapshot.is_allowed(demand.sample):
+            snapshot.cluster.census.note_selectors(demand.sample.shape)
+            barred = WaitReason.BUFFER_CHANGING if demand.provisional else None
+            wanted.wants.append(Want(demand, hash(demand.source), barred))
 
 
 def _bar(pod: Pod, snapshot: Snapshot, settings: PodSettings, clock: Clock) -> WaitReason | None:

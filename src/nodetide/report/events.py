@@ -100,7 +100,10 @@ class EventSink:
         """False if the lane is full. That does not count against the throttle, so offer it again later."""
         if len(self._lanes[lane]) >= LANE_SIZE:
             return False
-        key = event.message if by_message else (event.subject, None if self._repeats else event.reason)
+        subject = event.subject
+        key: Hashable = subject, None if self._repeats else event.reason
+        if by_message:  # The status ConfigMap's UID is known only once it is written.
+            key = event.message if subject.kind == "ConfigMap" else event
         if self._throttle.allows(key, self._clock()):
             self._lanes[lane].append((event, time.time()))
             self._queued.set()

@@ -13,6 +13,7 @@ from nodetide.model.quantity import CPU, GPU_RESOURCES, MEMORY
 from nodetide.model.settings import Settings
 from nodetide.report.durations import RemovalLatency, StepDurations
 from nodetide.report.gauges import PREFIX, group_gauges, limit_gauges, plan_gauges
+from nodetide.report.heterogeneity import Heterogeneity
 from nodetide.report.settings import ReportSettings
 
 PROVIDER_ERROR = "cloudProviderError"
@@ -68,6 +69,7 @@ class Metrics:
 
         self.steps = StepDurations(registry, clock)
         self._latency = RemovalLatency(registry, planning.scale_down) if settings.removal_latency else None
+        self._heterogeneity = Heterogeneity(registry)
         self.pending_removals = gauge("pending_node_deletions", "Removals under way.")
         self._activity = gauge("last_activity", "When each part of the loop last ran.", "activity")
         self._errors = counter("errors_total", "Loops that failed.", "type")
@@ -126,6 +128,16 @@ class Metrics:
             if self._settings.group_metrics:
                 yield from group_gauges(self._plan.health.groups)
 
+    def follow_buffers(self, oldest: Callable[[bool], float]) -> None:
+        gauge = Gauge(
+            PREFIX + "capacity_buffer_oldest_reconciliation_timestamp_seconds",
+            "When the oldest unreconciled buffer was created, or the least recent reconcile ran.",
+            ["new_buffer"],
+            registry=self._registry,
+        )
+        gauge.labels("true").set_function(lambda: oldest(True))
+        gauge.labels("false").set_function(lambda: oldest(False))
+
     def leading(self) -> None:
         self._leading = True
         self._stamp(*_ACTIVITIES)
@@ -151,6 +163,7 @@ class Metrics:
 
     def resized(self, plan: Plan, resize: Resize) -> None:
         self._added.add(max(resize.target - resize.current, 0), _gpu(plan, resize.group_id))
+        self._heterogeneity.observe(plan, resize.group_id)
 
     def scale_up_failed(self, plan: Plan, group_id: str, reason: str, nodes: int) -> None:
         self._failures.add(1, _gpu(plan, group_id), reason)

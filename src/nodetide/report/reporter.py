@@ -12,7 +12,7 @@ import structlog
 
 from nodetide.kube.client import ApiClient
 from nodetide.kube.errors import ApiError
-from nodetide.model.demand import Origin
+from nodetide.model.demand import Origin, Share
 from nodetide.model.duration import format_duration
 from nodetide.model.errors import UserError
 from nodetide.model.groups import InstanceState, ObjectRef
@@ -95,6 +95,10 @@ class Reporter:
                 "--write-status-configmap=false: a restart forgets timers, backoff and learned templates"
             )
 
+    def follow_buffers(self, oldest_reconciliation: Callable[[bool], float]) -> None:
+        """It is asked, at each scrape, about new buffers and then about the rest."""
+        self._metrics.follow_buffers(oldest_reconciliation)
+
     def loop_started(self) -> None:
         self._liveness.active()
         self._metrics.loop_started()
@@ -106,6 +110,7 @@ class Reporter:
 
     @contextlib.contextmanager
     def timed(self, function_label: str) -> Iterator[None]:
+        """It may be used on the planner's thread."""
         started = self._clock()
         try:
             yield
@@ -127,6 +132,11 @@ class Reporter:
         if any(waiting.reason is WaitReason.MAX_NODES_TOTAL for waiting in plan.scale_up.waiting):
             message = f"Max total nodes in cluster reached: {self._planning.limits.max_nodes}"
             self._on_status("MaxNodesTotalReached", message, warning=True)
+        for waiting in plan.scale_up.waiting:
+            if waiting.reason in wording.UNHELPED and waiting.share.demand.origin is Origin.BUFFER:
+                who, why = wording.placeholders(waiting.share), wording.why_not(waiting)
+                message = f"{who} didn't trigger scale-up: {why}"
+                self._on_buffer(waiting.share, "NotTriggerScaleUp", message, Lane.WAITING_PODS)
         for event in _waiting_events(plan):
             if not self._events.record(event, Lane.WAITING_PODS):
                 break
@@ -161,9 +171,11 @@ class Reporter:
 
     def scaled_up(self, plan: Plan, resizes_done: Sequence[Resize]) -> None:
         for share, message in wording.triggered(plan, resizes_done):
+            if share.demand.origin is Origin.BUFFER:
+                self._on_buffer(share, "TriggeredScaleUp", message, Lane.ACTIONS)
             for pod in share.pods:
                 if not self._events.record(Event(_pod(pod), "TriggeredScaleUp", message), Lane.SERVED_PODS):
-                    return
+                    break
 
     # Scale-down
 
@@ -280,6 +292,11 @@ class Reporter:
     def _on_status(self, reason: str, message: str, *, warning: bool = False) -> None:
         if self._settings.write_status:
             self._events.record(Event(self._status.subject, reason, message, warning), by_message=True)
+
+    def _on_buffer(self, share: Share, reason: str, message: str, lane: Lane) -> None:
+        """Unlike a pod, a buffer is served again and again, so each new message is sent."""
+        if buffer := share.demand.source:
+            self._events.record(Event(buffer, reason, message), lane, by_message=True)
 
     def _snapshot(self) -> bytes | None:
         return snapshot_json(self._plan) if self._plan else None

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from nodetide.model.demand import Share
+from nodetide.model.demand import Origin, Share
 from nodetide.model.duration import format_duration
 from nodetide.model.plan import Incident, IncidentKind, Plan, Resize, Waiting
 from nodetide.model.reasons import WaitReason
@@ -23,7 +23,7 @@ def why_not(waiting: Waiting) -> str:
 
 
 def triggered(plan: Plan, done: Sequence[Resize]) -> Iterator[tuple[Share, str]]:
-    """Each share of pods with the resizes that serve it, unless all of those failed."""
+    """Each share of pods with the resizes that serve it, unless all of those failed. A buffer is told all."""
     planned = {resize.group_id for resize in plan.scale_up.resizes}
     groups_by_demand: dict[int, set[str]] = defaultdict(set)  # By identity: hashing a demand walks its pods.
     for placement in plan.scale_up.placements:
@@ -32,13 +32,23 @@ def triggered(plan: Plan, done: Sequence[Resize]) -> Iterator[tuple[Share, str]]
         } & planned
     for share in plan.scale_up.triggers:
         groups = groups_by_demand.get(id(share.demand)) or planned
-        changes = [
-            f"{{{each.group_id} {each.current}->{each.target} (max: {each.max_size})}}"
-            for each in done
-            if each.group_id in groups
-        ]
-        if changes:
-            yield share, f"pod triggered scale-up: [{' '.join(changes)}]"
+        if not (own := [each for each in done if each.group_id in groups]):
+            continue
+        if share.demand.origin is Origin.BUFFER:
+            yield share, f"{placeholders(share)} triggered scale-up: {_changes(done)}"
+        else:
+            yield share, f"pod triggered scale-up: {_changes(own)}"
+
+
+def placeholders(share: Share) -> str:
+    return f"capacity buffer {share.count} fake pods"
+
+
+def _changes(resizes: Sequence[Resize]) -> str:
+    changes = (
+        f"{{{each.group_id} {each.current}->{each.target} (max: {each.max_size})}}" for each in resizes
+    )
+    return f"[{' '.join(changes)}]"
 
 
 def incident_message(incident: Incident, plan: Plan, settings: Settings) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.cli.errors import UsageError
 from nodetide.cli.flags.flag import Flag, Honoured, Noted
 from nodetide.cli.flags.reference import help_text
@@ -27,6 +28,7 @@ class RunOptions:
     loop: LoopSettings
     removal: RemovalSettings
     soft_taints: SoftTaintSettings
+    buffers: BufferSettings
     connection: ConnectionSettings
     cluster_api: ClusterApiSettings
     election: ElectionSettings

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.cli.flags.flag import Flag, Honoured
 from nodetide.control.settings import LoopSettings, RemovalSettings, SoftTaintSettings
 from nodetide.kube.connection import ConnectionSettings
@@ -27,6 +28,7 @@ def default_sections() -> dict[str, Any]:
         "loop": LoopSettings(),
         "removal": RemovalSettings(),
         "soft_taints": SoftTaintSettings(),
+        "buffers": BufferSettings(),
         "connection": ConnectionSettings(),
         "provider": ProviderFlags(),
         "election": ElectionSettings(),

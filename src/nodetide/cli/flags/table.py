@@ -7,7 +7,6 @@ from nodetide.cli.flags.gates import leave_fit_alone
 _UNTIMED = "planning always runs to its end"
 _ALL_AT_ONCE = "every group that the pods need is planned in one decision"
 _ALL_NODES = "every node is examined in every decision"
-_NO_BUFFERS = "CapacityBuffers are not implemented"
 _NO_REQUESTS = "ProvisioningRequests are not implemented"
 _NO_GRPC = "the grpc expander is not implemented"
 _STDERR = "logs always go to standard error, unbuffered"
@@ -280,12 +279,17 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
         Noted("vmodule", k.TEXT, "", _GO),
         Noted("scheduler-verbosity", k.INT, "0", _GO),
     ),
+    "Capacity buffers": (
+        Honoured("capacity-buffer-controller-enabled", k.BOOL, "buffers.controller",
+                 "Work out each CapacityBuffer's pod shape and count, and write them to its status."),
+        Honoured("capacity-buffer-pod-injection-enabled", k.BOOL, "buffers.injection",
+                 "Keep the room that CapacityBuffers' statuses ask for. A working buffer needs both flags."),
+        Honoured("capacity-buffer-pod-dry-run-enabled", k.BOOL, "buffers.dry_run",
+                 "Apply LimitRanges, priorities and webhooks to a buffer's template, through a dry run."),
+    ),
     "Features that are not implemented": (
-        Refused("capacity-buffer-controller-enabled", k.BOOL, "false", _NO_BUFFERS),
-        Refused("capacity-buffer-pod-injection-enabled", k.BOOL, "false", _NO_BUFFERS),
         Refused("capacity-quotas-enabled", k.BOOL, "false", "CapacityQuotas are not implemented"),
         Refused("enable-provisioning-requests", k.BOOL, "false", _NO_REQUESTS),
-        Noted("capacity-buffer-pod-dry-run-enabled", k.BOOL, "true", _NO_BUFFERS),
         Noted("check-capacity-batch-processing", k.BOOL, "false", _NO_REQUESTS),
         Noted("check-capacity-processor-instance", k.NAME, "", _NO_REQUESTS),
         Noted("check-capacity-provisioning-request-batch-timebox", k.DURATION, "10s", _NO_REQUESTS),

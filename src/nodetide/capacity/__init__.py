@@ -1,0 +1,1 @@
+"""Controllers for the custom resources through which users ask for capacity."""

@@ -1,0 +1,55 @@
+"""From a buffer's status to the demand that the planner sees, whoever wrote that status."""
+
+from dataclasses import dataclass
+
+from nodetide.capacity.buffers.objects import ACTIVE_CAPACITY, Buffer, NotReady, PodTemplate
+from nodetide.capacity.buffers.sizing import MOST_PODS, too_many
+from nodetide.capacity.buffers.status import PROVISIONING, READY, is_left_over
+from nodetide.capacity.buffers.templates import placeholder
+from nodetide.capacity.conditions import Condition, find, is_true
+from nodetide.model.demand import Demand, Origin
+
+_INJECTED = Condition(PROVISIONING, "True", "FakePodsInjected", "")
+
+
+@dataclass(frozen=True, slots=True)
+class Injection:
+    demand: Demand | None = None
+    condition: Condition | None = None
+    """None leaves `Provisioning` as it is."""
+
+
+def inject(
+    buffer: Buffer, template: PodTemplate | None, earlier: Demand | None = None, *, restored: bool = False
+) -> Injection:
+    """`template` is the one that the status names. If that is `restored` when lost, its loss frees no room.
+
+    A template and a status are two writes. Between them the `earlier` demand stands.
+    """
+    status = buffer.status
+    considered = is_true(status.conditions, READY) or is_true(status.conditions, PROVISIONING)
+    if not considered or status.provisioning_strategy != ACTIVE_CAPACITY or is_left_over(buffer):
+        return Injection()
+    ready = find(status.conditions, READY)
+    if status.pod_template_ref is None or status.replicas is None or (ready and ready.status == "False"):
+        return _refused("NotReadyForProvisioning", "The buffer is not ready")
+    if status.replicas <= 0:
+        return _refused("BufferIsEmpty", "The buffer has 0 replicas")
+    if status.replicas > MOST_PODS:
+        return _refused("FailedToMakeFakePods", too_many(status.replicas))
+    if earlier and earlier.source != buffer.reference:
+        earlier = None
+    if template is None:
+        missing = f'PodTemplate "{status.pod_template_ref.name}" was not found'
+        return Injection(earlier) if restored else _refused("FailedToGetPodTemplate", missing)
+    try:
+        sample = placeholder(buffer, template.template)
+    except NotReady as error:
+        return _refused("FailedToMakeFakePods", str(error))
+    matches = status.pod_template_generation in (None, template.metadata.generation)
+    demand = Demand(sample, status.replicas, Origin.BUFFER, source=buffer.reference, provisional=not matches)
+    return Injection(demand, _INJECTED) if matches else Injection(earlier or demand)
+
+
+def _refused(reason: str, message: str) -> Injection:
+    return Injection(None, Condition(PROVISIONING, "False", reason, message))

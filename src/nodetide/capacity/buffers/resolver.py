@@ -1,0 +1,255 @@
+"""From one buffer's spec to its managed template and the count that it asks for."""
+
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+import msgspec
+
+from nodetide.capacity.buffers import workloads
+from nodetide.capacity.buffers.cache import Cache, read_template
+from nodetide.capacity.buffers.dry_run import DryRun, is_verdict
+from nodetide.capacity.buffers.newest_pods import NewestPods, likeness
+from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer, NotReady, PodTemplate, Target
+from nodetide.capacity.buffers.resource_quotas import Ask
+from nodetide.capacity.buffers.sizing import wanted_count
+from nodetide.capacity.buffers.status import Resolution
+from nodetide.capacity.buffers.target_watches import TargetWatches
+from nodetide.capacity.buffers.templates import placeholder, sibling_of, template_of
+from nodetide.capacity.buffers.workloads import Workload
+from nodetide.kube.client import ApiClient, Json
+from nodetide.kube.decode.wire import OwnerReference, controller_of
+from nodetide.kube.discovery import Discovery
+from nodetide.kube.errors import ApiError, Conflict, Forbidden, NotFound
+from nodetide.kube.resources import PODS, Resource
+from nodetide.kube.watch import Watch
+from nodetide.model.pod import Pod
+from nodetide.model.selectors import Selector
+
+SHAPE_LASTS = 300.0
+"""LimitRanges and webhooks are not watched, so a shape is made afresh this often."""
+
+_SHAPE_OF = "nodetide.io/shape-of"
+
+
+@dataclass(frozen=True, slots=True)
+class Means:
+    """What all resolvers share."""
+
+    client: ApiClient
+    cache: Cache
+    discovery: Discovery
+    dry_run: DryRun
+    watches: TargetWatches
+    pods: NewestPods
+
+
+@dataclass(frozen=True, slots=True)
+class _Shape:
+    origin: object
+    template: Json
+    made_at: float
+
+
+class Resolver:
+    """`notify` is called when the followed workload or its pods change. `close` ends that."""
+
+    def __init__(self, means: Means, namespace: str, notify: Callable[[], None]) -> None:
+        self.watch: Watch | None = None
+        """Of the followed kind."""
+        self._means = means
+        self._client = means.client
+        self._namespace = namespace
+        self._notify = notify
+        self._shape: _Shape | None = None
+        self._written: tuple[Json, str] | None = None
+
+    def close(self) -> None:
+        self.watch = None
+        self._means.watches.unfollow(self)
+        self._means.pods.unfollow(self, self._namespace)
+
+    async def resolve(self, buffer: Buffer) -> Resolution:
+        """Raises NotReady if there is no shape, or an ApiError that may pass."""
+        spec = buffer.spec
+        if spec.scalable_ref:
+            shape, base = await self._shape_of_target(buffer, spec.scalable_ref)
+        else:
+            self.close()
+            shape, base = await self._shape_of_template(buffer), None
+        managed = await self._store(buffer, shape)
+        try:
+            requests = placeholder(buffer, managed.template).shape.requests
+            count = wanted_count(spec, requests, base)
+        except NotReady as error:
+            return Resolution(managed, fault=str(error))
+        return Resolution(managed, Ask(count, requests, managed.template["spec"]))
+
+    async def _shape_of_template(self, buffer: Buffer) -> Json:
+        named = buffer.spec.pod_template_ref
+        if named is None:
+            raise NotReady("it has no shape; set podTemplateRef or scalableRef")
+        found = await self._template(named.name)
+        if found is None:
+            raise NotReady(f'PodTemplate "{named.name}" was not found')
+        return await self._admitted(buffer, found.template)
+
+    async def _shape_of_target(self, buffer: Buffer, target: Target) -> tuple[Json, int]:
+        resource = await self._resource_of(target)
+        key = f"{self._namespace}/{target.name}"
+        self.watch = self._means.watches.follow(self, resource, key, self._notify)
+        workload = await self._workload(target, resource)
+        if not workload.selector:
+            self._means.pods.unfollow(self, self._namespace)
+        elif pod := self._means.pods.follow(self, self._namespace, workload.selector, self._notify):
+            return await self._copy(pod, workload.selector), workload.replicas
+        if workload.template is not None:
+            return await self._admitted(buffer, workload.template), workload.planned
+        if (workload.selector or not workload.replicas) and (known := await self._last_shape(buffer)):
+            return known, workload.replicas
+        if not workload.selector:
+            raise NotReady(
+                f"{target} gives no pod selector; its CRD needs a labelSelectorPath that its status fills in",
+                retry=True,
+            )
+        raise NotReady(f"{target} has no pod yet to take the shape from")
+
+    async def _resource_of(self, target: Target) -> Resource:
+        if resource := workloads.BUILT_IN.get((target.group, target.kind)):
+            return resource
+        if _is_one_segment(target.group) and (
+            resource := await self._means.discovery.resolve(target.group, target.kind)
+        ):
+            return resource
+        self.close()
+        self._means.discovery.drop(target.group)
+        raise NotReady(f"the cluster has no kind {target.full_kind}; check apiGroup and kind", retry=True)
+
+    async def _workload(self, target: Target, resource: Resource) -> Workload:
+        if not _is_one_segment(target.name):
+            raise NotReady(f"{target} was not found")
+        if resource in workloads.BUILT_IN.values():
+            try:
+                found = await self._listed(resource, target.name)
+            except Forbidden:
+                pass  # Its scale may be open all the same.
+            else:
+                if found is None:
+                    raise NotReady(f"{target} was not found")
+                return workloads.from_built_in(target.kind, found)
+        try:
+            scale = await self._client.get(resource.path(self._namespace, target.name, "scale"))
+        except Forbidden as error:
+            raise NotReady(f"no permission to get {resource}/scale", retry=True) from error
+        except NotFound as error:
+            self._means.discovery.drop(target.group)
+            raise NotReady(f"{target} was not found, or has no scale subresource", retry=True) from error
+        return workloads.from_scale(scale)
+
+    async def _copy(self, pod: Pod, selector: Selector) -> Json:
+        origin: Hashable = likeness(pod)
+        if known := self._known_shape(origin):
+            return known
+        whole = await self._listed(PODS, pod.name)
+        if whole is None:
+            raise Conflict(f"pod {pod.key} was deleted while it was being read")
+        return self._remember(origin, sibling_of(whole, self._means.pods.unshared_claims(pod, selector)))
+
+    async def _admitted(self, buffer: Buffer, source: Json) -> Json:
+        origin = buffer.metadata.generation, source
+        return self._known_shape(origin) or self._remember(
+            origin, await self._means.dry_run.resolve(self._namespace, source)
+        )
+
+    def _known_shape(self, origin: object) -> Json | None:
+        shape = self._shape
+        fresh = shape and shape.origin == origin and time.monotonic() < shape.made_at + SHAPE_LASTS
+        return shape.template if shape and fresh else None
+
+    def _remember(self, origin: object, template: Json) -> Json:
+        self._shape = _Shape(origin, template, time.monotonic())
+        return template
+
+    async def _last_shape(self, buffer: Buffer) -> Json | None:
+        """The managed template outlasts both the workload's pods and this process."""
+        managed = await self._template(buffer.managed_template_name, live=True)
+        if managed is None or not _is_owned(managed, buffer):
+            return None
+        same_source = managed.metadata.annotations.get(_SHAPE_OF) in (None, _source_of(buffer))
+        return template_of(managed.template) if same_source else None
+
+    async def _store(self, buffer: Buffer, shape: Json) -> PodTemplate:
+        name = buffer.managed_template_name
+        managed = self._means.cache.templates.get(self._namespace, name)
+        if not (managed and self._holds(managed, buffer, shape)):
+            managed = await self._template(name, live=True)  # The cache may not show the last write yet.
+        if managed and self._holds(managed, buffer, shape):
+            return managed
+        if managed and not _is_owned(managed, buffer):
+            raise NotReady(
+                f'PodTemplate "{name}" does not belong to this buffer; delete it or rename the buffer'
+            )
+        body = _managed_template(buffer, shape, managed)
+        method, path = ("PUT", name) if managed else ("POST", "")
+        try:
+            reply = await self._client.request(method, POD_TEMPLATES.path(self._namespace, path), body=body)
+        except ApiError as error:
+            if is_verdict(error) and not isinstance(error, NotFound):
+                raise NotReady(f'PodTemplate "{name}" cannot be written: {error}', retry=True) from error
+            raise
+        managed = read_template(reply)
+        self._written = shape, managed.metadata.resource_version
+        return managed
+
+    def _holds(self, managed: PodTemplate, buffer: Buffer, shape: Json) -> bool:
+        metadata, owner = managed.metadata, controller_of(managed.metadata.owner_references)
+        # The server may store something else than it was sent, and would do so again.
+        alike = self._written == (shape, metadata.resource_version) or template_of(managed.template) == shape
+        ours = owner is not None and owner.uid == buffer.metadata.uid
+        return alike and ours and metadata.annotations.get(_SHAPE_OF) == _source_of(buffer)
+
+    async def _template(self, name: str, *, live: bool = False) -> PodTemplate | None:
+        """Absence from the cache proves nothing: a template and its buffer often arrive together."""
+        if not live and (cached := self._means.cache.templates.get(self._namespace, name)):
+            return cached
+        if not _is_one_segment(name):
+            return None
+        try:
+            return read_template(await self._client.request("GET", POD_TEMPLATES.path(self._namespace, name)))
+        except NotFound:
+            return None
+
+    async def _listed(self, resource: Resource, name: str) -> Json | None:
+        """One object, read with the permission that watching it needs anyway."""
+        only = {"fieldSelector": f"metadata.name={name}"}
+        items = (await self._client.get(resource.path(self._namespace), only)).get("items")
+        return items[0] if items else None
+
+
+def _is_one_segment(name: str) -> bool:
+    """The schema lets a reference hold any text, and it becomes part of a URL or a field selector."""
+    return name not in (".", "..") and not any(each in name for each in "/%,=\\")
+
+
+def _source_of(buffer: Buffer) -> str:
+    target, named = buffer.spec.scalable_ref, buffer.spec.pod_template_ref
+    return f"{target.full_kind}/{target.name}" if target else f"PodTemplate/{named and named.name}"
+
+
+def _is_owned(template: PodTemplate, buffer: Buffer) -> bool:
+    """By name, so that a buffer that was deleted and made again need not wait for garbage collection."""
+    owner = controller_of(template.metadata.owner_references)
+    return owner is not None and (owner.kind, owner.name) == (BUFFERS.kind, buffer.metadata.name)
+
+
+def _managed_template(buffer: Buffer, shape: Json, old: PodTemplate | None) -> Json:
+    own = buffer.metadata
+    owner = OwnerReference(BUFFERS.api_version, BUFFERS.kind, own.name, own.uid, controller=True)
+    metadata = {
+        "name": buffer.managed_template_name,
+        "resourceVersion": old.metadata.resource_version if old else "",
+        "labels": old.metadata.labels if old else {},
+        "annotations": {**(old.metadata.annotations if old else {}), _SHAPE_OF: _source_of(buffer)},
+        "ownerReferences": [msgspec.to_builtins(owner)],
+    }
+    return {"metadata": metadata, "template": shape}

@@ -1,0 +1,183 @@
+"""Buffers as the loop sees them: demands, and whether those can be believed."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from nodetide.capacity.buffers.cache import Cache
+from nodetide.capacity.buffers.dry_run import DryRun
+from nodetide.capacity.buffers.injection import inject
+from nodetide.capacity.buffers.newest_pods import NewestPods
+from nodetide.capacity.buffers.objects import Buffer
+from nodetide.capacity.buffers.reconciler import Reconciler
+from nodetide.capacity.buffers.resolver import Means
+from nodetide.capacity.buffers.settings import BufferSettings
+from nodetide.capacity.buffers.target_watches import TargetWatches
+from nodetide.kube.client import ApiClient
+from nodetide.kube.discovery import Discovery
+from nodetide.model.demand import Demand
+from nodetide.model.pod import Pod
+
+
+class Buffers:
+    """With both flags off it sends no request. Only `lead` writes, through a client that the Lease guards.
+
+    `on_change` is called when `demands` or `stale` has a new answer, and at no other time.
+    """
+
+    def __init__(
+        self,
+        client: ApiClient,
+        settings: BufferSettings,
+        pods: Mapping[str, Pod],
+        on_change: Callable[[], None],
+    ) -> None:
+        self._client = client
+        self._settings = settings
+        self._enabled = settings.controller or settings.injection
+        self._on_change = on_change
+        self._pods = NewestPods(pods)
+        self._cache = Cache(client, with_quotas=settings.controller, on_state=self._state_changed)
+        self._cache.buffers.on_change = self._buffer_changed
+        self._cache.templates.on_change = self._template_changed
+        self._cache.quotas.on_change = self._quota_changed
+        self._demands: dict[tuple[str, str], Demand] = {}
+        self._stale = self.stale()
+        self._term: tuple[Means, asyncio.TaskGroup] | None = None
+        self._reconcilers: dict[str, dict[str, tuple[Reconciler, asyncio.Task[None]]]] = {}
+
+    async def watch(self) -> None:
+        """Keep the demands current until cancelled. A standby does too, so no room is lost at a handover."""
+        if self._enabled:
+            await self._cache.run()
+
+    async def synced(self) -> None:
+        if self._enabled:
+            await self._cache.synced()
+
+    async def lead(self) -> None:
+        """Reconcile until cancelled."""
+        client = self._client
+        async with asyncio.TaskGroup() as tasks:
+            dry_run, watches = DryRun(client, enabled=self._settings.dry_run), TargetWatches(client, tasks)
+            self._term = Means(client, self._cache, Discovery(client), dry_run, watches, self._pods), tasks
+            try:
+                for buffer in self._cache.buffers:
+                    self._assign(buffer.metadata.namespace, buffer.metadata.name)
+                await asyncio.Event().wait()
+            finally:
+                self._term = None
+
+    @property
+    def hold_room(self) -> bool:
+        return bool(self._demands)
+
+    def demands(self) -> tuple[Demand, ...]:
+        return tuple(self._demands.values())
+
+    def stale(self) -> tuple[str, ...]:
+        """The caches that may be behind, or could never be read."""
+        watches = self._cache.guarding_room() if self._settings.injection else ()
+        return tuple(str(watch.resource) for watch in watches if not watch.current)
+
+    async def confirm(self) -> bool:
+        """Whether the demands now reflect every buffer that was written before this call."""
+        if not self._settings.injection:
+            return True
+        # A status that was written before the watches are confirmed is in the cache afterwards.
+        settled = self._are_settled()
+        alive = await asyncio.gather(*(watch.confirm() for watch in self._cache.guarding_room()))
+        return settled and all(alive) and self._are_settled()
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self._pods.pod_changed(old, new)
+
+    def oldest_reconciliation(self, new: bool) -> float:
+        """When the longest-waiting `new` buffer was created, or else the least recent reconcile. Or now."""
+        controlled = [each for each in self._all_reconcilers() if each.controls]
+        if new:
+            waiting = (each.buffer for each in controlled if each.reconciled_at is None)
+            times = [buffer.seniority[0] for buffer in waiting if not buffer.status.conditions]
+        else:
+            times = [each.reconciled_at for each in controlled if each.reconciled_at is not None]
+        return min(times, default=time.time())
+
+    def _are_settled(self) -> bool:
+        return self._term is not None and all(each.is_settled for each in self._all_reconcilers())
+
+    def _all_reconcilers(self) -> list[Reconciler]:
+        return [each for namespace in self._reconcilers for each in self._reconcilers_in(namespace)]
+
+    def _reconcilers_in(self, namespace: str) -> list[Reconciler]:
+        return [reconciler for reconciler, _ in self._reconcilers.get(namespace, {}).values()]
+
+    def _buffer_changed(self, namespace: str, name: str) -> None:
+        self._refresh_demand(namespace, name)
+        self._refresh_staleness()
+        self._assign(namespace, name)
+
+    def _template_changed(self, namespace: str, name: str) -> None:
+        for buffer in self._cache.buffers.within(namespace).values():
+            if name in _templates_read_by(buffer):
+                self._refresh_demand(namespace, buffer.metadata.name)
+        for reconciler in self._reconcilers_in(namespace):
+            if name in _templates_read_by(reconciler.buffer):
+                reconciler.resolve_now()
+
+    def _quota_changed(self, namespace: str, name: str) -> None:
+        for reconciler in self._reconcilers_in(namespace):
+            reconciler.quotas_changed()
+
+    def _state_changed(self) -> None:
+        self._refresh_staleness()
+        for reconciler in self._all_reconcilers():
+            reconciler.restate()
+
+    def _refresh_staleness(self) -> None:
+        earlier, self._stale = self._stale, self.stale()
+        if self._stale != earlier:
+            self._on_change()
+
+    def _refresh_demand(self, namespace: str, name: str) -> None:
+        buffer = self._cache.buffers.get(namespace, name)
+        earlier, demand = self._demands.get((namespace, name)), None
+        if buffer and self._settings.injection:
+            restored = self._settings.controller and buffer.is_ours
+            demand = inject(buffer, self._cache.template_of(buffer), earlier, restored=restored).demand
+        if demand == earlier:
+            return
+        if demand:
+            self._demands[namespace, name] = demand
+        else:
+            del self._demands[namespace, name]
+        self._on_change()
+
+    def _assign(self, namespace: str, name: str) -> None:
+        """Start, inform or stop the buffer's reconciler."""
+        if self._term is None:
+            return
+        means, tasks = self._term
+        buffer, running = (
+            self._cache.buffers.get(namespace, name),
+            self._reconcilers.setdefault(namespace, {}),
+        )
+        if name in running:
+            reconciler, task = running[name]
+            if buffer and buffer.metadata.uid == reconciler.buffer.metadata.uid:
+                reconciler.buffer_changed(buffer)
+                return
+            task.cancel()
+            del running[name]
+            for neighbour in self._reconcilers_in(namespace):
+                neighbour.restate()  # Its share of a quota is free.
+        if buffer:
+            reconciler = Reconciler(buffer, means, self._settings, partial(self._reconcilers_in, namespace))
+            running[name] = reconciler, tasks.create_task(reconciler.run())
+        elif not running:
+            del self._reconcilers[namespace]
+
+
+def _templates_read_by(buffer: Buffer) -> list[str]:
+    references = (buffer.spec.pod_template_ref, buffer.status.pod_template_ref)
+    return [buffer.managed_template_name, *(each.name for each in references if each)]
