@@ -1,12 +1,15 @@
 """Handing one group's drained machines to the provider together."""
 
 import asyncio
+import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from nodetide.providers.protocol import Provider
 
 _GATHERING = 0.05
+_LOOK_LASTS = 0.5
 
 LastLook = Callable[[], Awaitable[None]]
 
@@ -24,11 +27,13 @@ class Batches:
         self._provider = provider
         self._interval = max(interval, _GATHERING)
         self._open: dict[str, _Batch] = {}
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def remove(self, group_id: str, instance_id: str, last_look: LastLook) -> None:
         """The first caller waits for others to join it, and makes the call for them all.
 
-        After a wait that was long enough to matter, a machine whose `last_look` raises is left out.
+        A batch stays open while the group's previous one is being removed, which it would have to wait for
+        anyway. After a wait that was long enough to matter, a machine whose `last_look` raises is left out.
         """
         first = group_id not in self._open
         batch = self._open.setdefault(group_id, _Batch())
@@ -38,20 +43,22 @@ class Batches:
             raise error
 
     async def _send(self, group_id: str, batch: _Batch) -> None:
+        opened_at = time.monotonic()
         try:
-            try:
-                await asyncio.sleep(self._interval)
-            finally:
+            await asyncio.sleep(self._interval)
+            async with self._turns[group_id]:
                 del self._open[group_id]
-            if self._interval > _GATHERING:
-                await self._look_again(batch)
-            if going := [each for each in batch.last_looks if each not in batch.errors]:
-                await self._provider.remove(group_id, going)
+                if time.monotonic() > opened_at + _LOOK_LASTS:
+                    await self._look_again(batch)
+                if going := [each for each in batch.last_looks if each not in batch.errors]:
+                    await self._provider.remove(group_id, going)
         except BaseException as error:  # Cancellation too: no member may take silence for success.
             batch.errors = dict.fromkeys(batch.last_looks, error) | batch.errors
             if not isinstance(error, Exception):
                 raise
         finally:
+            if self._open.get(group_id) is batch:
+                del self._open[group_id]
             batch.finished.set()
 
     async def _look_again(self, batch: _Batch) -> None:
