@@ -14,7 +14,6 @@ from nodetide.model.pod import Conduct
 from nodetide.model.reasons import WaitReason
 from nodetide.model.settings import LimitSettings, Settings
 from nodetide.report import events
-from nodetide.report import reporter as reporter_module
 from nodetide.report.events import Event, EventSink, Lane, Throttle
 from nodetide.report.settings import ReportSettings
 from tests.report.plans import node, plan, pod, removal, share, unhelped
@@ -22,11 +21,7 @@ from tests.support.waiting import eventually
 
 STATUS = "cluster-autoscaler-status"
 
-
-@pytest.fixture(autouse=True)
-def _patient_flush(monkeypatch):
-    monkeypatch.setattr(reporter_module, "_EVENT_FLUSH_TIME", 60)
-    monkeypatch.setattr(reporter_module, "_STATUS_FLUSH_TIME", 60)
+pytestmark = pytest.mark.usefixtures("patient_flush")
 
 
 def about(name, message="hello"):

@@ -21,16 +21,6 @@ log = structlog.get_logger()
 ODD = 'a"\n2026 ERROR forged\r\x1b[2J\x7f\x85\u2028\u202e\udc80 %s'
 
 
-@pytest.fixture
-def logged(capsys, monkeypatch):
-    monkeypatch.setattr(logging.root, "handlers", [])
-    level = logging.root.level
-    yield lambda: capsys.readouterr().err.split("\n")[:-1]
-    logging.root.setLevel(level)
-    logging.captureWarnings(False)
-    structlog.reset_defaults()
-
-
 def test_a_text_line(logged):
     configure_logging(LogSettings())
     log.info("scaled up", group="a/b", new=3, why="two words", caches=("pods", "nodes"), empty="")

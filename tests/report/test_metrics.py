@@ -9,11 +9,12 @@ from nodetide.kube.errors import Forbidden
 from nodetide.model.groups import Instance, InstanceState
 from nodetide.model.health import NodeCounts
 from nodetide.model.memory import Backoff
-from nodetide.model.plan import Discard, Incident, IncidentKind, Resize, ScaleDown, ScaleUp
+from nodetide.model.plan import Discard, Incident, IncidentKind, Placement, Resize, ScaleDown, ScaleUp
+from nodetide.model.pod import Pod, PodShape
 from nodetide.model.reasons import KeepReason, Kept
 from nodetide.model.settings import LimitSettings, Settings, TemplateSettings
 from nodetide.model.taints import HARD_TAINT, Taint
-from tests.report.plans import GROUP, group, node, plan, pod, removal
+from tests.report.plans import GROUP, group, node, plan, pod, removal, share
 
 
 async def exposition(reporter):
@@ -174,6 +175,19 @@ async def test_actions_are_counted(reporter_with):
             "errors_total apiCallError": 1,
             "errors_total internalError": 1,
         },
+    )
+
+
+async def test_heterogeneity_counts_what_is_planned_onto_the_group(reporter_with):
+    reporter = leader(reporter_with)
+    demands = [share(Pod("web", PodShape(namespace=f"team-{n % 6}"))).demand for n in range(7)]
+    placements = [Placement(demand, {f"{GROUP}#0": 1}) for demand in demands * 2]
+    placements.append(Placement(share(pod()).demand, {"n1": 1, "other#0": 1}))
+    template = node(labels={"node.kubernetes.io/instance-type": "m5"})
+    decided = plan(groups=[group(template=template)], up=ScaleUp(placements=tuple(placements)))
+    reporter.resized(decided, Resize(GROUP, 0, 1, 10))
+    await assert_metrics(
+        reporter, {"binpacking_heterogeneity_sum 4 m5 6-10": 7, "binpacking_heterogeneity_count 4 m5 6-10": 1}
     )
 
 

@@ -12,6 +12,16 @@ from nodetide.model.pod import Pod
 from nodetide.model.reasons import Kept, Refusal, WaitReason
 
 
+class Step(StrEnum):
+    """The parts of a decision that can be timed. The values are the names that users see."""
+
+    LIST_GROUPS = "cloudProviderRefresh"
+    SURVEY = "updateClusterState"
+    GATHER = "scaleUp:buildPodEquivalenceGroups"
+    SCALE_UP = "scaleUp:estimate"
+    SCALE_DOWN = "findUnneeded"
+
+
 class Resize(Value, frozen=True):
     group_id: str
     current: int

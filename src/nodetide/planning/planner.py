@@ -1,13 +1,15 @@
 """One decision, from start to finish."""
 
 from collections import Counter
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from random import Random
 
 from msgspec.structs import replace
 
 from nodetide.model.demand import Share
 from nodetide.model.memory import Memory
-from nodetide.model.plan import Plan, Repairs, ScaleDown, ScaleUp, Waiting
+from nodetide.model.plan import Plan, Repairs, ScaleDown, ScaleUp, Step, Waiting
 from nodetide.model.reasons import KeepReason, Kept, WaitReason
 from nodetide.model.settings import Settings
 from nodetide.planning.clock import Clock
@@ -18,6 +20,8 @@ from nodetide.planning.snapshot import Snapshot
 from nodetide.planning.survey import Survey
 from nodetide.planning.wanted import Wanted, gather
 
+Stopwatch = Callable[[Step], AbstractContextManager[object]]
+
 
 def plan(
     snapshot: Snapshot,
@@ -27,6 +31,7 @@ def plan(
     *,
     seed: int = 0,
     earlier: ScaleDown | None = None,
+    timed: Stopwatch = nullcontext,
 ) -> Plan:
     """Decide what to do. Neither the snapshot nor the memory is changed: the next memory is in the Plan.
 
@@ -35,17 +40,20 @@ def plan(
     memory, clock = memory.copy(), Clock(now)
     snapshot.cluster.forget_unused()
     with snapshot.cluster.trial():
-        survey = Survey(snapshot, memory, settings, clock)
+        with timed(Step.SURVEY):
+            survey = Survey(snapshot, memory, settings, clock)
         repairs = _repairs(survey, snapshot)
         discarded = [(each.group_id, instance.id) for each in repairs.discards for instance in each.instances]
         may_remove = settings.scale_down.enabled and not survey.health.fault
         leftovers = find_leftovers(snapshot, {machine for _, machine in discarded}, may_remove=may_remove)
-        wanted = gather(snapshot, settings.pods, clock)
+        with timed(Step.GATHER):
+            wanted = gather(snapshot, settings.pods, clock)
 
         if survey.health.fault:
             scale_up = _all_waiting(wanted)
         else:
-            scale_up = ScaleUpPlanner(snapshot, survey, settings, Random(seed)).plan(wanted.wants, memory)
+            with timed(Step.SCALE_UP):
+                scale_up = ScaleUpPlanner(snapshot, survey, settings, Random(seed)).plan(wanted.wants, memory)
 
         if not may_remove:
             scale_down = _all_kept(snapshot, memory, survey.health.fault)
@@ -55,7 +63,9 @@ def plan(
         else:
             losses = Counter(group_id for group_id, _ in discarded)
             losses.update(removal.group_id for removal in leftovers.finish)
-            scale_down = ScaleDownPlanner(snapshot, survey, memory, settings, clock).plan(scale_up, losses)
+            with timed(Step.SCALE_DOWN):
+                planner = ScaleDownPlanner(snapshot, survey, memory, settings, clock)
+                scale_down = planner.plan(scale_up, losses)
 
     if not snapshot.stale:
         repairs = replace(repairs, reprieves=tuple(leftovers.reprieves))
