@@ -59,9 +59,9 @@ async def feasible_nodes(plane, api, timeout=200):
     The plane must have no scheduler running, and is left with none.
     """
     listed = await api.get(PODS.path(), _UNBOUND)
-    pods = [pod for pod in listed["items"] if not _last_attempt(pod)]
+    pods = [pod for pod in listed["items"] if not last_attempt(pod)]
     async with _extender() as (url, shown), asyncio.timeout(timeout):
-        await plane.start_scheduler(_configuration(url))
+        await plane.start_scheduler(configuration(url))
         try:
             awaited = {key_of(pod) for pod in pods if _will_be_tried(pod)}
             await _until_tried(api, awaited, listed["metadata"]["resourceVersion"], timeout)
@@ -103,7 +103,7 @@ async def _until_tried(api, awaited, since, timeout):
         while awaited:
             *lines, unfinished = (unfinished + await anext(chunks)).split(b"\n")
             for pod in (json.loads(line)["object"] for line in lines):
-                if attempt := _last_attempt(pod):
+                if attempt := last_attempt(pod):
                     # An error is no verdict, and it drops the pod's nomination, which changes others.
                     assert attempt["reason"] == "Unschedulable", f"{key_of(pod)}: {attempt['message']}"
                     awaited.discard(key_of(pod))
@@ -113,9 +113,9 @@ def _will_be_tried(pod):
     return not pod["spec"].get("schedulingGates") and "deletionTimestamp" not in pod["metadata"]
 
 
-def _last_attempt(pod):
+def last_attempt(pod):
     for condition in pod["status"].get("conditions", ()):
-        if condition["type"] == "PodScheduled" and condition["reason"] != "SchedulingGated":
+        if condition["type"] == "PodScheduled" and condition.get("reason") != "SchedulingGated":
             return condition
     return None
 
@@ -130,18 +130,24 @@ async def _extender():
         shown[key_of(asked["Pod"])].update(asked["NodeNames"])
         return web.json_response({"NodeNames": []})
 
+    async with serving_filter(refuse_all) as url:
+        yield url, shown
+
+
+@asynccontextmanager
+async def serving_filter(handler):
     application = web.Application()
-    application.router.add_post("/filter", refuse_all)
+    application.router.add_post("/filter", handler)
     runner = web.AppRunner(application, access_log=None)
     await runner.setup()
     try:
         await web.TCPSite(runner, LOOPBACK, 0).start()
-        yield f"http://{LOOPBACK}:{runner.addresses[0][1]}", shown
+        yield f"http://{LOOPBACK}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()
 
 
-def _configuration(url):
+def configuration(url):
     no_preemption = {"postFilter": {"disabled": [{"name": "*"}]}}
     return {
         "percentageOfNodesToScore": 100,

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from operator import attrgetter
 
 from nodetide.model.groups import HoldKind
 from nodetide.model.health import NodeClass
@@ -77,6 +78,7 @@ class Screen:
 
         row = self.snapshot.cluster.row_of[node.name]
         bound = [pod for pod in self.snapshot.cluster.columns.residents[row] if pod.node_name == node.name]
+        bound.sort(key=attrgetter("name"))  # Trials shuffle them, and the reason given should not flap.
         load = self.rules.assess(bound, self.snapshot.bystanders.get(node.name, ()))
         if blocker := load.blocker:
             return Kept(KeepReason.BLOCKED_BY_POD, f"pod {blocker.pod_key}: {blocker.detail}", ratio, blocker)

@@ -58,7 +58,7 @@ class Rehousing:
         urgency = self._urgency
         hosts: list[int] = []
         homeless = [entry for entry in leaving if entry[0].outlives_its_node]
-        for pod, count in sorted(homeless, key=lambda entry: urgency[entry[0].shape]):
+        for pod, count in sorted(homeless, key=lambda entry: (urgency[entry[0].shape], entry[0].name)):
             if not self._move(pod, count, hosts):
                 obstacle = self._explain(pod)
                 cluster.roll_back(mark)
