@@ -71,7 +71,7 @@ async def _demo(folder: Path | None, *, keep: bool) -> int:
         programs = await find_programs([name for name in USUAL_PROGRAMS if keep or name != "kubectl"], folder)
         print("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler", flush=True)
         with _audience() as audience:
-            async with open_stage(audience, story.FLAGS, story.DEFINITIONS, folder) as stage:
+            async with open_stage(audience, story.FLAGS, folder) as stage:
                 await story.play(stage)
                 finished = True
                 if keep:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from nodetide.capacity.buffers.objects import BUFFERS
 from nodetide.kube.client import ApiClient, Json
 from nodetide.kube.resources import NODES, PODS
 from nodetide.model.quantity import to_milli
@@ -63,6 +64,8 @@ class Group:
 class Picture:
     groups: tuple[Group, ...] = ()
     waiting: tuple[Pod, ...] = ()
+    buffered: int = 0
+    """How many pods the CapacityBuffers ask room for."""
 
     @property
     def machines(self) -> list[Machine]:
@@ -95,7 +98,8 @@ class Camera:
         self._machines = Cache(api, capi.machines)
         self._nodes = Cache(api, NODES)
         self._pods = Cache(api, PODS)
-        self.caches = (self._groups, self._machines, self._nodes, self._pods)
+        self._buffers = Cache(api, BUFFERS)
+        self.caches = (self._groups, self._machines, self._nodes, self._pods, self._buffers)
         self._machines_of = self._machines.index(lambda m: labels_of(m).get(capi.key("deployment-name"), ""))
         self._pods_on = self._pods.index(lambda pod: pod["spec"].get("nodeName", ""))
         self._latest: Picture | None = None
@@ -105,7 +109,8 @@ class Camera:
     def picture(self) -> Picture:
         if self._latest is None:
             groups = sorted(self._groups.items.values(), key=name_of)
-            self._latest = Picture(tuple(map(self._group, groups)), _pods(self._pods_on("")))
+            buffered = sum(dig(buffer, "status", "replicas") or 0 for buffer in self._buffers.items.values())
+            self._latest = Picture(tuple(map(self._group, groups)), _pods(self._pods_on("")), buffered)
         return self._latest
 
     def _forget(self, _: Json) -> None:

@@ -109,7 +109,8 @@ def _rule(title: str, width: int) -> Text:
 
 
 def _totals(picture: Picture) -> str:
-    return f"Nodes: {len(picture.machines)}   Running pods: {picture.running.total()}"
+    buffer = f"   Buffer: room for {picture.buffered} more" if picture.buffered else ""
+    return f"Nodes: {len(picture.machines)}   Running pods: {picture.running.total()}{buffer}"
 
 
 def _rows(group: Group, bar_width: int) -> Iterator[Text]:

@@ -4,8 +4,11 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from importlib.resources import files
 from pathlib import Path
 from typing import Protocol
+
+import yaml
 
 from nodetide.kube.client import Json
 from nodetide.kube.resources import DEPLOYMENTS
@@ -24,6 +27,7 @@ PATIENCE = 60.0
 """For each step of a scene. A step takes a few seconds on a machine that is not busy."""
 
 _TICK = 0.15
+_BUFFER_CRD = files("nodetide.capacity") / "crds" / "capacitybuffers.yaml"
 
 
 class Audience(Protocol):
@@ -87,13 +91,13 @@ class Stage:
 
 @asynccontextmanager
 async def open_stage(
-    audience: Audience, flags: Sequence[str], definitions: Sequence[Json], programs_folder: Path | None
+    audience: Audience, flags: Sequence[str], programs_folder: Path | None
 ) -> AsyncIterator[Stage]:
-    """`flags` are the autoscaler's, and `definitions` the CRDs that it needs beside Cluster API's."""
+    """`flags` are the autoscaler's."""
     async with AsyncExitStack() as stack:
         plane = ControlPlane(scheduler=True, controller_manager=True, programs_folder=programs_folder)
         await stack.enter_async_context(plane)
-        await install_definitions(plane.api, [*CAPI.definitions(), *definitions])
+        await install_definitions(plane.api, [*CAPI.definitions(), yaml.safe_load(_BUFFER_CRD.read_bytes())])
         autoscaler = stack.enter_context(Autoscaler(plane.kubeconfig_for(AUTOSCALER), flags))
         simulator = Simulator(
             await stack.enter_async_context(plane.connect(SIMULATOR)),

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from nodetide.kube.client import Json
+from nodetide.capacity.buffers.objects import BUFFERS
 from nodetide.kube.errors import ApiError
 from nodetide.kube.resources import PODS
 from nodetide.model.errors import UserError
@@ -18,6 +18,8 @@ from nodetide.sandbox.simulation.objects import name_of
 FLAGS = (
     "--cloud-provider=clusterapi",
     f"--node-group-auto-discovery=clusterapi:clusterName={node_groups.CLUSTER_NAME}",
+    "--capacity-buffer-controller-enabled",
+    "--capacity-buffer-pod-injection-enabled",
     # Minutes become seconds.
     "--scan-interval=500ms",
     "--scale-down-unneeded-time=2s",
@@ -26,7 +28,6 @@ FLAGS = (
     "--unremovable-node-recheck-timeout=1s",
     "--max-drain-parallelism=3",
 )
-DEFINITIONS: list[Json] = []
 THINGS_TO_TRY = (
     "kubectl scale deployment web --replicas=30",
     "kubectl get machinedeployments,nodes",
@@ -114,7 +115,26 @@ async def _load_falls(stage: Stage) -> str:
     return f"{moved} pods were moved and {len(stage.removals)} nodes went. Each zone keeps one node."
 
 
+async def _buffer_holds_room(stage: Stage) -> str:
+    spec = {"scalableRef": {"apiGroup": "apps", "kind": "Deployment", "name": "web"}, "replicas": 12}
+    await stage.create(manifests.manifest(BUFFERS.api_version, BUFFERS.kind, "spare", NAMESPACE, spec=spec))
+    await _settle(stage, web=6, nodes_per_zone=2)
+    return "3 nodes were added for it, one in each zone. No placeholder pod exists."
+
+
+async def _burst(stage: Stage) -> str:
+    held, started = {machine.name for machine in stage.camera.picture().machines}, time.monotonic()
+    await stage.scale("web", 18)
+    picture = await stage.until("18 running pods", lambda picture: picture.running["web"] == 18)
+    took = time.monotonic() - started
+    if late := [machine.name for machine in picture.machines if machine.apps and machine.name not in held]:
+        raise UserError(f"expected the buffer to hold the burst, but pods waited for {', '.join(late)}")
+    await _settle(stage, web=18, nodes_per_zone=3)
+    return f"All ran within {took:.1f} s, with no wait for a node. The buffer is refilled."
+
+
 async def _back_to_zero(stage: Stage) -> str:
+    await stage.api.delete(BUFFERS.path(NAMESPACE, "spare"))
     await stage.scale("web", 0)
     await _settle(stage, web=0, nodes_per_zone=0)
     return f"{len(stage.removals)} nodes came and went, and no pod died with its node."
@@ -143,7 +163,13 @@ SCENES = (
         "The batch work ends, and web drops to 6 pods, one on each node. All three zones must keep some.",
         _load_falls,
     ),
-    Scene("Back to zero", "The last pods go, and so should every node.", _back_to_zero),
+    Scene(
+        "A buffer holds spare room",
+        "A CapacityBuffer asks that there always be room for 12 more web pods.",
+        _buffer_holds_room,
+    ),
+    Scene("A burst", "web triples, from 6 pods to 18.", _burst),
+    Scene("Back to zero", "The buffer and the last pods go, and so should every node.", _back_to_zero),
 )
 
 
