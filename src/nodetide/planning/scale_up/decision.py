@@ -110,7 +110,8 @@ class ScaleUpPlanner:
     def _prefer_busy_nodes(self, memory: Memory) -> None:
         """So that a buffer, or a pod about to be scheduled, does not hold on to a node that could go."""
         columns, unneeded = self._cluster.columns, memory.unneeded_since
-        free = columns.free[columns.resource(CPU)].tolist()
+        cpu = columns.resource(CPU)  # On its own line, since a new resource replaces `free`.
+        free = columns.free[cpu].tolist()
         self._existing.sort(
             key=lambda row: (columns.nodes[row].uid in unneeded, free[row], columns.names[row])
         )
