@@ -97,6 +97,12 @@ def test_a_mismatch_found_at_start_up_holds_room_and_buys_none():
     assert (plan.scale_up.resizes, plan.scale_down.unneeded) == ((), [])
 
 
+def test_a_buffer_in_a_cluster_without_nodes_or_groups_is_told_so():
+    world = World()
+    world.snapshot.buffers = (inject(ready(), template()).demand,)
+    assert [wording.why_not(each) for each in world.decide().scale_up.waiting] == ["no node group was found"]
+
+
 def test_an_expendable_buffer_holds_nothing():
     plan = world_with(inject(ready(), template(spec={"priority": -11})).demand, replicas=1).decide()
     assert [each.reason for each in plan.scale_up.waiting] == [WaitReason.EXPENDABLE]

@@ -94,7 +94,8 @@ class Cache:
 
     def guarding_room(self) -> list[Watch]:
         """The watches without which it is unknown what room must be kept."""
-        return [self.buffers.watch, self.templates.watch] if any(self.buffers) else [self.buffers.watch]
+        needed = [self.buffers.watch, self.templates.watch] if any(self.buffers) else [self.buffers.watch]
+        return [watch for watch in self._watches if watch in needed or not watch.tried.is_set()]
 
     def template_of(self, buffer: Buffer) -> PodTemplate | None:
         """The one that its status names."""

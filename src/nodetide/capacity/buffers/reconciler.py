@@ -14,7 +14,7 @@ import structlog
 from nodetide.capacity.buffers import status
 from nodetide.capacity.buffers.injection import inject
 from nodetide.capacity.buffers.objects import BUFFERS, Buffer, NotReady
-from nodetide.capacity.buffers.resolver import SHAPE_LASTS, Means, Resolver
+from nodetide.capacity.buffers.resolver import Means, Resolver
 from nodetide.capacity.buffers.resource_quotas import Admission, Ask, admit
 from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.capacity.buffers.status import Resolution
@@ -117,7 +117,7 @@ class Reconciler:
 
     async def _resolve(self) -> None:
         await self._pace.acquire()
-        self._resolve_at = time.monotonic() + SHAPE_LASTS
+        self._resolve_at = math.inf
         buffer, earlier = self.buffer, self._resolution
         if self.controls:
             resolution = await self._attempt(buffer)
@@ -126,6 +126,7 @@ class Reconciler:
         else:
             self._resolver.close()
         self._attempted.set()
+        self._resolve_within(self._resolver.shape_lasts())
         if self._resolver.watch and not self._resolver.watch.current:
             self._resolve_within(POLL_EVERY)
         quotas = self._means.cache.quotas.within(buffer.metadata.namespace)

@@ -48,7 +48,7 @@ class Means:
 class _Shape:
     origin: object
     template: Json
-    made_at: float
+    expires_at: float
 
 
 class Resolver:
@@ -63,6 +63,11 @@ class Resolver:
         self._notify = notify
         self._shape: _Shape | None = None
         self._written: tuple[Json, str] | None = None
+
+    def shape_lasts(self) -> float:
+        """For how many more seconds. With no shape in use, as long as a new one would."""
+        left = self._shape.expires_at - time.monotonic() if self._shape else 0
+        return left if left > 0 else SHAPE_LASTS
 
     def close(self) -> None:
         self.watch = None
@@ -163,11 +168,11 @@ class Resolver:
 
     def _known_shape(self, origin: object) -> Json | None:
         shape = self._shape
-        fresh = shape and shape.origin == origin and time.monotonic() < shape.made_at + SHAPE_LASTS
+        fresh = shape and shape.origin == origin and time.monotonic() < shape.expires_at
         return shape.template if shape and fresh else None
 
     def _remember(self, origin: object, template: Json) -> Json:
-        self._shape = _Shape(origin, template, time.monotonic())
+        self._shape = _Shape(origin, template, time.monotonic() + SHAPE_LASTS)
         return template
 
     async def _last_shape(self, buffer: Buffer) -> Json | None:

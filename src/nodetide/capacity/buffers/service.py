@@ -1,6 +1,7 @@
 """Buffers as the loop sees them: demands, and whether those can be believed."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -18,6 +19,8 @@ from nodetide.kube.client import ApiClient
 from nodetide.kube.discovery import Discovery
 from nodetide.model.demand import Demand
 from nodetide.model.pod import Pod
+
+_START_WITHIN = 5.0
 
 
 class Buffers:
@@ -53,11 +56,17 @@ class Buffers:
             await self._cache.run()
 
     async def synced(self) -> None:
+        """It gives up soon, since real pods must be served however the buffers' API fares."""
         if self._enabled:
-            await self._cache.synced()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._cache.synced(), _START_WITHIN)
 
     async def lead(self) -> None:
         """Reconcile until cancelled."""
+        if not self._enabled:
+            return
+        await self._cache.synced()
+        self._refresh_staleness()
         client = self._client
         async with asyncio.TaskGroup() as tasks:
             dry_run, watches = DryRun(client, enabled=self._settings.dry_run), TargetWatches(client, tasks)
