@@ -29,6 +29,7 @@ class Request:
     path: str
     query: Mapping[str, str]
     body: bytes
+    token: str
 
 
 class Rule:
@@ -155,7 +156,8 @@ class FaultProxy:
     async def _serve(self, incoming):
         await self._stall_if_silenced(incoming)
         method = "WATCH" if incoming.query.get("watch") in ("true", "1") else incoming.method
-        request = Request(method, incoming.path, dict(incoming.query), await incoming.content.read())
+        token = incoming.headers.get("Authorization", "").removeprefix("Bearer ")
+        request = Request(method, incoming.path, dict(incoming.query), await incoming.content.read(), token)
         self.requests.append(request)
         rule = next((rule for rule in self._rules if rule.claims(request)), None)
         if (

@@ -1,0 +1,178 @@
+"""One chaos run, on a control plane of its own.
+
+The seed fixes the order of the faults. Where each one strikes depends on timing too.
+"""
+
+import asyncio
+import itertools
+import time
+from collections import Counter
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from random import Random
+
+from nodetide.sandbox import manifests
+from nodetide.sandbox.cluster_api import ClusterApi, install_definitions
+from nodetide.sandbox.control_plane import ControlPlane
+from tests.chaos.faults import Faults
+from tests.chaos.judge import Judge
+from tests.chaos.replicas import USERS, Replica
+from tests.chaos.workloads import BOUNDS, FLOORS, Workloads, within
+from tests.support.cluster import simulated_cluster
+from tests.support.proxy import FaultProxy
+
+_OF_THE_PROCESS = (
+    Faults.leader_killed,
+    Faults.leader_killed_and_its_write_late,
+    Faults.leader_frozen_past_its_lease,
+    Faults.leader_frozen_briefly,
+    Faults.leader_terminated,
+    Faults.lease_renewals_refused,
+)
+_OF_REQUESTS = (Faults.reply_dropped, Faults.write_held, Faults.answered_429, Faults.answered_5xx)
+_OF_CONNECTIONS = (Faults.watch_expired, Faults.connections_cut, Faults.connections_silent)
+_OF_THE_CLUSTER = (
+    Faults.machine_failed,
+    Faults.protected_pod_beat_the_taint,
+    Faults.pod_protected_as_it_was_evicted,
+)
+# Each lane deals its faults in shuffled rounds, one at a time, with pauses of so many seconds on average.
+# The last two are rare because each stalls the whole cluster, or a group, for many seconds.
+LANES = (
+    (_OF_THE_PROCESS, 4),
+    *[(_OF_REQUESTS, 1)] * 4,
+    (_OF_CONNECTIONS, 20),
+    (_OF_THE_CLUSTER, 3),
+    ((Faults.machine_never_registered,), 60),
+    ((Faults.api_server_restarted,), 150),
+)
+_LONGEST_START = 20.0
+_LONGEST_RESPITE = 40.0
+# A budget holds a pod whose eviction failed halfway against its count for two minutes.
+_SETTLES_WITHIN = 150.0
+_STALLED_AFTER = 120.0
+
+
+@dataclass
+class Outcome:
+    faults: Counter = field(default_factory=Counter)
+    tally: Counter = field(default_factory=Counter)
+    violations: list = field(default_factory=list)
+    logs: list = field(default_factory=list)
+
+    def __str__(self):
+        lines = [f"faults: {self.faults.total()}"]
+        lines += [f"  {name.replace('_', ' ')}: {count}" for name, count in sorted(self.faults.items())]
+        lines += [f"{name}: {count}" for name, count in sorted(self.tally.items())]
+        return "\n".join([*lines, f"violations: {len(self.violations)}", *self.violations])
+
+
+async def run_chaos(seed, faults, drains, *, progress=lambda outcome: None, **program):
+    """Faults go on until there have been so many of them and so many drains, or until a violation."""
+    outcome = Outcome()
+    async with AsyncExitStack() as stack:
+        cluster = await _start_cluster(stack)
+        proxies = [await stack.enter_async_context(FaultProxy(cluster.plane, user)) for user in USERS]
+        replicas = [Replica(proxy, **program) for proxy in proxies]
+        judge = await stack.enter_async_context(Judge(cluster, USERS, BOUNDS, FLOORS))
+        workloads = Workloads(cluster, Random(seed))
+        await workloads.create()
+
+        async with asyncio.TaskGroup() as tasks:
+            running = [tasks.create_task(replica.keep_running()) for replica in replicas]
+            await _all_ready(replicas)
+            churning = tasks.create_task(workloads.churn())
+            over = asyncio.Event()
+            lanes = [
+                tasks.create_task(
+                    _deal(*lane, cluster, replicas, workloads, Random(f"{seed}/{n}"), outcome, over)
+                )
+                for n, lane in enumerate(LANES)
+            ]
+            await _watch_over(judge, outcome, faults, drains, progress)
+            over.set()
+            await asyncio.wait(lanes)
+            churning.cancel()
+            await asyncio.wait([churning])
+            if not outcome.violations:
+                unsettled = await _settle(judge, await workloads.come_to_rest())
+                outcome.violations = judge.violations() + unsettled
+            outcome.tally = judge.tally()
+            for task in running:
+                task.cancel()
+        outcome.violations += [line for replica in replicas for line in replica.crashes()]
+        outcome.logs = [line for replica in replicas for life in replica.lives for line in life.lines]
+    return outcome
+
+
+async def _start_cluster(stack):
+    plane = await stack.enter_async_context(ControlPlane(scheduler=True, controller_manager=True, audit=True))
+    capi, rbac = ClusterApi(), "rbac.authorization.k8s.io"
+    await install_definitions(plane.api, capi.definitions())
+    binding = manifests.manifest(
+        f"{rbac}/v1",
+        "ClusterRoleBinding",
+        "replicas",
+        roleRef={"apiGroup": rbac, "kind": "ClusterRole", "name": "cluster-admin"},
+        subjects=[{"apiGroup": rbac, "kind": "User", "name": user} for user in USERS],
+    )
+    await manifests.create(plane.api, binding)
+    return await stack.enter_async_context(simulated_cluster(plane, capi))
+
+
+async def _all_ready(replicas):
+    async def ready():
+        return all(replica.is_ready for replica in replicas)
+
+    await within(_LONGEST_START, ready)
+
+
+async def _deal(deck, pause, cluster, replicas, workloads, random, outcome, over):
+    faults, order = Faults(cluster, replicas, workloads, Random(random.random())), list(deck)
+    wait, removals = min(pause, 10) * random.random(), 0
+
+    async def leader_has_worked():
+        """On a slow machine, faults that came by the clock would leave no leader time to drain a node."""
+        return over.is_set() or len(cluster.removals) >= removals
+
+    for turn in itertools.count():
+        if turn % len(order) == 0:
+            random.shuffle(order)
+        fault, happened = order[turn % len(order)], False
+        while not happened:
+            await asyncio.wait([stop := asyncio.create_task(over.wait())], timeout=wait)
+            stop.cancel()
+            if over.is_set():
+                return
+            if deck is _OF_THE_PROCESS:
+                await _all_ready(replicas)
+                await within(_LONGEST_RESPITE, leader_has_worked)
+            happened, wait = await fault(faults), 0
+        outcome.faults[fault.__name__] += 1
+        wait, removals = pause * random.uniform(0.5, 1.5), len(cluster.removals) + random.randint(1, 16)
+
+
+async def _watch_over(judge, outcome, faults, drains, progress):
+    advanced_at = time.monotonic()
+    while not outcome.violations:
+        await asyncio.sleep(max(outcome.faults.total() / 40, 1))  # Judging takes longer as the record grows.
+        before, outcome.tally = outcome.tally["drains completed"], judge.tally()
+        outcome.violations = judge.violations()
+        progress(outcome)
+        if outcome.faults.total() >= faults and outcome.tally["drains completed"] >= drains:
+            return
+        if outcome.tally["drains completed"] > before:
+            advanced_at = time.monotonic()
+        elif time.monotonic() > advanced_at + _STALLED_AFTER:
+            outcome.violations.append(f"stalled: no drain completed for {_STALLED_AFTER:g} s")
+
+
+async def _settle(judge, wanted_pods):
+    found = ["the cluster could not be read"]
+
+    async def settled():
+        found[:] = await judge.unsettled(wanted_pods)
+        return not found
+
+    await within(_SETTLES_WITHIN, settled)
+    return [f"after the faults stopped: {each}" for each in found]

@@ -1,0 +1,116 @@
+"""A fault in one job, batch or decision stays there."""
+
+import asyncio
+
+import pytest
+from structlog.testing import capture_logs
+
+from nodetide.capacity.buffers.service import Buffers
+from nodetide.capacity.buffers.settings import BufferSettings
+from nodetide.control.background import Background
+from nodetide.control.decisions import Decisions
+from nodetide.control.removal.batches import Batches
+from nodetide.control.view import ClusterView
+from nodetide.kube.lease import LeadershipLost
+from nodetide.model.groups import GroupListing
+from nodetide.model.memory import Memory
+from nodetide.model.settings import Settings
+from tests.support.waiting import consistently
+
+
+class BreakingProvider:
+    broken = False
+
+    def listing(self, nodes):
+        if self.broken:
+            raise KeyError("a bug")
+        return GroupListing()
+
+    def stale(self):
+        return []
+
+    async def remove(self, group_id, instance_ids):
+        raise KeyError("a bug")
+
+
+async def nothing():
+    pass
+
+
+def raising(error):
+    async def job():
+        raise error
+
+    return job
+
+
+async def test_a_job_that_fails_is_logged_and_frees_its_key():
+    background = Background()
+    with capture_logs() as logs:
+        async with background.running():
+            background.start("job", raising(KeyError("a bug")))
+            background.start("job", raising(KeyError("not started, as the key is busy")))
+    assert [entry["exc_info"].args for entry in logs] == [("a bug",)]
+    assert not background.is_busy("job")
+
+
+async def test_a_job_that_finds_the_lease_lost_ends_all_the_others():
+    background = Background()
+    with pytest.RaisesGroup(LeadershipLost):
+        async with background.running():
+            background.start("endless", asyncio.Event().wait)
+            background.start("job", raising(LeadershipLost()))
+
+
+async def test_a_failed_decision_wakes_those_who_wait_and_withdraws_the_one_before():
+    provider, asked = BreakingProvider(), asyncio.Event()
+    view, buffers = ClusterView(None, Settings(), "default"), Buffers(None, BufferSettings(), {}, asked.set)
+    decisions = Decisions(view, provider, buffers, Settings(), asked.set)
+    assert await decisions.decide(Memory(), {}, scan=True) is decisions.latest
+    waiting = asyncio.create_task(decisions.refresh())
+    await asked.wait()
+    provider.broken = True
+    decisions.invalidate()
+
+    with pytest.raises(KeyError):
+        await decisions.decide(Memory(), {}, scan=True)
+
+    await waiting
+    assert decisions.latest is None
+
+
+async def test_every_member_of_a_batch_learns_that_it_failed():
+    batches = Batches(BreakingProvider(), 0)
+    outcomes = await asyncio.gather(
+        *(batches.remove("md", each, nothing) for each in "ab"), return_exceptions=True
+    )
+    assert [type(outcome) for outcome in outcomes] == [KeyError, KeyError]
+
+
+async def test_machines_that_wait_for_an_earlier_batch_go_together():
+    calls, first_sent, answered = [], asyncio.Event(), asyncio.Event()
+
+    class SlowProvider:
+        async def remove(self, group_id, instance_ids):
+            calls.append(instance_ids)
+            first_sent.set()
+            await answered.wait()
+
+    batches = Batches(SlowProvider(), 0)
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(batches.remove("md", "a", nothing))
+        await first_sent.wait()
+        tasks.create_task(batches.remove("md", "b", nothing))
+        await consistently(lambda: calls, equals=[["a"]], seconds=0.1)
+        tasks.create_task(batches.remove("md", "c", nothing))
+        answered.set()
+    assert calls == [["a"], ["b", "c"]]
+
+
+async def test_no_member_of_an_interrupted_batch_takes_it_for_done():
+    batches = Batches(BreakingProvider(), 3600)
+    sender, member = (asyncio.create_task(batches.remove("md", each, nothing)) for each in "ab")
+    await asyncio.sleep(0)
+    sender.cancel()
+    await asyncio.wait([sender, member])
+    assert member.cancelled()

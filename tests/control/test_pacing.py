@@ -1,0 +1,144 @@
+"""When decisions are made, on a virtual clock."""
+
+import asyncio
+import selectors
+
+import pytest
+
+from nodetide.cli.flags.options import parse_run_flags
+from nodetide.control.confirmation import Confirmation
+from nodetide.control.pacing import LONGEST_WAIT, Burst, Pacer
+from nodetide.control.removal.taint_delay import TaintDelay
+from tests.support.world import World
+
+
+class _Hasty(selectors.SelectSelector):
+    now = 0.0
+
+    def select(self, timeout=None):
+        self.now += timeout
+        return []
+
+
+class VirtualLoop(asyncio.SelectorEventLoop):
+    """Time jumps to the next timer."""
+
+    def __init__(self):
+        self._hasty = _Hasty()
+        super().__init__(self._hasty)
+
+    def time(self):
+        return self._hasty.now
+
+
+def pending(world, count=1, app="web"):
+    world.pods(app, count)
+    return [pod for pod in world.snapshot.unbound.values() if pod.labels["app"] == app]
+
+
+def turns(flags, news, count):
+    """The time of each turn and whether it is a scan. `news` maps times to calls on the pacer."""
+    loop, world = VirtualLoop(), World()
+    pacer = Pacer(parse_run_flags(flags, {}).loop, loop.time)
+    for when, tell in news.items():
+        loop.call_at(when, tell, pacer, world)
+
+    async def take():
+        return [(await pacer.next_turn(world.snapshot), round(loop.time(), 2))[::-1] for _ in range(count)]
+
+    try:
+        return loop.run_until_complete(take())
+    finally:
+        loop.close()
+
+
+def pod_arrives(pacer, world):
+    pacer.pod_turned_pending(pending(world)[0], just_arrived=True)
+
+
+@pytest.mark.flags("scan-interval")
+@pytest.mark.parametrize(
+    ("flags", "gap"), [([], 10), (["--scan-interval=1m"], 60), (["--scan-interval=0"], 0.05)]
+)
+def test_a_quiet_cluster_is_scanned_at_once_and_then_at_the_interval(flags, gap):
+    assert turns(flags, {}, 3) == [(0, True), (gap, True), (2 * gap, True)]
+
+
+@pytest.mark.flags("frequent-loops-enabled")
+def test_a_pending_pod_brings_a_look_forward_unless_frequent_loops_are_off():
+    assert turns([], {3: pod_arrives}, 3) == [(0, True), (3.15, False), (10, True)]
+    assert turns(["--frequent-loops-enabled=false"], {3: pod_arrives}, 2) == [(0, True), (10, True)]
+
+
+def test_a_turn_that_an_action_waits_for_is_made_even_then():
+    news = {
+        1: lambda pacer, _: pacer.scan_within(0),
+        2: lambda pacer, _: pacer.look_within(0.5, needed=True),
+        4: lambda pacer, _: pacer.scan_within(0, needed=True),
+    }
+    assert turns(["--frequent-loops-enabled=false"], news, 4) == [
+        (0, True),
+        (2.5, False),
+        (4, True),
+        (14, True),
+    ]
+
+
+def test_a_burst_is_over_once_pods_stop_coming():
+    world, burst = World(), Burst()
+    assert burst.wait_left(world.snapshot, 0) == 0
+    first, second = pending(world, 2)
+    burst.add(first, 0, just_arrived=True)
+    burst.add(second, 0.1, just_arrived=True)
+    assert burst.wait_left(world.snapshot, 0.2) == pytest.approx(0.3)
+    assert burst.wait_left(world.snapshot, 0.5) == 0
+
+
+def test_pods_that_were_there_at_the_start_are_not_waited_on():
+    world, burst = World(), Burst()
+    burst.add(pending(world)[0], 0, just_arrived=False)
+    assert burst.wait_left(world.snapshot, 0) == 0
+
+
+def test_siblings_still_to_be_created_are_waited_for_but_not_for_long():
+    world, burst = World(), Burst()
+    (pod,) = pending(world)
+    world.controller("web", 50)
+    burst.add(pod, 0, just_arrived=True)
+    assert burst.wait_left(world.snapshot, LONGEST_WAIT - 0.5) > 0
+    assert burst.wait_left(world.snapshot, LONGEST_WAIT) == 0
+
+
+def test_an_endless_stream_of_pods_does_not_put_off_the_decision():
+    stream = dict.fromkeys((1 + n / 10 for n in range(50)), pod_arrives)
+    assert turns([], stream, 2)[1] == (1 + LONGEST_WAIT, False)
+
+
+@pytest.mark.flags("dynamic-node-delete-delay-after-taint-enabled")
+def test_the_dynamic_delay_is_twice_the_slowest_taint_of_the_last_hour():
+    assert TaintDelay(parse_run_flags([], {}).removal).after(0.1, now=0) == 5
+    delay = TaintDelay(parse_run_flags(["--dynamic-node-delete-delay-after-taint-enabled"], {}).removal)
+    assert [delay.after(*seen) for seen in [(0.1, 0), (4, 10), (0.2, 20), (0.1, 3615)]] == [0.2, 8, 8, 0.4]
+
+
+async def test_a_confirmation_waits_for_one_slow_scan_and_otherwise_lapses_quickly():
+    now, answers = [0.0], [True, True, True, False]
+
+    async def cache():
+        return answers.pop(0)
+
+    confirmation = Confirmation([cache], lambda: now[0])
+
+    def covers(after, scan=True):
+        now[0] += after
+        return confirmation.covers_turn(scan=scan)
+
+    assert not covers(0)
+    assert await confirmation.seek()
+    assert [covers(5, scan=False), covers(5), covers(0)] == [True, True, False]
+    assert await confirmation.seek()
+    assert not covers(31)
+    assert await confirmation.seek()
+    assert [covers(1), covers(1)] == [True, True]
+    assert not await confirmation.seek()
+    assert not covers(0)

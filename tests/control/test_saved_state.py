@@ -1,0 +1,109 @@
+"""The stored form of the memory."""
+
+import json
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from nodetide.control import saved_state
+from nodetide.control.recollection import LONGEST_GAP, adopt_soft_taints, drop_untrustworthy_timers
+from nodetide.model.memory import Backoff, Memory
+from nodetide.model.node import Node
+from nodetide.model.taints import SOFT_TAINT, Taint
+from tests.support.world import World
+
+# A release wrote this, so it never changes. A new version gets a sample of its own.
+VERSION_1 = (Path(__file__).parent / "saved_state_v1.json").read_text()
+MD = "MachineDeployment/default/md"
+
+
+def save(memory, set_aside=""):
+    return saved_state.envelope(saved_state.pack(memory), memory.decided_at, set_aside)
+
+
+def test_version_1_always_loads():
+    memory, set_aside = saved_state.unpack(VERSION_1)
+
+    assert (memory.decided_at, set_aside) == (1800000000.5, "not JSON")
+    assert memory.unneeded_since == {"6f1c7c0e-node-uid": 1799999700}
+    assert list(memory.backoff.values()) == [Backoff(1799999900, 300, "timeout", "no node came")]
+    assert (memory.growth[MD].target, memory.cooldowns[MD].added_at) == (3, 1799999990)
+    template = memory.lessons[MD].template
+    assert (template.node.allocatable["cpu"], template.node.taints) == (3900, (Taint("team", "db"),))
+    assert [(pod.key, pod.shape.host_ports[0].port) for pod in template.pods] == [("kube-system/agent", 9100)]
+
+
+def test_all_that_is_loaded_is_saved_again():
+    memory, set_aside = saved_state.unpack(VERSION_1)
+    assert json.loads(save(memory, set_aside)) == json.loads(VERSION_1)
+    assert [name for name, value in msgspec.structs.asdict(memory).items() if not value] == ["seats"]
+
+
+def test_a_decision_is_the_same_after_a_round_trip():
+    world = World()
+    world.group("idle", 2)
+    (node,) = world.group("emptied", 1, declares=False, cpu="16")
+    world.decide()
+    world.remove("emptied", node)
+    world.decide(after=10)
+    world.pods("large", cpu="12")
+    memory = world.memory
+    before = world.decide(after=10)
+
+    world.memory, _ = saved_state.unpack(save(memory))
+    after = world.decide()
+
+    assert [resize.group_id for resize in after.scale_up.resizes] == ["emptied"]
+    assert (after.scale_up.resizes, after.scale_down) == (before.scale_up.resizes, before.scale_down)
+
+
+def test_it_fits_a_config_map_and_gives_up_lessons_that_live_nodes_can_teach_again():
+    memory, _ = saved_state.unpack(VERSION_1)
+    taught = msgspec.structs.replace(memory.lessons[MD], orphaned_at=None, shortfalls=())
+    memory.lessons |= {f"group-{n}": taught for n in range(1000)}
+    memory.unneeded_since = {f"{n:036}": 1.8e9 for n in range(20_000)}
+
+    text = save(memory, set_aside="\x01" * 2**20)
+
+    assert len(saved_state.pack(memory)) <= saved_state.MOST_BYTES
+    assert len(text.encode()) < 750_000
+    loaded, _ = saved_state.unpack(text)
+    assert (list(loaded.lessons), loaded.backoff) == ([MD], memory.backoff)
+    assert len(loaded.unneeded_since) > 5000
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("{", "truncated"),
+        ("[]", "Expected `object`"),
+        ('{"version": 2, "memory": "of another kind"}', "it has version 2"),
+        ('{"version": 1, "savedAt": 1, "memory": {"unneededSince": {"a": "soon"}}}', "Expected `float`"),
+        (VERSION_1.replace("3900", "-1"), "impossible amount"),
+    ],
+    ids=["cut short", "no object", "newer", "wrong type", "negative"],
+)
+def test_what_cannot_be_read_says_why(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        saved_state.unpack(text)
+
+
+@pytest.mark.parametrize(
+    ("gap", "kept"), [(LONGEST_GAP + 10, True), (LONGEST_GAP + 11, False), (-3600, False)]
+)
+def test_timers_are_dropped_after_a_long_gap_or_a_jump_of_the_clock(gap, kept):
+    memory = Memory(decided_at=10_000, unneeded_since={"uid": 9000})
+    drop_untrustworthy_timers(memory, 10_000 + gap, scan_interval=10)
+    assert bool(memory.unneeded_since) == kept
+
+
+@pytest.mark.flags("node-deletion-candidate-ttl")
+@pytest.mark.parametrize(("ttl", "adopted"), [(0, {}), (100, {"950": 950}), (600, {"950": 950, "500": 500})])
+def test_a_soft_taint_starts_a_timer_only_if_it_is_young_and_makes_sense(ttl, adopted):
+    nodes = [
+        Node(value, uid=value, taints=(Taint(SOFT_TAINT, value),)) for value in ("950", "500", "2000", "x")
+    ]
+    memory = Memory()
+    adopt_soft_taints(memory, nodes, 1000, ttl)
+    assert memory.unneeded_since == adopted

@@ -1,0 +1,106 @@
+"""An API server that goes quiet, refuses a permission or stops accepting a token."""
+
+import pytest
+
+from nodetide.sandbox import manifests
+from nodetide.sandbox.control_plane import ADMIN, AUTOSCALER
+from tests.support.autoscaler import NO_SCALE_DOWN
+from tests.support.proxy import FaultProxy
+from tests.support.removals import (
+    HARD_TAINT,
+    KEEP_NODE,
+    add_nodes,
+    add_pod,
+    add_refuge,
+    annotate_node,
+    gone,
+    writes,
+)
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+async def proxy(cluster):
+    async with FaultProxy(cluster.plane) as running:
+        yield running
+
+
+async def test_with_a_silent_watch_or_a_stale_cache_nothing_is_removed_and_it_says_so(cluster, proxy, launch):
+    filled, idle = await add_nodes(cluster, "md", 2)
+    for node in (filled, idle):
+        await annotate_node(cluster, node, KEEP_NODE)
+    # The watch of pods is accepted and never delivers a byte.
+    silence = proxy.on("WATCH", "/pods", times=None).hold()
+    autoscaler = await launch(f"--kubeconfig={proxy.kubeconfig}")
+    await silence.reached()
+    await add_pod(cluster, "unseen", filled, {})
+
+    for node in (filled, idle):
+        await annotate_node(cluster, node, dict.fromkeys(KEEP_NODE))
+
+    await autoscaler.keeps("WaitingForFreshCache", 2)
+    assert await autoscaler.metric("nodetide_stale_caches") == 1
+    assert autoscaler.logged("caches are stale", "pods")
+    assert not [entry for entry in writes(cluster, "nodes") if HARD_TAINT in str(entry.body)]
+
+    silence.release()
+    await eventually(lambda: gone(cluster), equals=[idle])
+    await autoscaler.keeps("BlockedByPod")
+    assert await autoscaler.metric("nodetide_stale_caches") == 0
+    assert autoscaler.logged("caches are fresh again")
+    assert not autoscaler.logged("removing node", filled)
+
+
+async def test_without_leave_to_read_budgets_no_pod_is_evicted_and_the_rest_goes_on(cluster, proxy, launch):
+    occupied, empty = await add_nodes(cluster, "md", 2)
+    await cluster.add_group("large", cpu="16")
+    await add_refuge(cluster)
+    await add_pod(cluster, "web", occupied)
+    await cluster.create(manifests.pod("huge", cpu="12"))
+    proxy.on(None, "/poddisruptionbudgets", times=None).answer(403)
+
+    autoscaler = await launch(f"--kubeconfig={proxy.kubeconfig}")
+
+    await eventually(lambda: gone(cluster), equals=[empty])
+    await eventually(
+        cluster.placement, equals={"web": occupied, "huge": (await cluster.wait_for_nodes("large", 1))[0]}
+    )
+    await autoscaler.keeps("BlockedByPod")
+    assert autoscaler.logged("warning", "poddisruptionbudgets")
+    assert cluster.evictions() == []
+
+
+async def test_work_goes_on_when_the_kubeconfig_is_rotated_and_the_old_token_expires(cluster, proxy, launch):
+    await cluster.add_group("md")
+    autoscaler = await launch(f"--kubeconfig={proxy.kubeconfig}", NO_SCALE_DOWN)
+    await autoscaler.loops(1)
+
+    rotated = proxy.kubeconfig.with_suffix(".new")
+    rotated.write_text(cluster.plane.kubeconfig_text(ADMIN, proxy.url))
+    proxy.on(times=None, when=lambda request: request.token == cluster.plane.tokens[AUTOSCALER]).answer(401)
+    rotated.replace(proxy.kubeconfig)
+    proxy.cut()
+
+    await cluster.deploy("web", 1)
+    await cluster.wait_for_running("web", 1)
+    await eventually(lambda: autoscaler.metric("nodetide_stale_caches"), equals=0)
+    assert [entry.user for entry in cluster.plane.audit.entries() if entry.subresource == "scale"][
+        -1
+    ] == ADMIN
+    assert len(autoscaler.logged('"leading"')) == 1
+
+
+async def test_a_group_that_is_never_as_it_was_seen_gives_way_to_another(cluster, proxy, launch):
+    await cluster.add_group("first")
+    await cluster.add_group("second", cpu="16")
+    await cluster.deploy("web", 1, cpu="3")
+    # To this reader the group has vanished, while its watch still shows it.
+    reads = proxy.on("GET", "/machinedeployments", times=None, when=lambda get: "=first" in str(get.query))
+    reads.answer(200)
+
+    autoscaler = await launch(f"--kubeconfig={proxy.kubeconfig}", NO_SCALE_DOWN, "--scan-interval=50ms")
+
+    await cluster.wait_for_running("web", 1)
+    assert cluster.scale_writes() == [("second", 1)]
+    assert len(reads.requests) == 10
+    assert autoscaler.logged("scale-up failed", "first")
