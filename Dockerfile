@@ -6,9 +6,11 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY src src
 # Nothing can be written at run time, so all byte code is compiled here and never checked against its source.
+# The kubernetes package's second, asynchronous client is a quarter of the whole, and unused.
 RUN python -m venv --without-pip /opt/nodetide \
  && python -m pip --python /opt/nodetide/bin/python install --no-cache-dir --no-compile \
       --only-binary :all: --constraint constraints.txt . \
+ && rm -rf /opt/nodetide/lib/*/site-packages/kubernetes/aio \
  && python -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/nodetide/lib
 
 FROM ${BASE}
