@@ -58,11 +58,11 @@ def grow_by_one(world, group="g", **changes):
     return world.boot(group, **changes)[0]
 
 
-def volume_pods(world, count):
-    world.put(manifests.storage_class("disk", DRIVER))
+def volume_pods(world, count, driver=DRIVER):
+    world.put(manifests.storage_class("disk", driver))
     for index in range(count):
         world.put(manifests.claim(f"data-{index}", "disk"))
-        world.pods("db", claims=[f"data-{index}"])
+        world.pods("db", cpu="10m", claims=[f"data-{index}"])
 
 
 # Broken promises
@@ -237,6 +237,17 @@ def test_a_node_without_its_drivers_counts_with_their_limits():
     assert f"{DRIVER} attaches 2 volumes, not 3" in problems(world)
 
 
+@pytest.mark.parametrize(("pods", "added"), [(1, 1), (60, 3)])
+def test_a_live_nodes_volume_limit_holds_for_its_successors(pods, added):
+    ebs = "ebs.csi.aws.com"
+    world = World()
+    (node,) = world.group("g", 1, real=template(csi={ebs: 25}))
+    in_tree = [{"name": f"v{n}", "awsElasticBlockStore": {"volumeID": f"vol-{n}"}} for n in range(25)]
+    world.pods("resident", on=node, spec={"volumes": in_tree})
+    volume_pods(world, pods, ebs)
+    assert world.growth() == {"g": 1 + added}
+
+
 def test_a_label_that_only_a_kubelet_sets_is_not_waited_for():
     world = World()
     world.group("g", labels={"kubernetes.io/arch": "amd64"}, real=template())
@@ -276,11 +287,17 @@ def test_nodes_that_a_rollout_overtakes_while_they_start_are_still_awaited():
     assert waiting(world.decide(10)) == {"NodeArriving": 5}
 
 
-def test_a_node_marked_for_removal_is_never_awaited():
+def test_a_starting_node_is_neither_awaited_nor_late_while_it_is_being_removed():
     world = World()
     world.group("g", labels={"a": "1"}, real=template())
-    node = grow_by_one(world, taints=(Taint(HARD_TAINT),))
-    assert world.decide().health.node_classes[node] is NodeClass.READY
+    node = grow_by_one(world)
+    world.decide()
+    world.change_node(node, taints=(Taint(HARD_TAINT),), cordoned=True)
+    decided = world.decide(1)
+    assert (decided.health.node_classes[node], decided.incidents) == (NodeClass.READY, ())
+
+    world.change_node(node, taints=(), cordoned=False)
+    assert world.decide(1).health.node_classes[node] is NodeClass.NOT_STARTED
 
 
 # Passing state

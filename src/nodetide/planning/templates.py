@@ -122,11 +122,9 @@ class Templates:
     def _is_starting(self, node: Node, promise: NodeTemplate | None, startup_time: float) -> bool:
         if self._clock.passed(node.created + startup_time):
             return False
-        starting = (
-            node.uid not in self._had_settled
-            and not node.taint(HARD_TAINT)
-            and self._has_more_to_show(node, promise)
-        )
+        if node.uid not in self._had_settled and node.taint(HARD_TAINT):
+            return False  # If it is spared, its grace period goes on.
+        starting = node.uid not in self._had_settled and self._has_more_to_show(node, promise)
         (self._memory.starting if starting else self._memory.settled).add(node.uid)
         return starting
 
@@ -153,7 +151,7 @@ class Templates:
         )
 
     def _never_started(self, node: Node) -> bool:
-        if node.uid not in self._were_starting or node.uid in self._memory.starting:
+        if node.uid not in self._were_starting or node.uid in self._memory.starting or node.taint(HARD_TAINT):
             return False
         return not self._readiness.has_started(node) or (node.cordoned and not self._was_open_before(node))
 
