@@ -15,6 +15,7 @@ parser = argparse.ArgumentParser(prog="python -m tests.chaos", description="Exit
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--faults", type=int, default=500, help="go on until there have been so many faults")
 parser.add_argument("--drains", type=int, default=200, help="and until so many drains have completed")
+parser.add_argument("--lease", type=int, default=5, help="seconds; raise it on a busy machine")
 parser.add_argument("--without", choices=SAFEGUARDS, help="take a safeguard out, to see the run fail")
 parser.add_argument("--log", type=Path, help="a file for the autoscalers' logs")
 options, started = parser.parse_args(), time.monotonic()
@@ -28,7 +29,16 @@ def progress(outcome):
 
 
 program = {"program": program_without(options.without)} if options.without else {}
-outcome = asyncio.run(run_chaos(options.seed, options.faults, options.drains, progress=progress, **program))
+outcome = asyncio.run(
+    run_chaos(
+        options.seed,
+        options.faults,
+        options.drains,
+        lease_seconds=options.lease,
+        progress=progress,
+        **program,
+    )
+)
 if options.log:
     options.log.write_text("".join(f"{line}\n" for line in outcome.logs))
 print(f"seed: {options.seed}\nseconds: {time.monotonic() - started:.0f}\n{outcome}")

@@ -9,7 +9,6 @@ from functools import partial
 from nodetide.kube.errors import ApiError
 from nodetide.sandbox.simulation.profiles import MachineProfile
 from tests.chaos.judge import HARD_TAINT
-from tests.chaos.replicas import LEASE_SECONDS
 from tests.chaos.workloads import BOUNDS, within
 
 # The requests at which a fault can strike: method, path, and a text that the request holds.
@@ -64,7 +63,7 @@ class Faults:
 
     async def lease_renewals_refused(self):
         async with self._caught((RENEW,), lambda rule: rule.answer(503), times=None) as (replica, _):
-            await asyncio.sleep(self._random.uniform(0.5, LEASE_SECONDS) if replica else 0)
+            await asyncio.sleep(self._random.uniform(0.5, replica.lease_seconds) if replica else 0)
             return bool(replica)
 
     async def api_server_restarted(self):
@@ -166,7 +165,7 @@ class Faults:
         async def succeeded():
             return any(replica.has_led for replica in self._replicas if replica is not former)
 
-        await within(3 * LEASE_SECONDS, succeeded)
+        await within(3 * former.lease_seconds, succeeded)
         await asyncio.sleep(self._random.uniform(0, 2))
 
     async def _answer(self, steps, status, **options):

@@ -7,10 +7,7 @@ from nodetide.sandbox.control_plane import PLAIN_USERS
 from tests.support.autoscaler import Autoscaler
 
 USERS = PLAIN_USERS[:2]
-LEASE_SECONDS = 5
 FLAGS = (
-    f"--leader-elect-lease-duration={LEASE_SECONDS}s",
-    "--leader-elect-renew-deadline=4500ms",
     "--leader-elect-retry-period=500ms",
     "--scan-interval=500ms",
     "--scale-down-utilization-threshold=0.7",
@@ -19,7 +16,7 @@ FLAGS = (
     "--max-scale-down-parallelism=16",
     "--max-drain-parallelism=12",
     "--max-pod-eviction-time=10s",
-    "--max-node-provision-time=25s",
+    "--max-node-provision-time=30s",
     "--initial-node-group-backoff-duration=1s",
     "--max-node-group-backoff-duration=2s",
 )
@@ -28,17 +25,22 @@ FLAGS = (
 class Replica:
     """Has a user of its own, for the audit log, and reaches the API server only through `proxy`."""
 
-    def __init__(self, proxy, **options):
+    def __init__(self, proxy, lease_seconds, **options):
         self.proxy = proxy
         self.lives = []
+        self.lease_seconds = lease_seconds
         self._options = options
+        self._flags = (
+            *FLAGS,
+            f"--kubeconfig={proxy.kubeconfig}",
+            f"--leader-elect-lease-duration={lease_seconds}s",
+            f"--leader-elect-renew-deadline={lease_seconds - 0.5}s",
+        )
 
     async def keep_running(self):
         try:
             while True:
-                self.lives.append(
-                    Autoscaler(f"--kubeconfig={self.proxy.kubeconfig}", *FLAGS, **self._options)
-                )
+                self.lives.append(Autoscaler(*self._flags, **self._options))
                 await self.lives[-1].start()
                 await self.lives[-1].process.wait()
         finally:

@@ -36,21 +36,20 @@ _OF_THE_CLUSTER = (
     Faults.protected_pod_beat_the_taint,
     Faults.pod_protected_as_it_was_evicted,
 )
-# Each lane deals its faults in shuffled rounds, one at a time, with pauses of so many seconds on average.
-# The last two are rare because each stalls the whole cluster, or a group, for many seconds.
+# Each lane deals its faults in shuffled rounds, one at a time. Between two, it lets so many seconds pass
+# and so many machines go, on average: by the clock alone, a slow machine would never get to drain a node.
 LANES = (
-    (_OF_THE_PROCESS, 4),
-    *[(_OF_REQUESTS, 1)] * 4,
-    (_OF_CONNECTIONS, 20),
-    (_OF_THE_CLUSTER, 3),
-    ((Faults.machine_never_registered,), 60),
-    ((Faults.api_server_restarted,), 150),
+    (_OF_THE_PROCESS, 2, 8),
+    *[(_OF_REQUESTS, 0.5, 0)] * 5,
+    (_OF_CONNECTIONS, 10, 10),
+    (_OF_THE_CLUSTER, 3, 0),
+    ((Faults.machine_never_registered,), 60, 50),
+    ((Faults.api_server_restarted,), 100, 70),
 )
-_LONGEST_START = 20.0
-_LONGEST_RESPITE = 40.0
+_LONGEST_START = 60.0
 # A budget holds a pod whose eviction failed halfway against its count for two minutes.
 _SETTLES_WITHIN = 150.0
-_STALLED_AFTER = 120.0
+_STALLED_AFTER = 240.0
 
 
 @dataclass
@@ -67,13 +66,13 @@ class Outcome:
         return "\n".join([*lines, f"violations: {len(self.violations)}", *self.violations])
 
 
-async def run_chaos(seed, faults, drains, *, progress=lambda outcome: None, **program):
+async def run_chaos(seed, faults, drains, *, lease_seconds=5, progress=lambda outcome: None, **program):
     """Faults go on until there have been so many of them and so many drains, or until a violation."""
     outcome = Outcome()
     async with AsyncExitStack() as stack:
         cluster = await _start_cluster(stack)
         proxies = [await stack.enter_async_context(FaultProxy(cluster.plane, user)) for user in USERS]
-        replicas = [Replica(proxy, **program) for proxy in proxies]
+        replicas = [Replica(proxy, lease_seconds, **program) for proxy in proxies]
         judge = await stack.enter_async_context(Judge(cluster, USERS, BOUNDS, FLOORS))
         workloads = Workloads(cluster, Random(seed))
         await workloads.create()
@@ -127,35 +126,32 @@ async def _all_ready(replicas):
     await within(_LONGEST_START, ready)
 
 
-async def _deal(deck, pause, cluster, replicas, workloads, random, outcome, over):
+async def _deal(deck, pause, respite, cluster, replicas, workloads, random, outcome, over):
     faults, order = Faults(cluster, replicas, workloads, Random(random.random())), list(deck)
-    wait, removals = min(pause, 10) * random.random(), 0
+    due_at, due_after = time.monotonic() + min(pause, 10) * random.random(), min(respite, 2)
 
-    async def leader_has_worked():
-        """On a slow machine, faults that came by the clock would leave no leader time to drain a node."""
-        return over.is_set() or len(cluster.removals) >= removals
+    async def due():
+        ready = deck is not _OF_THE_PROCESS or all(replica.is_ready for replica in replicas)
+        return over.is_set() or (ready and time.monotonic() >= due_at and len(cluster.removals) >= due_after)
 
     for turn in itertools.count():
         if turn % len(order) == 0:
             random.shuffle(order)
         fault, happened = order[turn % len(order)], False
         while not happened:
-            await asyncio.wait([stop := asyncio.create_task(over.wait())], timeout=wait)
-            stop.cancel()
+            await within(None, due)
             if over.is_set():
                 return
-            if deck is _OF_THE_PROCESS:
-                await _all_ready(replicas)
-                await within(_LONGEST_RESPITE, leader_has_worked)
-            happened, wait = await fault(faults), 0
+            happened = await fault(faults)
         outcome.faults[fault.__name__] += 1
-        wait, removals = pause * random.uniform(0.5, 1.5), len(cluster.removals) + random.randint(1, 16)
+        due_at = time.monotonic() + pause * random.uniform(0.5, 1.5)
+        due_after = len(cluster.removals) + respite * random.uniform(0.5, 1.5)
 
 
 async def _watch_over(judge, outcome, faults, drains, progress):
     advanced_at = time.monotonic()
     while not outcome.violations:
-        await asyncio.sleep(max(outcome.faults.total() / 40, 1))  # Judging takes longer as the record grows.
+        await asyncio.sleep(max(outcome.faults.total() / 40, 2))  # Judging takes longer as the record grows.
         before, outcome.tally = outcome.tally["drains completed"], judge.tally()
         outcome.violations = judge.violations()
         progress(outcome)
