@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from nodetide.model.taints import SOFT_TAINT
 from nodetide.sandbox import manifests
 from nodetide.sandbox.simulation.profiles import UNTIL_RELEASED, MachineProfile
 from tests.support.autoscaler import NO_SCALE_DOWN
@@ -87,3 +88,14 @@ async def test_a_pod_that_no_group_can_hold_is_told_why(cluster, autoscale):
         "pod didn't trigger scale-up: 1 Insufficient cpu, 1 node(s) had untolerated taint {team: db}"
     )
     assert cluster.scale_writes() == []
+
+
+async def test_an_idle_cluster_is_not_planned_again_while_soft_taints_go_on(cluster, autoscale):
+    await cluster.add_group("md", replicas=6)
+    autoscaler = await autoscale("--scale-down-unneeded-time=1h", "--max-bulk-soft-taint-count=1")
+    await autoscaler.loops(2)
+    planned = await autoscaler.metric("function_duration_seconds_count", function="findUnneeded")
+
+    await eventually(lambda: autoscaler.metric("node_taints_count", type=SOFT_TAINT), equals=6)
+
+    assert await autoscaler.metric("function_duration_seconds_count", function="findUnneeded") == planned > 0

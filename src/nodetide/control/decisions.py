@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from functools import partial
 
+from msgspec.structs import replace
+
 from nodetide.capacity.buffers.service import Buffers
 from nodetide.control.view import ClusterView
 from nodetide.model.kinds import Kind
@@ -37,6 +39,7 @@ class Decisions:
         self._timed = timed
         self._awaiting: list[asyncio.Future[None]] = []
         self._holds_at_revision: int | None = None
+        self._soft_taints_seen = 0
 
     def invalidate(self) -> None:
         """Something changed that the view does not know of."""
@@ -52,6 +55,7 @@ class Decisions:
     async def decide(self, memory: Memory, removing: Mapping[str, Removal], *, scan: bool) -> Plan:
         asked = len(self._awaiting) if scan else 0
         latest, now = self.latest, time.time()
+        soft_taints_seen, self._soft_taints_seen = self._soft_taints_seen, self._view.soft_taints_changed
         try:
             if not (
                 latest
@@ -59,6 +63,8 @@ class Decisions:
                 and latest.time <= now < latest.valid_until
             ):
                 latest = self.latest = await self._plan(memory, removing, now, scan)
+            elif soft_taints_seen != self._soft_taints_seen:
+                latest = self.latest = replace(latest, nodes=dict(self._view.items(Kind.NODE)))
         except Exception:
             self.latest = None  # No removal may go on leaning on an older one.
             raise

@@ -7,6 +7,7 @@ from typing import Any
 
 import structlog
 from msgspec import Raw
+from msgspec.structs import replace
 
 from nodetide.kube.client import ApiClient
 from nodetide.kube.decode.priorities import CONFIG_MAP
@@ -14,8 +15,10 @@ from nodetide.kube.decode.readers import READERS
 from nodetide.kube.errors import Forbidden
 from nodetide.kube.watch import Watch, key_of
 from nodetide.model.kinds import CONTROLLER_KINDS, Kind
+from nodetide.model.node import Node
 from nodetide.model.pod import Pod
 from nodetide.model.settings import Settings
+from nodetide.model.taints import SOFT_TAINT
 from nodetide.model.workloads import Controller
 from nodetide.planning.snapshot import Snapshot
 
@@ -66,6 +69,8 @@ class ClusterView:
         self.snapshot = Snapshot(settings.pods)
         self.revision = 0
         """Rises whenever something changes that a decision could see."""
+        self.soft_taints_changed = 0
+        """Counted apart, since they follow decisions and sway none, and change in most loops."""
         self.on_change: OnChange = lambda kind, old, new: None
         self._queued: dict[tuple[Kind, str], Any] | None = None
         kinds = [
@@ -139,7 +144,10 @@ class ClusterView:
         self.revision += 1
 
     def _changed(self, kind: Kind, key: str, old: Any, new: Any) -> None:
-        self.revision += 1
+        if kind is Kind.NODE and old and new and _without_soft_taint(old) == _without_soft_taint(new):
+            self.soft_taints_changed += 1
+        else:
+            self.revision += 1
         if self._queued is not None:
             self._queued[kind, key] = new
         else:
@@ -147,3 +155,7 @@ class ClusterView:
             if self.revision % _TIDY_EVERY == 0:  # A standby makes no decision that would do it.
                 self.snapshot.cluster.forget_unused()
         self.on_change(kind, old, new)
+
+
+def _without_soft_taint(node: Node) -> Node:
+    return replace(node, taints=tuple(taint for taint in node.taints if taint.key != SOFT_TAINT))
