@@ -10,13 +10,14 @@ PYTHON ?= $(shell for each in python3 python3.11 python3.12 python3.13 python3.1
 	$$each $(IS_RECENT) 2>/dev/null && echo $$each && exit; done; echo python3)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo test lint
+.PHONY: help demo test lint bench
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo    Watch Nodetide scale a throwaway cluster. ARGS=--keep leaves it up.'
 	@echo 'make test    Run the tests. ARGS goes to pytest, as in ARGS=tests/fit.'
 	@echo 'make lint    Check style, formatting, types and imports.'
+	@echo 'make bench   Measure speed and memory. ARGS=--help lists the sizes, and --peer.'
 
 demo: $(VENV)/installed-sandbox
 	@$(BIN)/python -m nodetide demo $(ARGS)
@@ -30,6 +31,9 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(VENV)/installed-sandbox
+	@$(BIN)/python -m benchmarks $(ARGS)
 
 # pip is the last thing that venv installs, so an interrupted attempt is made again.
 $(BIN)/pip:

@@ -14,6 +14,7 @@ import statistics
 import time
 from dataclasses import asdict, dataclass
 
+from benchmarks.processes import cpu_seconds
 from nodetide.capacity.buffers.objects import BUFFERS
 from nodetide.kube.resources import NODES
 from nodetide.kube.watch import Store, Watch, decode_json
@@ -77,11 +78,6 @@ async def following(cluster, changes):
         "p95_ms": round(delays[math.ceil(0.95 * len(delays)) - 1], 1),
         "max_ms": round(delays[-1], 1),
     }
-
-
-def cpu_seconds(pid):
-    """Of all the process's threads, from the clock that clock_getcpuclockid(3) would name."""
-    return time.clock_gettime((~pid << 3) | 2)
 
 
 async def cpu_per_loop(autoscaler, loops, each_interval):

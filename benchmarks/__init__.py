@@ -1,0 +1,1 @@
+"""Measurements of speed and memory. docs/performance.md has the method and the figures."""

@@ -1,0 +1,93 @@
+"""Load a cluster once, then measure Nodetide and any peer on it. Prints one JSON line for each figure."""
+
+import argparse
+import asyncio
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from benchmarks import measures, scenario
+from benchmarks.contender import NODETIDE, peers, started
+from benchmarks.loading import LoadedCluster
+from nodetide.sandbox.control_plane import ControlPlane
+
+BURSTS = {
+    "mixed": {},
+    "all-different": {"apps": sys.maxsize},
+    "ownerless": {"kind": ""},
+    "indexed-jobs": {"kind": "Job"},
+    "stateful-sets": {"kind": "StatefulSet"},
+}
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    parser.add_argument("--peer", type=Path, help="a Cluster Autoscaler binary with the clusterapi provider")
+    parser.add_argument("--nodes", type=int, default=210, help="each runs 30 pods")
+    parser.add_argument("--pools", type=int, default=10, help="each is three groups")
+    parser.add_argument(
+        "--apart", type=float, default=0.0, help="the share of running pods with anti-affinity"
+    )
+    parser.add_argument("--pods", type=int, default=1000, help="in a burst")
+    parser.add_argument("--bursts", nargs="*", choices=BURSTS, default=["mixed"], help="which to run")
+    parser.add_argument("--cap", type=float, default=300.0, help="seconds allowed for a burst")
+    parser.add_argument("--loops", type=int, default=10, help="idle loops to average over")
+    parser.add_argument("--scan-interval", type=float, default=1.0, help="seconds")
+    parser.add_argument(
+        "--singles", type=int, default=40, help="pods timed one by one under churn, for Nodetide"
+    )
+    options = parser.parse_args()
+    if options.peer and not options.peer.is_file():
+        parser.error(f"--peer: there is no file {options.peer}")
+    return options
+
+
+async def measure(options: argparse.Namespace) -> None:
+    contenders = [NODETIDE, *(await peers(options.peer.resolve()) if options.peer else ())]
+    groups = scenario.groups(options.nodes, options.pools)
+    scan = f"--scan-interval={options.scan_interval}s"
+
+    def report(measure: str, contender: str, figures: object) -> None:
+        context = {"cluster": sum(group.size for group in groups), "measure": measure, "contender": contender}
+        print(json.dumps(context | asdict(figures)), flush=True)
+
+    async with ControlPlane() as plane:
+        cluster = LoadedCluster(plane.api, groups)
+        print("Loading the cluster ...", file=sys.stderr)
+        await cluster.load(options.apart)
+        for contender in contenders:
+            async with started(contender, plane.kubeconfig, scan) as running:
+                report(
+                    "at rest",
+                    contender.name,
+                    await measures.at_rest(running, options.loops, options.scan_interval),
+                )
+            await cluster.reset()
+        if options.singles:
+            async with started(NODETIDE, plane.kubeconfig) as running:
+                report(
+                    "under churn",
+                    NODETIDE.name,
+                    await measures.under_churn(cluster, running, options.singles),
+                )
+            await cluster.reset()
+        for name in options.bursts:
+            await cluster.add_burst(scenario.burst(groups, options.pods, **BURSTS[name]))
+            for contender in contenders:
+                # A frozen leader would lose its Lease.
+                async with started(contender, plane.kubeconfig, scan, "--leader-elect=false") as running:
+                    report(
+                        f"{name} burst", contender.name, await measures.burst(cluster, running, options.cap)
+                    )
+                await cluster.refuse_burst(refused=False)
+                await cluster.reset()
+            await cluster.drop_burst()
+
+
+if __name__ == "__main__":
+    asyncio.run(measure(parse()))

@@ -1,0 +1,179 @@
+"""The scenario on a real API server. No controller runs, so the cluster stays as it was loaded."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
+
+from benchmarks import scenario
+from nodetide.kube import resources
+from nodetide.kube.client import ApiClient, Json
+from nodetide.kube.errors import NotFound
+from nodetide.sandbox import manifests, node_groups
+from nodetide.sandbox.cluster_api import ClusterApi, install_definitions
+
+T = TypeVar("T")
+
+_WRITERS = 16
+_UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+_RUNNING_CONDITIONS = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled")
+
+
+async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[object]]) -> None:
+    queue = iter(items)
+
+    async def writer() -> None:
+        for item in queue:
+            await work(item)
+
+    await asyncio.gather(*(writer() for _ in range(_WRITERS)))
+
+
+def running_status(*, ready: bool = True) -> Json:
+    now = manifests.timestamp()
+    container = {
+        "name": "main",
+        "image": "example.com/shop/app:1.2.3",
+        "imageID": f"example.com/shop/app@sha256:{'0' * 64}",
+        "containerID": f"containerd://{'0' * 64}",
+        "ready": ready,
+        "started": True,
+        "restartCount": 0,
+        "state": {"running": {"startedAt": now}},
+    }
+    conditions = [
+        {"type": kind, "status": str(ready or kind != "Ready"), "lastTransitionTime": now}
+        for kind in _RUNNING_CONDITIONS
+    ]
+    return {
+        "phase": "Running",
+        "podIP": "10.0.0.1",
+        "startTime": now,
+        "conditions": conditions,
+        "containerStatuses": [container],
+    }
+
+
+class LoadedCluster:
+    def __init__(self, api: ApiClient, groups: list[scenario.Group]) -> None:
+        self.api = api
+        self.groups = groups
+        self.capi = ClusterApi()
+        self.running: list[str] = []
+        self._pending: list[str] = []
+        self._with_burst: list[Json] = []
+
+    async def load(self, apart: float) -> None:
+        await install_definitions(self.api, self.capi.definitions())
+        await manifests.create(self.api, node_groups.cluster(self.capi), manifests.storage_class("disk"))
+        for group in self.groups:
+            await self._add_group(group)
+        await for_each(scenario.running(self.groups, apart=apart), self._add_app)
+
+    async def add_burst(self, apps: Iterable[scenario.App]) -> None:
+        """Its pods exist from now on, but count for nothing until `refuse_burst`."""
+        await for_each(apps, self._add_app)
+
+    async def refuse_burst(self, *, refused: bool = True, only_last: bool = False) -> None:
+        """Mark its pods as the scheduler would."""
+        status = {"status": {"conditions": [_UNSCHEDULABLE] if refused else None}}
+        await for_each(
+            self._pending[-1:] if only_last else self._pending,
+            lambda name: self.api.patch(resources.PODS.path("default", name, "status"), status),
+        )
+
+    async def drop_burst(self) -> None:
+        paths = [
+            manifests.resource_of(each).path("default", each["metadata"]["name"]) for each in self._with_burst
+        ]
+        await for_each(paths, lambda path: self.api.delete(path, {"propagationPolicy": "Background"}))
+        self._pending, self._with_burst = [], []
+
+    async def added_nodes(self) -> int:
+        listed = await self.api.get(self.capi.machine_deployments.path("default"))
+        return sum(each["spec"]["replicas"] for each in listed["items"]) - sum(
+            group.size for group in self.groups
+        )
+
+    async def reset(self) -> None:
+        """Take back all that an autoscaler did."""
+
+        async def resize(group: scenario.Group) -> None:
+            await self.api.patch(
+                self.capi.machine_deployments.path("default", group.name), {"spec": {"replicas": group.size}}
+            )
+
+        await for_each(self.groups, resize)
+        nodes = (await self.api.get(resources.NODES.path()))["items"]
+        tainted = [
+            resources.NODES.path(name=node["metadata"]["name"])
+            for node in nodes
+            if node["spec"].get("taints")
+        ]
+        await for_each(tainted, lambda path: self.api.patch(path, {"spec": {"taints": None}}))
+        for path in (
+            resources.CONFIG_MAPS.path("kube-system", "cluster-autoscaler-status"),
+            resources.LEASES.path("kube-system", "cluster-autoscaler"),
+        ):
+            with contextlib.suppress(NotFound):
+                await self.api.delete(path)
+
+    async def _add_group(self, group: scenario.Group) -> None:
+        capi, size = self.capi, {"cpu": scenario.CAPACITY["cpu"], "memory": scenario.CAPACITY["memory"]}
+        objects = node_groups.node_group(
+            capi, group.name, replicas=group.size, max_size=100_000, node_labels=group.labels, **size
+        )
+        _, deployment = await manifests.create(self.api, *objects)
+        template = deployment["spec"]["template"]
+
+        def owned(kind: str, name: str, owner: Json, **fields: Json) -> Json:
+            made = manifests.manifest(
+                capi.machines.api_version, kind, name, "default", template["metadata"]["labels"], **fields
+            )
+            reference = {key: owner[key] for key in ("apiVersion", "kind")} | {
+                key: owner["metadata"][key] for key in ("name", "uid")
+            }
+            made["metadata"]["ownerReferences"] = [reference | {"controller": True}]
+            return made
+
+        (machine_set,) = await manifests.create(
+            self.api, owned("MachineSet", group.name, deployment, spec=deployment["spec"])
+        )
+
+        async def add_node(name: str) -> None:
+            provider_id = f"sandbox://{name}"
+            status = {"phase": "Running", "nodeRef": {"name": name}}
+            machine = owned(
+                "Machine",
+                name,
+                machine_set,
+                spec=template["spec"] | {"providerID": provider_id},
+                status=status,
+            )
+            annotations = {capi.key("machine"): name, capi.key("cluster-namespace"): "default"}
+            node = manifests.node(
+                name,
+                capacity=scenario.CAPACITY,
+                labels=group.labels,
+                annotations=annotations,
+                provider_id=provider_id,
+            )
+            await manifests.create(
+                self.api, machine, node, manifests.csi_node(name, {manifests.CSI_DRIVER: 25})
+            )
+
+        await for_each(group.node_names(), add_node)
+
+    async def _add_app(self, app: scenario.App) -> None:
+        made = await manifests.create(self.api, app.controller()) if app.kind else []
+        uid = made[0]["metadata"]["uid"] if made else ""
+        for index, node in enumerate(app.nodes):
+            pod = app.pod(index, uid)
+            name = pod["metadata"]["name"]
+            objects = [manifests.claim(name, "disk")] if app.kind == "StatefulSet" else []
+            objects.append(pod | {"status": running_status()} if node else pod)
+            await manifests.create(self.api, *objects)
+            made += objects
+            (self.running if node else self._pending).append(name)
+        if not app.nodes[0]:
+            self._with_burst += made

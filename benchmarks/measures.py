@@ -1,0 +1,163 @@
+"""What is measured of a running autoscaler."""
+
+import asyncio
+import contextlib
+import itertools
+import math
+import random
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from benchmarks import scenario
+from benchmarks.contender import Running
+from benchmarks.loading import LoadedCluster, running_status
+from benchmarks.processes import cpu_seconds, resident_mebibytes
+from nodetide.kube.resources import PODS
+from nodetide.kube.watch import Store, Watch, decode_json
+
+CHANGES_A_SECOND = 200
+_OLD_ENOUGH = 3.0  # The Cluster Autoscaler lets pods age for 2 s.
+
+
+@dataclass(frozen=True)
+class AtRest:
+    first_loop_s: float
+    cpu_per_loop_ms: float
+    peak_mib: float
+
+
+@dataclass(frozen=True)
+class Burst:
+    last_resize_s: float
+    nodes: int
+    capped: bool
+    """It was still at work when time ran out, so `last_resize_s` is that time, and a lower bound."""
+    peak_mib: float
+
+
+@dataclass(frozen=True)
+class UnderChurn:
+    median_s: float
+    p95_s: float
+    changes_a_second: float
+    slowest_health_check_s: float
+
+
+async def at_rest(running: Running, loops: int, scan_interval: float) -> AtRest:
+    await running.reach(1)
+    first_loop = time.monotonic() - running.started
+    await running.reach(3, scan_interval / 4)
+    before, first = cpu_seconds(running.pid), await running.loops()
+    # Scraping costs CPU too, so there is about one scrape to a loop, as Prometheus would make.
+    await running.reach(first + loops, scan_interval)
+    spent = (cpu_seconds(running.pid) - before) / (await running.loops() - first)
+    return AtRest(round(first_loop, 2), round(spent * 1000, 1), round(resident_mebibytes(running.pid)))
+
+
+class _Resizes:
+    def __init__(self) -> None:
+        self.last_at = -math.inf
+        self.happened = asyncio.Event()
+
+    def note(self, key: str) -> None:
+        self.last_at = time.monotonic()
+        self.happened.set()
+
+
+@contextlib.asynccontextmanager
+async def _watching_resizes(cluster: LoadedCluster) -> AsyncIterator[_Resizes]:
+    resizes = _Resizes()
+    watch = Watch(
+        cluster.api,
+        cluster.capi.machine_deployments,
+        Store(lambda raw: decode_json(raw)["spec"]["replicas"], resizes.note),
+    )
+    watching = asyncio.create_task(watch.run())
+    try:
+        await watch.tried.wait()
+        yield resizes
+    finally:
+        watching.cancel()
+
+
+async def burst(cluster: LoadedCluster, running: Running, cap: float) -> Burst:
+    """The process is frozen while the pods are marked, so that all of them reach it at one known moment."""
+    await running.reach(2)
+    async with _watching_resizes(cluster) as resizes:
+        with running.frozen():
+            await asyncio.gather(cluster.refuse_burst(), asyncio.sleep(_OLD_ENOUGH))
+            resizes.happened.clear()
+        thawed = time.monotonic()
+        try:
+            async with asyncio.timeout(cap):
+                await resizes.happened.wait()
+                # It is done once a whole loop has passed without a resize.
+                while resizes.happened.is_set():
+                    resizes.happened.clear()
+                    await asyncio.sleep(1)
+                    await running.reach(await running.loops() + 2, 0.5)
+            seconds, capped = resizes.last_at - thawed, False
+        except TimeoutError:
+            seconds, capped = cap, True
+    return Burst(
+        round(seconds, 2), await cluster.added_nodes(), capped, round(resident_mebibytes(running.pid))
+    )
+
+
+async def under_churn(cluster: LoadedCluster, running: Running, samples: int) -> UnderChurn:
+    """One pod at a time, too large for any existing node, from being marked to its group's resize."""
+    await running.reach(1)
+    changes, health_checks, delays = [0], [0.0], []
+    async with _watching_resizes(cluster) as resizes, asyncio.TaskGroup() as tasks:
+        began = time.monotonic()
+        background = [
+            tasks.create_task(_churn(cluster, changes)),
+            tasks.create_task(_probe(running, health_checks)),
+        ]
+        for sample in range(samples):
+            await cluster.add_burst(
+                [scenario.App(f"single-{sample}", cluster.groups[0].pool, 15_900, 64, [""])]
+            )
+            await asyncio.sleep(random.uniform(0.5, 1.5))
+            resizes.happened.clear()
+            marked = time.monotonic()
+            await cluster.refuse_burst(only_last=True)
+            await asyncio.wait_for(resizes.happened.wait(), 60)
+            delays.append(resizes.last_at - marked)
+        for task in background:
+            task.cancel()
+    rate = changes[0] / (time.monotonic() - began)
+    await cluster.drop_burst()
+    delays.sort()
+    return UnderChurn(
+        round(delays[len(delays) // 2], 3),
+        round(delays[math.ceil(0.95 * len(delays)) - 1], 3),
+        round(rate),
+        round(max(health_checks), 3),
+    )
+
+
+async def _churn(cluster: LoadedCluster, changes: list[int]) -> None:
+    """Pods turn unready and ready again, which a decision can see."""
+
+    async def change(name: str, ready: bool) -> None:
+        await cluster.api.patch(PODS.path("default", name, "status"), {"status": running_status(ready=ready)})
+        changes[0] += 1
+        in_flight.release()
+
+    began, in_flight = time.monotonic(), asyncio.Semaphore(16)
+    flips = ((name, ready) for name in itertools.cycle(cluster.running) for ready in (False, True))
+    async with asyncio.TaskGroup() as tasks:
+        for number, flip in enumerate(flips):
+            await asyncio.sleep(began + number / CHANGES_A_SECOND - time.monotonic())
+            await in_flight.acquire()  # A server that cannot keep up shows in the rate that is reported.
+            tasks.create_task(change(*flip))
+
+
+async def _probe(running: Running, delays: list[float]) -> None:
+    while True:
+        asked = time.monotonic()
+        await running.get("/health-check")
+        delays.append(time.monotonic() - asked)
+        await asyncio.sleep(0.2)

@@ -1,0 +1,34 @@
+"""The benchmarks at a tiny size, so that they keep working. No speed is asserted."""
+
+import asyncio
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks import planner
+
+
+@pytest.mark.parametrize("case", planner.CASES)
+def test_each_planner_case_runs(case):
+    assert planner.measure(case, nodes=30).startswith(f"{case:<14}     30 nodes")
+
+
+async def test_the_whole_benchmark_runs():
+    tiny = ["--nodes=3", "--pools=1", "--pods=30", "--loops=2", "--scan-interval=0.1", "--singles=1"]
+    process = await asyncio.create_subprocess_exec(
+        sys.executable,
+        "-m",
+        "benchmarks",
+        *tiny,
+        cwd=Path(__file__).parents[2],
+        stdout=asyncio.subprocess.PIPE,
+    )
+    output, _ = await process.communicate()
+
+    assert process.returncode == 0
+    at_rest, under_churn, burst = map(json.loads, output.splitlines())
+    assert (at_rest["measure"], under_churn["measure"]) == ("at rest", "under churn")
+    assert burst["nodes"] >= 6
+    assert not burst["capped"]
