@@ -74,6 +74,22 @@ def test_a_rollouts_surge_adds_no_room():
     assert world.growth(10) == {}
 
 
+def test_a_raise_counts_while_a_rollouts_nodes_outnumber_the_target():
+    world = World()
+    world.pods("resident", on=world.group("g", 5), cpu="3")
+    group = world.groups["g"]
+    group.target = 3
+    group.instances[:3] = [replace(each, outdated=True) for each in group.instances[:3]]
+    world.pods("web", cpu="3")
+    assert world.growth() == {"g": 4}
+    assert world.growth(10) == {}
+
+    world.boot()
+    world.pods("more", cpu="3")
+    assert world.growth(10) == {"g": 5}
+    assert [world.decide(after).health.groups["g"].arriving for after in (0, PROVISION_TIME)] == [1, 0]
+
+
 def test_a_terminal_error_moves_on_to_another_group_in_the_same_decision():
     world = two_groups()
     fail_last(world, "first")

@@ -6,7 +6,7 @@ The structs here are the stored format. They stay apart from the model, which is
 import msgspec
 
 from nodetide.model.frozen import FrozenMap
-from nodetide.model.memory import Backoff, Cooldowns, Growth, Lesson, Memory
+from nodetide.model.memory import Backoff, Cooldowns, Growth, Lesson, Memory, Renewal
 from nodetide.model.node import Node, NodeTemplate
 from nodetide.model.pod import Conduct, HostPort, Pod, PodShape
 from nodetide.model.storage import CsiNode
@@ -68,6 +68,7 @@ class _Memory(_Stored):
     settled: list[str] = []
     drained_budgets: dict[str, float] = {}
     resting_until: dict[str, float] = {}
+    renewals: dict[str, tuple[int, int, float]] = {}
 
 
 class _Envelope(_Stored):
@@ -99,6 +100,7 @@ def pack(memory: Memory) -> bytes:
         sorted(memory.settled),
         memory.drained_budgets,
         memory.resting_until,
+        {group: (each.target, each.wanted, each.due) for group, each in memory.renewals.items()},
     )
     if len(packed := msgspec.json.encode(stored)) <= MOST_BYTES:
         return packed
@@ -141,6 +143,7 @@ def unpack(text: str) -> tuple[Memory, str]:
         settled=set(stored.settled),
         drained_budgets=stored.drained_budgets,
         resting_until=stored.resting_until,
+        renewals={group: Renewal(*fields) for group, fields in stored.renewals.items()},
     )
     return memory, found.set_aside
 

@@ -48,6 +48,14 @@ class Growth(Value, frozen=True):
     target: int
 
 
+class Renewal(Value, frozen=True):
+    """A rollout's target, and how many up-to-date nodes the raises to it will have brought by `due`."""
+
+    target: int
+    wanted: int = 0
+    due: float = 0.0
+
+
 class Cooldowns(Value, frozen=True):
     added_at: float = 0.0
     deleted_at: float = 0.0
@@ -80,6 +88,8 @@ class Memory(msgspec.Struct):
     """By node UID, after a failed removal."""
     seats: dict[int, dict[str, int]] = {}
     """While nodes are arriving: where each demand was planned to go. Only a hint, and not saved."""
+    renewals: dict[str, Renewal] = {}
+    """By group id, while a rollout lasts."""
 
     def copy(self) -> Self:
         return type(self)(*map(copy.copy, msgspec.structs.astuple(self)))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from nodetide.model.duration import format_duration
 from nodetide.model.groups import GroupProblem, HoldKind, Instance, InstanceState, NodeGroup
-from nodetide.model.memory import Growth, Memory
+from nodetide.model.memory import Growth, Memory, Renewal
 from nodetide.model.plan import Discard, Incident, IncidentKind, Resize
 from nodetide.model.settings import HealthSettings
 from nodetide.planning.clock import Clock
@@ -36,6 +36,7 @@ class Machines:
         self._clock = clock
         self._first_seen, memory.first_seen = memory.first_seen, {}
         self._reported, memory.reported_failures = memory.reported_failures, set()
+        self._renewals, memory.renewals = memory.renewals, {}
 
     def examine(self, group: NodeGroup, provision_time: float) -> Absentees:
         if group.frozen:
@@ -67,7 +68,22 @@ class Machines:
         expected = len(absent.booting) + (0 if absent.unmade_overdue else absent.unmade)
         # A rollout's surge replaces a node, and adds no room.
         absent.arriving = min(expected, max(group.target - (len(members) - len(without_node)), 0))
+        if any(each.outdated for each in members):
+            owed = self._owed_in_rollout(group, members, provision_time) - len(absent.failed)
+            absent.arriving = max(absent.arriving, owed)
         return absent
+
+    def _owed_in_rollout(self, group: NodeGroup, members: list[Instance], provision_time: float) -> int:
+        """Nodes may outnumber the target now, so what a raise will bring has to be remembered."""
+        renewed = sum(bool(each.node_name) and not each.outdated for each in members)
+        renewal = self._renewals.get(group.id, Renewal(group.target))
+        if group.target > renewal.target:
+            wanted = max(renewal.wanted, renewed) + group.target - renewal.target
+            renewal = Renewal(group.target, wanted, self._clock.now + provision_time)
+        elif group.target < renewal.target or renewed >= renewal.wanted or self._clock.passed(renewal.due):
+            renewal = Renewal(group.target)
+        self._memory.renewals[group.id] = renewal
+        return renewal.wanted - renewed
 
     def _created(self, instance: Instance) -> float:
         if instance.created is not None:
