@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Protocol
@@ -18,7 +19,7 @@ from nodetide.sandbox.cluster_api import ClusterApi, install_definitions
 from nodetide.sandbox.control_plane import AUTOSCALER, SIMULATOR, ControlPlane
 from nodetide.sandbox.demo.autoscaler import Autoscaler, LogLine
 from nodetide.sandbox.demo.picture import Camera, Picture
-from nodetide.sandbox.simulation.profiles import MachineProfile
+from nodetide.sandbox.simulation.profiles import UNTIL_RELEASED, MachineProfile
 from nodetide.sandbox.simulation.simulator import Simulator
 
 CAPI = ClusterApi()
@@ -27,6 +28,7 @@ PATIENCE = 60.0
 """For each step of a scene. A step takes a few seconds on a machine that is not busy."""
 
 _TICK = 0.15
+_MACHINES = MachineProfile(boot_seconds=BOOT_SECONDS, shutdown_seconds=0.5)
 _BUFFER_CRD = files("nodetide.capacity") / "crds" / "capacitybuffers.yaml"
 
 
@@ -55,6 +57,7 @@ class Stage:
         self.audience = audience
         self.camera = Camera(plane.api, CAPI)
         self.removals = simulator.instances.removals
+        self._instances = simulator.instances
 
     async def create(self, *objects: Json) -> None:
         await manifests.create(self.api, *objects)
@@ -63,6 +66,16 @@ class Stage:
         await self.api.patch(
             DEPLOYMENTS.path(manifests.NAMESPACE, deployment), {"spec": {"replicas": replicas}}
         )
+
+    @contextmanager
+    def holding_back(self, groups: Sequence[str]) -> Iterator[None]:
+        """No machine that these groups launch meanwhile boots before the block ends."""
+        for group in groups:
+            self._instances.set_profile(group, replace(_MACHINES, boot_seconds=UNTIL_RELEASED))
+        yield
+        for group in groups:
+            self._instances.set_profile(group, _MACHINES)
+            self._instances.release(group)
 
     async def until(self, expected: str, holds: Callable[[Picture], object]) -> Picture:
         """Keep the audience informed until `holds`. Raises UserError if it is clear that it will not."""
@@ -102,7 +115,7 @@ async def open_stage(
         simulator = Simulator(
             await stack.enter_async_context(plane.connect(SIMULATOR)),
             CAPI,
-            default_profile=MachineProfile(boot_seconds=BOOT_SECONDS, shutdown_seconds=0.5),
+            default_profile=_MACHINES,
         )
         stage = Stage(plane, await stack.enter_async_context(simulator), autoscaler, audience)
         tasks = await stack.enter_async_context(asyncio.TaskGroup())

@@ -123,12 +123,11 @@ async def _buffer_holds_room(stage: Stage) -> str:
 
 
 async def _burst(stage: Stage) -> str:
-    held, started = {machine.name for machine in stage.camera.picture().machines}, time.monotonic()
-    await stage.scale("web", 18)
-    picture = await stage.until("18 running pods", lambda picture: picture.running["web"] == 18)
+    started = time.monotonic()
+    with stage.holding_back([f"web-{zone}" for zone in _ZONES]):
+        await stage.scale("web", 18)
+        await stage.until("18 running pods with no new node", lambda picture: picture.running["web"] == 18)
     took = time.monotonic() - started
-    if late := [machine.name for machine in picture.machines if machine.apps and machine.name not in held]:
-        raise UserError(f"expected the buffer to hold the burst, but pods waited for {', '.join(late)}")
     await _settle(stage, web=18, nodes_per_zone=3)
     return f"All ran within {took:.1f} s, with no wait for a node. The buffer is refilled."
 
