@@ -141,7 +141,7 @@ async def test_no_node_goes_before_buffers_are_listed_and_first_reconciled(clust
     await cluster.create(*fixed("spare", 4, cpu="900m"))
     async with FaultProxy(cluster.plane) as proxy:
         listing = proxy.on("GET", "/capacitybuffers$", times=None).answer(403)
-        dry_run = proxy.on("POST", "/pods$").hold()
+        dry_run = proxy.on("POST", "/pods$", times=None).hold()
         autoscaler = await launch(f"--kubeconfig={proxy.kubeconfig}", CONTROLLER, INJECTION)
         await eventually(lambda: autoscaler.metric("nodetide_stale_caches"), equals=1)
 
