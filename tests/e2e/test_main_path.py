@@ -16,7 +16,9 @@ async def test_a_group_goes_from_zero_to_three_in_one_write_and_back(cluster, au
     autoscaler = await autoscale("--node-group-auto-discovery=clusterapi:clusterName=sandbox")
     await autoscaler.loops(1)
 
-    await cluster.deploy("web", 10, cpu="900m")
+    with autoscaler.paused():
+        await cluster.deploy("web", 10, cpu="900m")
+        await cluster.wait_for_unschedulable("web", 10)
     await cluster.wait_for_running("web", 10)
     await autoscaler.loops()
     assert cluster.scale_writes() == [("md", 3)]

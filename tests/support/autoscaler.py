@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import sys
+from contextlib import contextmanager
 
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
@@ -94,6 +95,15 @@ class Autoscaler:
 
     def send(self, number):
         self.process.send_signal(number)
+
+    @contextmanager
+    def paused(self):
+        """What happens meanwhile reaches it all at once, however slow the machine."""
+        self.send(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.send(signal.SIGCONT)
 
     async def exited(self):
         await eventually(self._reading.done)
