@@ -4,9 +4,9 @@ import json
 
 from nodetide.model.frozen import FrozenMap
 from nodetide.model.node import Node
+from nodetide.providers.clusterapi.decoding import decode_infrastructure, decode_machine, decode_scalable
 from nodetide.providers.clusterapi.listing import Lister, Objects
 from nodetide.providers.clusterapi.names import Keys
-from nodetide.providers.clusterapi.objects import decode_infrastructure, decode_machine, decode_scalable
 from nodetide.providers.clusterapi.settings import ClusterApiSettings, parse_discovery_spec
 from nodetide.sandbox.cluster_api import ClusterApi
 from nodetide.sandbox.node_groups import node_group

@@ -5,14 +5,9 @@ from collections.abc import Callable, Iterable
 
 from nodetide.kube.client import ApiClient
 from nodetide.kube.discovery import Discovery
+from nodetide.providers.clusterapi.decoding import decode_infrastructure
 from nodetide.providers.clusterapi.feed import Cache, Feed
-from nodetide.providers.clusterapi.objects import (
-    PENDING,
-    Infrastructure,
-    InfrastructureRef,
-    Scalable,
-    decode_infrastructure,
-)
+from nodetide.providers.clusterapi.objects import PENDING, Infrastructure, InfrastructureRef, Scalable
 from nodetide.providers.clusterapi.template import states_its_size
 
 _Source = tuple[str, str, str, str]

@@ -15,18 +15,12 @@ from msgspec.structs import replace
 from nodetide.kube.client import ApiClient, Json, Params
 from nodetide.kube.errors import Conflict, Forbidden, NotFound, Unreachable
 from nodetide.kube.resources import Resource
+from nodetide.providers.clusterapi.decoding import decode_machine, decode_scalable
 from nodetide.providers.clusterapi.feed import identify
 from nodetide.providers.clusterapi.management import Management
 from nodetide.providers.clusterapi.members import Members, gather
 from nodetide.providers.clusterapi.names import FENCE, MACHINE, MACHINE_DEPLOYMENT, MACHINE_SET, REMOVAL, Keys
-from nodetide.providers.clusterapi.objects import (
-    Encoded,
-    Machine,
-    Removal,
-    Scalable,
-    decode_machine,
-    decode_scalable,
-)
+from nodetide.providers.clusterapi.objects import Encoded, Machine, Removal, Scalable
 from nodetide.providers.protocol import Outdated, ProviderError
 
 T = TypeVar("T", Machine, Scalable)

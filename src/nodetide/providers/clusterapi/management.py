@@ -14,17 +14,12 @@ from nodetide.kube.errors import ApiError, Forbidden
 from nodetide.kube.pacing import RetryPause
 from nodetide.kube.resources import Resource
 from nodetide.model.errors import UserError
+from nodetide.providers.clusterapi.decoding import decode_machine, decode_scalable
 from nodetide.providers.clusterapi.feed import Cache, Feed
 from nodetide.providers.clusterapi.infrastructure import InfrastructureCache
 from nodetide.providers.clusterapi.listing import Objects
 from nodetide.providers.clusterapi.names import MACHINE, SCALABLE_KINDS, Keys, quoted
-from nodetide.providers.clusterapi.objects import (
-    Machine,
-    Removal,
-    Scalable,
-    decode_machine,
-    decode_scalable,
-)
+from nodetide.providers.clusterapi.objects import Machine, Removal, Scalable
 from nodetide.providers.clusterapi.settings import ClusterApiSettings
 
 log = structlog.get_logger()
