@@ -8,11 +8,12 @@ from nodetide.kube.lease import LeadershipLost
 from nodetide.kube.pacing import RateLimit
 from nodetide.kube.resources import CONFIG_MAPS, EVENTS
 from nodetide.model.demand import Origin
-from nodetide.model.groups import Instance, InstanceState, ObjectRef
+from nodetide.model.groups import Instance, InstanceState, NodeGroup, ObjectRef
 from nodetide.model.plan import Discard, Incident, IncidentKind, Placement, Resize, ScaleUp, Waiting
 from nodetide.model.pod import Conduct
 from nodetide.model.reasons import WaitReason
 from nodetide.model.settings import LimitSettings, Settings
+from nodetide.planning.machines import timed_out
 from nodetide.report import events
 from nodetide.report.events import Event, EventSink, Lane, Throttle
 from nodetide.report.settings import ReportSettings
@@ -77,7 +78,7 @@ async def test_scale_up_events(api, reporter_with):
         ),
     )
     incidents = (
-        Incident(IncidentKind.TIMED_OUT, "a", 1, "timeout", ""),
+        timed_out(NodeGroup("a", 0, 10, 1), 1, 120),
         Incident(IncidentKind.MACHINES_FAILED, "b", 2, "Quota", "no room"),
     )
     decided = plan(up=up, incidents=incidents)
@@ -100,7 +101,7 @@ async def test_scale_up_events(api, reporter_with):
         f"Normal ScaledUpGroup {STATUS}: Scale-up: group a size set to 3 instead of 0 (max: 10)",
         f"Warning FailedToScaleUpGroup {STATUS}: Scale-up failed for group c: denied",
         f"Warning MaxNodesTotalReached {STATUS}: Max total nodes in cluster reached: 5",
-        f"Warning ScaleUpTimedOut {STATUS}: Nodes added to group a failed to register within 15m0s",
+        f"Warning ScaleUpTimedOut {STATUS}: Nodes added to group a failed to register within 2m0s",
         f"Warning ScaleUpFailed {STATUS}: Failed adding 2 nodes to group b "
         "due to Other.Quota; source errors: no room",
         "Warning PriorityConfigMapInvalid cluster-autoscaler-priority-expander: not YAML",

@@ -283,7 +283,7 @@ class Reporter:
 
     def _report_incidents(self, plan: Plan) -> None:
         for incident in plan.incidents:
-            message = wording.incident_message(incident, plan, self._planning)
+            message = wording.incident_message(incident)
             log.warning("scale-up failed; the group is backed off", group=incident.group_id, why=message)
             reason = TIMEOUT if incident.kind is IncidentKind.TIMED_OUT else incident.code or PROVIDER_ERROR
             self._metrics.scale_up_failed(plan, incident.group_id, reason, incident.count)

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from nodetide.model.demand import Origin, Share
-from nodetide.model.duration import format_duration
 from nodetide.model.plan import Incident, IncidentKind, Plan, Resize, Waiting
 from nodetide.model.reasons import WaitReason
 from nodetide.model.settings import Settings
@@ -51,16 +50,13 @@ def _changes(resizes: Sequence[Resize]) -> str:
     return f"[{' '.join(changes)}]"
 
 
-def incident_message(incident: Incident, plan: Plan, settings: Settings) -> str:
+def incident_message(incident: Incident) -> str:
     if incident.kind is IncidentKind.MACHINES_FAILED:
         return (
             f"Failed adding {incident.count} nodes to group {incident.group_id} "
             f"due to Other.{incident.code}; source errors: {incident.message}"
         )
-    health = plan.health.groups.get(incident.group_id)
-    own = health.group.options.provision_time if health else None
-    limit = format_duration(settings.health.provision_time if own is None else own)
-    return f"Nodes added to group {incident.group_id} failed to register within {limit}"
+    return incident.message
 
 
 def unhealthy_message(plan: Plan, settings: Settings) -> str:

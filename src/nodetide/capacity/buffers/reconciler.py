@@ -251,5 +251,6 @@ class Reconciler:
 
 
 def _log_change(old: Buffer, new: Buffer) -> None:
-    if new.status.replicas != old.status.replicas:
-        log.info("buffer resized", buffer=new.metadata.key, old=old.status.replicas, new=new.status.replicas)
+    before, after = old.status.replicas or 0, new.status.replicas or 0
+    if after != before:
+        log.info("buffer resized", buffer=new.metadata.key, old=before, new=after)
