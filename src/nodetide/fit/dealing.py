@@ -50,17 +50,17 @@ class _Gauge:
         self._levels = Counter(tally.totals[tally.domains].tolist())
         self._domains = self._levels.total()
         self._tally = tally
-        self._ceiling = self._find_ceiling()
+        self.ceiling = self._find_ceiling()
 
     def headroom(self, domain: int) -> int:
-        return PLENTY if domain == _NO_DOMAIN else self._ceiling - self.counts[domain]
+        return PLENTY if domain == _NO_DOMAIN else self.ceiling - self.counts[domain]
 
     def crowd(self, domain: int, unseen: int) -> int:
         """What the domain would hold once a new node joined it."""
         return unseen + (0 if domain == _OWN_DOMAIN else self.counts[domain])
 
     def admits_new_node(self, domain: int, unseen: int) -> bool:
-        return domain == _NO_DOMAIN or self.crowd(domain, unseen) < self._ceiling
+        return domain == _NO_DOMAIN or self.crowd(domain, unseen) < self.ceiling
 
     def new_domain(self) -> int:
         self.counts.append(0)
@@ -82,8 +82,8 @@ class _Gauge:
             return False
         else:
             del self._levels[before]
-        lower, self._ceiling = self._ceiling, self._find_ceiling()
-        return self._ceiling > lower
+        lower, self.ceiling = self.ceiling, self._find_ceiling()
+        return self.ceiling > lower
 
     def _find_ceiling(self) -> int:
         enough = self._domains >= max(self._tally.min_domains, 1)
@@ -109,22 +109,23 @@ class _Dealer:
         lane.append(slot)
 
     def deal(self) -> None:
+        """Each time the ceiling rises, the lanes are served in the same order again."""
+        coarsest = self._gauges[0]
         while self.left and self._ready:
             domain = self._ready.popleft()
-            lane = self._lanes[domain]
-            while self.left and lane and self._gauges[0].headroom(domain) > 0:
+            lane, ceiling = self._lanes[domain], coarsest.ceiling
+            while self.left and lane and coarsest.ceiling == ceiling and coarsest.headroom(domain) > 0:
                 self._serve(lane)
             if lane:
-                self._blocked.append(domain)
+                (self._blocked if coarsest.ceiling == ceiling else self._ready).append(domain)
 
     def open(self, sketches: dict[int, _Slot], choose: Choose) -> _Slot | None:
         """Add a node in the emptiest domain where one can be had."""
         by_crowd: dict[int, list[int]] = {}
         for row, sketch in sketches.items():
             if all(map(_Gauge.admits_new_node, self._gauges, sketch.domains, sketch.unseen)):
-                by_crowd.setdefault(self._gauges[0].crowd(sketch.domains[0], sketch.unseen[0]), []).append(
-                    row
-                )
+                crowd = self._gauges[0].crowd(sketch.domains[0], sketch.unseen[0])
+                by_crowd.setdefault(crowd, []).append(row)
         for crowd in sorted(by_crowd):
             if (chosen := choose(by_crowd[crowd])) is not None:
                 return self._join(sketches[chosen])
@@ -165,7 +166,9 @@ class _Dealer:
             self.offer(slot)
 
 
-def deal_within_tallies(columns: Columns, verdict: Verdict, nodes: int, count: int, choose: Choose) -> Deal:
+def deal_within_tallies(
+    columns: Columns, verdict: Verdict, nodes: int, count: int, choose: Choose, *, level: bool
+) -> Deal:
     tallies = sorted(verdict.tallies, key=lambda tally: len(tally.totals))
     roomy = verdict.room.nonzero()[0]
     rows = verdict.rows[roomy]
@@ -178,7 +181,7 @@ def deal_within_tallies(columns: Columns, verdict: Verdict, nodes: int, count: i
     }
 
     dealer = _Dealer([_Gauge(tally) for tally in tallies], count)
-    for slot in slots[:split]:
+    for slot in _roomiest_first(slots[:split]) if level else slots[:split]:
         dealer.offer(slot)
     dealer.deal()
     opened = []
@@ -190,6 +193,13 @@ def deal_within_tallies(columns: Columns, verdict: Verdict, nodes: int, count: i
     for node in opened:
         deal.on_new_nodes.setdefault(node.row, []).append(node.taken)
     return deal
+
+
+def _roomiest_first(slots: list[_Slot]) -> list[_Slot]:
+    room: Counter[int] = Counter()
+    for slot in slots:
+        room[slot.domains[0]] += slot.room
+    return sorted(slots, key=lambda slot: (-room[slot.domains[0]], -slot.room))
 
 
 def _as_sketch(slot: _Slot, index: int, tallies: list[Tally], columns: Columns) -> _Slot:

@@ -37,15 +37,19 @@ def fill(
     *,
     caps: Ints | None = None,
     supply: Supply | None = None,
+    level: bool = False,
 ) -> Seats:
-    """Place up to `count` pods, at most `caps` on each row. Call it inside a trial."""
+    """Place up to `count` pods, at most `caps` on each row. Call it inside a trial.
+
+    With `level`, pods that spread or keep apart favour the roomiest domains over the order of the rows.
+    """
     seats: Seats = {}
     choose: Choose = supply.reserve if supply else lambda sketches: None
     while count and (len(rows) or supply):
         verdict = cluster.check(pod, np.concatenate((rows, supply.sketches)) if supply else rows)
         if caps is not None:
             verdict.limit(caps - as_rows([seats.get(row, 0) for row in rows.tolist()]) if seats else caps)
-        deal = _deal(cluster, verdict, len(rows), 1 if verdict.one_at_a_time else count, choose)
+        deal = _deal(cluster, verdict, len(rows), 1 if verdict.one_at_a_time else count, choose, level)
         opened = _open(deal, supply) if supply else []
         for row, pods in deal.on_rows.items():
             if pods:  # A new node may serve only to make up the number of domains.
@@ -58,14 +62,14 @@ def fill(
     return seats
 
 
-def _deal(cluster: Cluster, verdict: Verdict, nodes: int, count: int, choose: Choose) -> Deal:
+def _deal(cluster: Cluster, verdict: Verdict, nodes: int, count: int, choose: Choose, level: bool) -> Deal:
     """The first `nodes` of the verdict's rows are nodes, and the rest sketches."""
-    if count == 1 and nodes:
+    if count == 1 and nodes and not (level and verdict.tallies):
         fits = verdict.fits[:nodes]
         if fits[first := fits.argmax()]:
             return Deal({int(verdict.rows[first]): 1})
     if verdict.tallies:
-        return deal_within_tallies(cluster.columns, verdict, nodes, count, choose)
+        return deal_within_tallies(cluster.columns, verdict, nodes, count, choose, level=level)
 
     deal = Deal({})
     roomy = verdict.room[:nodes].nonzero()[0][:count]

@@ -20,6 +20,7 @@ from nodetide.planning.scale_up.packing import Hints, Packing
 from nodetide.planning.scale_up.refusals import Refusals
 from nodetide.planning.scale_up.shopping import Shopping
 from nodetide.planning.scale_up.similarity import similar_groups
+from nodetide.planning.scale_up.thrift import Order, Thrift, attempts_worth_making
 from nodetide.planning.snapshot import Snapshot
 from nodetide.planning.survey import Survey
 from nodetide.planning.wanted import Want
@@ -46,17 +47,19 @@ class ScaleUpPlanner:
             return ScaleUp()
         self._set_the_scene()
         self._prefer_busy_nodes(memory)
-        batches = batches_in_order(wants, [offer.template for offer in self._offers], self._cluster.census)
+        margin = Margin.for_growth(self._settings.limits, self._costs())
+        batches = self._batches(wants)
         mark = self._cluster.mark()
-        packing = self._pack_until_consistent(batches, hints, by_priority=False)
-        if (
-            packing.bought
-            and self._exhausted(packing)
-            and len({each.pod.shape.priority for each in batches}) > 1
-        ):
+        packing = self._pack_until_consistent(batches, margin, hints, by_priority=False)
+        priorities = {batch.pod.shape.priority for batch in batches}
+        if packing.cart.rows and self._exhausted(packing) and len(priorities) > 1:
             # The expander chooses by cost, and may have spent the last of a limit on the lesser pods.
             self._cluster.roll_back(mark)
-            packing = self._pack_until_consistent(batches, hints, by_priority=True)
+            packing = self._pack_until_consistent(batches, margin, hints, by_priority=True)
+        if attempts := attempts_worth_making(packing, len(self._existing + self._arriving)):
+            self._cluster.roll_back(mark)
+            packing = self._economise(packing, self._batches(wants, tight=True), margin, attempts)
+            packing.replay()
         bought = self._worth_buying(packing)
         names = self._final_names(bought)
         if self._arriving or any(bought.values()):
@@ -116,18 +119,42 @@ class ScaleUpPlanner:
             key=lambda row: (columns.nodes[row].uid in unneeded, free[row], columns.names[row])
         )
 
-    def _pack_until_consistent(self, batches: list[Batch], hints: Hints, *, by_priority: bool) -> Packing:
+    def _batches(self, wants: list[Want], *, tight: bool = False) -> list[Batch]:
+        templates = [offer.template for offer in self._offers]
+        return batches_in_order(wants, templates, self._cluster.census, tight=tight)
+
+    def _packing(self, batches: list[Batch], margin: Margin, order: Order, *, level: bool = False) -> Packing:
+        cart = Cart(self._cluster, margin.copy())
+        for offer, count in order.items():
+            cart.add(offer, count)
+        return Packing(self._cluster, cart, self._existing + self._arriving, batches, level=level)
+
+    def _economise(self, first: Packing, batches: list[Batch], margin: Margin, attempts: int) -> Packing:
+        def attempt(order: Order) -> Packing:
+            with self._cluster.trial():
+                packing = self._packing(batches, margin, order, level=True)
+                packing.pack({}, None, by_priority=False)
+            return packing
+
+        order = {offer: len(rows) for offer, rows in self._worth_buying(first).items()}
+        idle = [offer for offer in self._offers if offer not in order and not standing_obstacle(offer.health)]
+        shortfalls, rank = self._shortfalls(), self._expander.rank
+        thrift = Thrift(first, order, attempt, attempts)
+        thrift.seat_more()
+        thrift.trim(shortfalls, rank)
+        thrift.widen(idle, shortfalls, rank)
+        return thrift.best
+
+    def _pack_until_consistent(
+        self, batches: list[Batch], margin: Margin, hints: Hints, *, by_priority: bool
+    ) -> Packing:
         """New nodes add spread domains, which can undo earlier placements: pack again with them all there."""
-        margin = Margin.for_growth(self._settings.limits, self._costs())
         shortfalls = self._shortfalls()
-        nodes = {offer: shortfalls.get(offer.id, 0) for offer in self._offers}
+        order = {offer: shortfalls.get(offer.id, 0) for offer in self._offers}
         spread = any(batch.pod.shape.spread for batch in batches)
         mark, purchases, deferred = self._cluster.mark(), 0, set[Batch]()
         while True:
-            cart = Cart(self._cluster, margin.copy())
-            for offer, count in nodes.items():
-                cart.add(offer, count)
-            packing = Packing(self._cluster, cart, self._existing + self._arriving, batches)
+            packing = self._packing(batches, margin, order)
             shop = self._shop if purchases < _MOST_PURCHASES and not deferred else None
             packing.pack(hints, shop, by_priority=by_priority)
             packing.deferred = deferred = deferred | packing.deferred
@@ -135,7 +162,7 @@ class ScaleUpPlanner:
                 return packing
             purchases += 1
             bought = self._worth_buying(packing)
-            nodes = {offer: len(rows) for offer, rows in bought.items()}
+            order = {offer: len(rows) for offer, rows in bought.items()}
             hints = packing.as_hints(self._final_names(bought))
             self._cluster.roll_back(mark)
 
@@ -145,9 +172,8 @@ class ScaleUpPlanner:
             group = health.groups.get(health.group_of_node.get(name, ""))
             yield cost_of(node, gpu_label, group.template.node if group and group.template else None)
         for each in health.groups.values():
-            yield from [
-                cost_of(each.template.node, gpu_label) if each.template else {NODES: 1}
-            ] * each.arriving
+            cost = cost_of(each.template.node, gpu_label) if each.template else {NODES: 1}
+            yield {key: amount * each.arriving for key, amount in cost.items()}
 
     def _shop(self, cart: Cart) -> Shopping:
         similar = similar_groups({offer.id: offer.template for offer in self._offers}, self._settings.balance)

@@ -1,8 +1,10 @@
 """The nodes that can be had, and the nodes that one decision has asked for so far."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 
 from nodetide.fit.arrays import Rows, as_rows
 from nodetide.fit.cluster import Cluster
@@ -27,6 +29,10 @@ class Offer:
     @property
     def id(self) -> str:
         return self.health.group.id
+
+    def place(self, keys: Iterable[str]) -> tuple[str | None, ...]:
+        """Its domain in each of these topologies."""
+        return tuple(self.template.node.labels.get(key) for key in sorted(keys))
 
 
 def node_name(group_id: str, ordinal: int) -> str:
@@ -91,6 +97,13 @@ class Cart:
         )
         rows += opened
         return opened
+
+    def reopen(self) -> None:
+        """After the cluster was rolled back to before the first of them."""
+        nodes = sorted((row, n, offer) for offer, rows in self.rows.items() for n, row in enumerate(rows))
+        for offer, run in groupby(nodes, itemgetter(-1)):
+            names = [node_name(offer.id, offer.health.arriving + n) for _, n, _ in run]
+            self._cluster.add_nodes(offer.template, names)
 
     def add(self, offer: Offer, count: int) -> int:
         """As many of `count` as the limits allow."""

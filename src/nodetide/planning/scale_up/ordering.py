@@ -2,6 +2,8 @@
 
 Higher priorities go first. Pods that keep apart come before others, since they fix how many nodes are
 needed and leave gaps. Then large goes before small. A pod that follows another comes straight after it.
+
+The tight order is for nodes that are already chosen: the choosiest pods first, whatever their priority.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,8 +11,9 @@ from dataclasses import dataclass
 
 from nodetide.fit.census import Census
 from nodetide.model.node import HOSTNAME, NodeTemplate
-from nodetide.model.pod import Pod
+from nodetide.model.pod import Pod, PodShape
 from nodetide.model.selector_index import SelectorIndex
+from nodetide.model.selectors import ANY_NODE
 from nodetide.planning.wanted import Want
 
 _MOST_TURNS = 200
@@ -25,13 +28,31 @@ class Batch:
     key: int
     leader: Want | None = None
     """The pending pods that it has an affinity for."""
+    escort: tuple[tuple[Pod, int], ...] = ()
+    """The followers that will need room on its node, and how many of each."""
 
     @property
     def pod(self) -> Pod:
         return self.want.demand.sample
 
+    @property
+    def depends_on_others(self) -> bool:
+        """Whether placing other pods can make a node eligible for it."""
+        return bool(self.pod.shape.spread or self.pod.shape.affinity)
 
-def batches_in_order(wants: Iterable[Want], templates: Sequence[NodeTemplate], census: Census) -> list[Batch]:
+
+def has_rules_between_pods(shape: PodShape) -> bool:
+    return bool(shape.spread or shape.affinity or shape.anti_affinity)
+
+
+def wide_keys(shape: PodShape) -> set[str]:
+    """The topologies, such as zones, over which the pods spread or keep apart."""
+    return {rule.topology_key for rule in shape.spread + shape.anti_affinity} - {HOSTNAME}
+
+
+def batches_in_order(
+    wants: Iterable[Want], templates: Sequence[NodeTemplate], census: Census, *, tight: bool = False
+) -> list[Batch]:
     largest: dict[str, int] = {}
     for template in templates:
         for name, amount in template.node.allocatable.items():
@@ -42,14 +63,11 @@ def batches_in_order(wants: Iterable[Want], templates: Sequence[NodeTemplate], c
         shape = pod.shape
         size = sum(amount / largest[name] for name, amount in shape.requests.items() if name in largest)
         apart = any(rule.topology_key == HOSTNAME for rule in shape.anti_affinity + shape.spread)
-        return (
-            -shape.priority,
-            want.barred is not None,
-            not apart,
-            -size,
-            pod.created,
-            pod.key,
-        )
+        barred = want.barred is not None
+        if tight:
+            pinned = bool(pod.volumes) or shape.node_selector != ANY_NODE
+            return barred, not has_rules_between_pods(shape), not pinned, -size, pod.created, pod.key
+        return -shape.priority, barred, not apart, -size, pod.created, pod.key
 
     return _with_followers(sorted(wants, key=rank), census)
 
@@ -93,11 +111,26 @@ def _root(index: int, leader_of: dict[int, int]) -> int:
 
 def _in_turns(family: list[tuple[Want, Want | None]]) -> Iterator[Batch]:
     """Followers that need their leader's node take turns with it, or leaders would fill whole nodes."""
-    terms = [term for want, leader in family if leader for term in want.demand.sample.shape.affinity]
-    same_node = any(term.topology_key == HOSTNAME for term in terms)
-    turns = min(family[0][0].demand.count, _MOST_TURNS) if same_node else 1
+    (root, _), *followers = family
+    close = {want.key for want, _ in followers if _needs_the_same_node(want.demand.sample.shape)}
+    turns = min(root.demand.count, _MOST_TURNS) if close else 1
     for turn in range(turns):
-        for want, leader in family:
-            done, after = (-(-want.demand.count * each // turns) for each in (turn, turn + 1))
-            if after > done:
-                yield Batch(want, after - done, hash((want.key, turn)), leader)
+        parts = [(want, leader, _part(want.demand.count, turn, turns)) for want, leader in family]
+        escort = tuple(
+            (want.demand.sample, count)
+            for want, leader, count in parts
+            if count and leader is root and want.key in close
+        )
+        for want, leader, count in parts:
+            if count:
+                yield Batch(want, count, hash((want.key, turn)), leader, () if leader else escort)
+
+
+def _needs_the_same_node(shape: PodShape) -> bool:
+    return any(term.topology_key == HOSTNAME for term in shape.affinity)
+
+
+def _part(count: int, turn: int, turns: int) -> int:
+    """Earlier turns get the remainder."""
+    done, after = (-(-count * each // turns) for each in (turn, turn + 1))
+    return after - done

@@ -5,34 +5,46 @@ join the cluster, and the next round deals with the pods that are left. An estim
 as no round touches its pods.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nodetide.fit.arrays import PLENTY, Rows, as_rows
 from nodetide.fit.cluster import Cluster
-from nodetide.fit.fill import Seats, fill
-from nodetide.model.node import HOSTNAME
-from nodetide.model.pod import PodShape
+from nodetide.fit.fill import fill
 from nodetide.model.quantity import CPU, MEMORY
 from nodetide.planning.scale_up.expanders import Expander, Option
 from nodetide.planning.scale_up.offers import Cart, Fleet, Offer, standing_obstacle
-from nodetide.planning.scale_up.ordering import Batch
-
-Seated = list[tuple[Batch, Seats]]
-"""In the order of placing."""
+from nodetide.planning.scale_up.ordering import Batch, wide_keys
+from nodetide.planning.scale_up.seating import Seated, passes, with_room_for_escort
 
 _Core = tuple[Offer, ...]
 
 
 @dataclass(frozen=True, slots=True)
+class _Recipe:
+    """One way to grow a group and those like it."""
+
+    core: _Core
+    shunned: frozenset[Offer] = frozenset()
+    """Not to be used for other zones."""
+    captives_first: bool = False
+    """Whether pods that no other group suits go before the rest."""
+
+
+@dataclass(frozen=True, slots=True)
 class _Estimate:
     option: Option
-    core: _Core
-    across_zones: bool
-    considered: set[Batch]
-    strands_followers: bool
+    recipe: _Recipe
+    left: dict[Batch, int]
+    """For every batch that was considered."""
+    grown: set[Offer]
+    full: set[Offer]
+    """The groups that it takes from zero to their maximum."""
+    cut_short: bool
+    stranded: int
+    """Followers whose leaders it puts where no group can bring them."""
 
 
 class Shopping:
@@ -90,86 +102,123 @@ class Shopping:
                 self._estimates[core] = self._estimate(lead, core)
             if estimate := self._estimates[core]:
                 estimates[core] = estimate
-        choices = [each for each in estimates.values() if not each.strands_followers] or list(
-            estimates.values()
-        )
-        by_option = {estimate.option: estimate for estimate in choices}
+        fewest = min((each.stranded for each in estimates.values()), default=0)
+        by_option = {each.option: each for each in estimates.values() if each.stranded == fewest}
         return by_option[self._expander.choose(list(by_option))] if by_option else None
 
     def _estimate(self, lead: Offer, core: _Core) -> _Estimate | None:
-        wide, stuck = self._try(lead, core, across_zones=True)
-        if not stuck:
-            return wide
-        # A first node in a new zone makes that zone count, which can strand pods if it gets no more.
-        narrow, _ = self._try(lead, core, across_zones=False)
-        return narrow if narrow and (wide is None or narrow.option.pods > wide.option.pods) else wide
+        best = self._try(lead, _Recipe(core))
+        if best is None or best.cut_short or not any(best.left.values()):
+            return best
+        for recipe in list(self._fewer_zones(best)):
+            other = self._try(lead, recipe)
+            if other and other.option.pods > best.option.pods:
+                best = other
+        if len(core) > 1 and self._shuts_out(best):
+            alone = self._try(lead, _Recipe((lead,), frozenset(self._offers.values())))
+            if alone and alone.option.pods >= best.option.pods:
+                return alone
+        if self._crowds_out(best):
+            return self._try(lead, replace(best.recipe, captives_first=True))
+        return best
 
-    def _try(self, lead: Offer, core: _Core, *, across_zones: bool) -> tuple[_Estimate | None, bool]:
-        """Also tells whether pods were left over although groups beyond the core grew."""
-        size = self._cart.size_of(lead)
-        with self._cart.trial():
-            fleet, left, seated = self._pack(core, across_zones)
-            strands = self._strands_followers(seated)
-        if not seated:
-            return None, False
-        pods = sum(sum(seats.values()) for _, seats in seated)
-        option = Option(lead.id, size, len(fleet.opened), pods, _waste(fleet, seated))
-        stuck = not fleet.cut_short and any(left.values()) and not set(fleet.opened.values()) <= set(core)
-        return _Estimate(option, core, across_zones, set(left), strands), stuck
+    def _fewer_zones(self, estimate: _Estimate) -> Iterator[_Recipe]:
+        """A first node in a new zone makes that zone count, which can strand pods if it gets no more."""
+        if not any(count and wide_keys(batch.pod.shape) for batch, count in estimate.left.items()):
+            return
+        core = estimate.recipe.core
+        least = min((offer.health.group.max_size for offer in estimate.full), default=0)
+        smallest = frozenset(offer for offer in estimate.full if offer.health.group.max_size == least)
+        if smallest and (others := tuple(offer for offer in core if offer not in smallest)):
+            yield _Recipe(others, smallest)
+        if not estimate.grown.issubset(core):
+            yield _Recipe(core, frozenset(self._offers.values()))
 
-    def _strands_followers(self, seated: Seated) -> bool:
-        """Whether leaders went where no group can bring their followers."""
-        served = {batch.want.key for batch, _ in seated}
-        return any(
-            not self._cluster.check(batch.pod, as_rows([offer.sketch for offer in offers])).room.any()
-            for batch, offers in self._suitable.items()
-            if batch.leader and batch.leader.key in served and batch.want.key not in served
+    def _shuts_out(self, estimate: _Estimate) -> bool:
+        """Whether balancing may have put pods in every zone that others will not share with them."""
+        shapes = [batch.pod.shape for batch in estimate.left]
+        return any(count == batch.count for batch, count in estimate.left.items()) and any(
+            wide_keys(shape) and not shape.spread for shape in shapes
         )
 
-    def _pack(self, core: _Core, across_zones: bool) -> tuple[Fleet, dict[Batch, int], Seated]:
+    def _crowds_out(self, estimate: _Estimate) -> bool:
+        """Whether pods that have a choice of groups got room that pods without one are left to wait for."""
+        core, left = estimate.recipe.core, estimate.left
+        captives = {batch for batch in left if self._is_captive(batch, core)}
+        return any(left[batch] for batch in captives) and any(
+            left[batch] < self._left[batch] for batch in left.keys() - captives
+        )
+
+    def _is_captive(self, batch: Batch, core: _Core) -> bool:
+        return not any(self._cart.can_add(offer) for offer in self._suitable[batch].difference(core))
+
+    def _try(self, lead: Offer, recipe: _Recipe) -> _Estimate | None:
+        cart = self._cart
+        size = cart.size_of(lead)
+        with cart.trial():
+            fleet, left, seated = self._pack(recipe)
+            stranded = self._stranded(left, seated)
+            grown = set(fleet.opened.values())
+            at_maximum = {offer for offer in grown if cart.size_of(offer) >= offer.health.group.max_size}
+        if not seated:
+            return None
+        pods = sum(sum(seats.values()) for _, seats in seated)
+        option = Option(lead.id, size, len(fleet.opened), pods, _waste(fleet, seated))
+        full = {offer for offer in at_maximum if not cart.size_of(offer)}
+        return _Estimate(option, recipe, left, grown, full, fleet.cut_short, stranded)
+
+    def _stranded(self, left: dict[Batch, int], seated: Seated) -> int:
+        served = {batch.want.key for batch, _ in seated}
+        stranded = 0
+        for batch, offers in self._suitable.items():
+            if batch.pod.shape.affinity and (batch.leader or batch.want).key in served:
+                count = left.get(batch, self._left[batch])
+                sketches = as_rows([offer.sketch for offer in offers])
+                if count and not self._cluster.check(batch.pod, sketches).room.any():
+                    stranded += count
+        return stranded
+
+    def _pack(self, recipe: _Recipe) -> tuple[Fleet, dict[Batch, int], Seated]:
+        cluster, core = self._cluster, recipe.core
         fleet = Fleet(self._cart, core, self._most_nodes)
-        left = {
-            batch: self._left[batch]
-            for batch, offers in self._suitable.items()
-            if not offers.isdisjoint(core)
-        }
+        batches = [batch for batch, offers in self._suitable.items() if not offers.isdisjoint(core)]
+        if recipe.captives_first:
+            batches.sort(key=lambda batch: (-batch.pod.shape.priority, not self._is_captive(batch, core)))
+        left = {batch: self._left[batch] for batch in batches}
         seated: Seated = []
         earlier = np.concatenate((self._old_rows, as_rows(self._cart.all_rows())))
-        first_new = len(self._cluster.columns)
-        progress = True
-        while progress:
-            progress = False
-            for batch in (batch for batch, count in left.items() if count):
-                shape = batch.pod.shape
-                rows = np.arange(first_new, len(self._cluster.columns), dtype=np.int64)
-                if shape.spread or shape.affinity:  # Pods placed since may have made older nodes eligible.
-                    rows = np.concatenate((earlier, rows))
-                fleet.offer(self._companions(batch, core) if across_zones and _spans_zones(shape) else ())
-                if seats := fill(self._cluster, batch.pod, left[batch], rows, supply=fleet):
-                    left[batch] -= sum(seats.values())
-                    seated.append((batch, seats))
-                    progress = True
-            progress = progress and any(count and batch.leader for batch, count in left.items())
+        first_new = len(cluster.columns)
+
+        def seat(batch: Batch, rows: Rows) -> None:
+            if seats := fill(cluster, batch.pod, left[batch], rows, supply=fleet):
+                left[batch] -= sum(seats.values())
+                seated.append((batch, seats))
+
+        for batch in passes(batches, left):
+            rows = np.arange(first_new, len(cluster.columns), dtype=np.int64)
+            if batch.depends_on_others:
+                rows = np.concatenate((earlier, rows))
+            fleet.offer(self._companions(batch, recipe))
+            if batch.escort and all(cluster.has_room(pod, core[0].sketch) for pod, _ in batch.escort):
+                seat(batch, with_room_for_escort(cluster, batch, rows))
+            seat(batch, rows)
         return fleet, left, seated
 
-    def _companions(self, batch: Batch, core: _Core) -> list[Offer]:
+    def _companions(self, batch: Batch, recipe: _Recipe) -> list[Offer]:
         """Groups to use in zones where the core has none: the expander's favourites, then the most alike."""
-        shape = batch.pod.shape
-        keys = sorted({rule.topology_key for rule in shape.spread + shape.anti_affinity} - {HOSTNAME})
-        suitable = self._suitable[batch]
-
-        def place(offer: Offer) -> tuple[str | None, ...]:
-            return tuple(offer.template.node.labels.get(key) for key in keys)
+        if not (keys := wide_keys(batch.pod.shape)):
+            return []
+        core, suitable = recipe.core, self._suitable[batch] - recipe.shunned
 
         def preference(offer: Offer) -> tuple[object, ...]:
             unlike = [abs(offer.cost.get(name, 0) - core[0].cost.get(name, 0)) for name in (CPU, MEMORY)]
             return self._expander.rank(offer.id), len(offer.template.node.taints), unlike, offer.id
 
-        covered = {place(offer) for offer in core if offer in suitable}
-        return sorted((offer for offer in suitable if place(offer) not in covered), key=preference)
+        covered = {offer.place(keys) for offer in core if offer in suitable}
+        return sorted((offer for offer in suitable if offer.place(keys) not in covered), key=preference)
 
     def _commit(self, estimate: _Estimate) -> Seated:
-        fleet, left, seated = self._pack(estimate.core, estimate.across_zones)
+        fleet, left, seated = self._pack(estimate.recipe)
         self._left.update(left)
         grown = set(fleet.opened.values())
         new_rows = as_rows(list(fleet.opened))
@@ -192,15 +241,11 @@ class Shopping:
         self._estimates = {
             core: kept
             for core, kept in self._estimates.items()
-            if (kept.considered.isdisjoint(touched) if kept else not (entangled and seated))
+            if (touched.isdisjoint(kept.left) if kept else not (entangled and seated))
         }
         if not seated:
-            self._estimates[estimate.core] = None
+            self._estimates |= {core: None for core, kept in self._estimates.items() if kept is estimate}
         return seated
-
-
-def _spans_zones(shape: PodShape) -> bool:
-    return any(rule.topology_key != HOSTNAME for rule in shape.spread + shape.anti_affinity)
 
 
 def _waste(fleet: Fleet, seated: Seated) -> float:
