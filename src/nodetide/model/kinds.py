@@ -20,6 +20,10 @@ class Kind(StrEnum):
     CSI_DRIVER = "CSIDriver"
     CSI_NODE = "CSINode"
     ATTACHMENT = "VolumeAttachment"
+    DEVICE_CLASS = "DeviceClass"
+    DEVICE_SLICE = "ResourceSlice"
+    DEVICE_CLAIM = "ResourceClaim"
+    DEVICE_CLAIM_TEMPLATE = "ResourceClaimTemplate"
     PRIORITIES = "ConfigMap"
 
 
@@ -36,4 +40,7 @@ STORAGE_KINDS = frozenset(
         Kind.CSI_NODE,
         Kind.ATTACHMENT,
     }
+)
+DEVICE_KINDS = frozenset(
+    {Kind.DEVICE_CLASS, Kind.DEVICE_SLICE, Kind.DEVICE_CLAIM, Kind.DEVICE_CLAIM_TEMPLATE}
 )

@@ -2,6 +2,7 @@
 
 from enum import Enum, auto
 
+from nodetide.model.devices import ClaimUse
 from nodetide.model.frozen import Value, empty_map
 from nodetide.model.quantity import Resources
 from nodetide.model.selectors import ANY_NODE, Labels, NodeSelector, Selector
@@ -59,6 +60,7 @@ class PodShape(Value, frozen=True, weakref=True):
     scheduler: str = DEFAULT_SCHEDULER
     unmodelled: str = ""
     """Why no verdict on such a pod can be trusted. It fits nowhere, and keeps its node."""
+    device_claims: tuple[ClaimUse, ...] = ()
 
 
 class SafeToEvict(Enum):
@@ -118,6 +120,11 @@ class Pod(Value, frozen=True, gc=False):  # Pods hold no cycles, and are too man
     """Set once the pod is terminating: the time after which it is taken to be stuck."""
     nominated_node: str = ""
     volumes: tuple[ClaimRef | Disk, ...] = ()
+    generated_claims: tuple[str | None, ...] = ()
+    """For each of the shape's device claims: the key of the claim that was made from its template.
+
+    Empty while there is none, and None where the pod turned out to need none.
+    """
 
     @property
     def namespace(self) -> str:

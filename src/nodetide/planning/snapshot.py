@@ -7,7 +7,7 @@ from typing import Any
 from nodetide.fit.cluster import Cluster
 from nodetide.model.demand import Demand
 from nodetide.model.groups import GroupListing
-from nodetide.model.kinds import CONTROLLER_KINDS, Kind
+from nodetide.model.kinds import CONTROLLER_KINDS, DEVICE_KINDS, Kind
 from nodetide.model.node import Node
 from nodetide.model.plan import Removal
 from nodetide.model.pod import Pod, Stage
@@ -58,7 +58,7 @@ class Snapshot:
             keeper(key, item)
         elif kind in CONTROLLER_KINDS:
             _store(self.controllers[kind], key, item)
-        else:
+        elif kind not in DEVICE_KINDS:
             self.cluster.catalog.put(kind, key, item)
 
     def is_expendable(self, pod: Pod) -> bool:

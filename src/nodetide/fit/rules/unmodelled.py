@@ -7,7 +7,8 @@ from nodetide.model.pod import Pod
 
 class Unmodelled(Rule):
     def concerns(self, pod: Pod) -> bool:
-        return bool(pod.shape.unmodelled)
+        return bool(pod.shape.unmodelled or pod.shape.device_claims)
 
     def check(self, pod: Pod, verdict: Verdict) -> None:
-        verdict.refuse(True, f"pod cannot be judged: {pod.shape.unmodelled}")
+        why = pod.shape.unmodelled or "it claims devices (spec.resourceClaims)"
+        verdict.refuse(True, f"pod cannot be judged: {why}")

@@ -10,7 +10,7 @@ from msgspec import Raw
 
 from nodetide.kube.decode import wire
 from nodetide.kube.decode.requests import ContainerStatus
-from nodetide.kube.decode.shapes import PodSpec, Setting, shape_of
+from nodetide.kube.decode.shapes import PodClaim, PodSpec, Setting, shape_of
 from nodetide.kube.decode.wire import NULL, Identity, OwnerReference, Wire
 from nodetide.model.duration import parse_duration
 from nodetide.model.frozen import FrozenMap, Memo
@@ -59,6 +59,7 @@ class _Status(Wire):
     nominated_node_name: str = ""
     container_statuses: list[ContainerStatus] | None = None
     init_container_statuses: list[ContainerStatus] | None = None
+    resource_claim_statuses: list[PodClaim] | None = None
 
     def condition(self, kind: str) -> _Condition:
         for condition in self.conditions or ():
@@ -144,7 +145,16 @@ def _pod(pod: PodObject) -> Pod:
         wire.seconds(deleted) + conduct.grace_seconds + _STUCK_AFTER_GRACE if deleted else None,
         "" if spec.node_name else status.nominated_node_name,
         volumes,
+        _generated_claims(spec, status, namespace) if status.resource_claim_statuses else (),
     )
+
+
+def _generated_claims(spec: PodSpec, status: _Status, namespace: str) -> tuple[str | None, ...]:
+    keys = {
+        each.name: each.resource_claim_name and f"{namespace}/{each.resource_claim_name}"
+        for each in status.resource_claim_statuses or ()
+    }
+    return tuple(keys.get(each.name, "") for each in spec.resource_claims or ())
 
 
 def _stage(spec: PodSpec, status: _Status) -> Stage:

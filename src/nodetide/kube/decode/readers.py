@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Raw
 
 from nodetide.kube import resources
-from nodetide.kube.decode import nodes, pods, priorities, storage, workloads
+from nodetide.kube.decode import devices, nodes, pods, priorities, storage, workloads
 from nodetide.kube.resources import Resource
 from nodetide.model.kinds import Kind
 
@@ -53,6 +53,15 @@ READERS: dict[Kind, Reader] = {
         Reader(resources.CSI_DRIVERS, False, storage.decode_csi_driver),
         Reader(resources.CSI_NODES, False, storage.decode_csi_node),
         Reader(resources.VOLUME_ATTACHMENTS, False, storage.decode_attachment),
+        Reader(resources.DEVICE_CLASSES, False, devices.decode_device_class, devices.unreadable_device_class),
+        Reader(resources.DEVICE_SLICES, False, devices.decode_slice),
+        Reader(resources.DEVICE_CLAIMS, True, devices.decode_device_claim, devices.unreadable_device_claim),
+        Reader(
+            resources.DEVICE_CLAIM_TEMPLATES,
+            True,
+            devices.decode_claim_template,
+            devices.unreadable_claim_template,
+        ),
         Reader(resources.CONFIG_MAPS, True, priorities.decode_priorities),
     )
 }

@@ -12,6 +12,7 @@ from nodetide.kube.decode import wire
 from nodetide.kube.decode.disks import PodVolume
 from nodetide.kube.decode.requests import Container, ContainerStatus, Requirements, pod_requests
 from nodetide.kube.decode.wire import NULL, LabelSelector, NodeSelectorTerms, Quantities, Wire
+from nodetide.model.devices import ClaimUse
 from nodetide.model.pod import (
     ANY_ADDRESS,
     DEFAULT_SCHEDULER,
@@ -40,6 +41,14 @@ class Affinity(Wire):
     pod_anti_affinity: Required | None = None
 
 
+class PodClaim(Wire):
+    """An entry of `spec.resourceClaims`, or of `status.resourceClaimStatuses`."""
+
+    name: str = ""
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
 class PodSpec(Wire):
     """Raw fields are parsed only for the first pod of a shape."""
 
@@ -58,7 +67,7 @@ class PodSpec(Wire):
     preemption_policy: str = ""
     scheduler_name: str = ""
     scheduling_gates: list[Raw] | None = None
-    resource_claims: list[Raw] | None = None
+    resource_claims: list[PodClaim] | None = None
     workload_ref: Raw = NULL
     scheduling_group: Raw = NULL
     volumes: list[PodVolume] | None = None
@@ -154,7 +163,16 @@ def _build(spec: PodSpec, setting: Setting, labels: Labels) -> PodShape:
         else spec.priority,
         scheduler=spec.scheduler_name or DEFAULT_SCHEDULER,
         unmodelled=_unmodelled(spec, tolerations),
+        device_claims=tuple(_claim_use(each, setting.namespace) for each in spec.resource_claims or ()),
     )
+
+
+def _claim_use(entry: PodClaim, namespace: str) -> ClaimUse:
+    if entry.resource_claim_name:
+        return ClaimUse(claim=f"{namespace}/{entry.resource_claim_name}")
+    if entry.resource_claim_template_name:
+        return ClaimUse(template=f"{namespace}/{entry.resource_claim_template_name}")
+    raise ValueError(f"resourceClaims: {entry.name!r} needs resourceClaimName or resourceClaimTemplateName")
 
 
 def _parse(raw: Raw, kind: type[T], field: str) -> T | None:
@@ -211,8 +229,6 @@ def _narrow(selector: Selector, keys: list[str] | None, operator: Operator, labe
 
 
 def _unmodelled(spec: PodSpec, tolerations: list[_Toleration]) -> str:
-    if spec.resource_claims:
-        return "it claims devices (spec.resourceClaims)"
     if spec.workload_ref != NULL or spec.scheduling_group != NULL:
         return "it is scheduled as part of a gang"
     for toleration in tolerations:

@@ -1,0 +1,132 @@
+"""Dynamic resource allocation: the devices that drivers publish, and the claims that pods make on them."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from nodetide.model.frozen import FrozenMap, Value, empty_map
+from nodetide.model.selectors import ANY_NODE, NodeSelector
+
+DeviceId = tuple[str, str, str]
+"""Driver, pool and device name."""
+
+NEW_POOL = "(new)"
+"""How the name of a template's pool starts. No real name has brackets, so no claim holds its devices."""
+
+
+class Attribute(Value, frozen=True):
+    kind: Literal["int", "bool", "string", "version"]
+    value: int | bool | str
+
+
+class Traits(Value, frozen=True, weakref=True):
+    """All that a selector sees of a device. Names are qualified, as in `gpu.example.com/model`."""
+
+    driver: str
+    attributes: FrozenMap[str, Attribute] = empty_map()
+    capacity: FrozenMap[str, str] = empty_map()
+
+
+class Device(Value, frozen=True):
+    name: str
+    traits: Traits
+    unmodelled: str = ""
+    """The feature that it uses, if that makes it impossible to tell whether it is free."""
+
+
+class Slice(Value, frozen=True):
+    driver: str
+    pool: str
+    devices: tuple[Device, ...] = ()
+    generation: int = 0
+    slices_in_pool: int = 1
+    node_name: str = ""
+    nodes: NodeSelector | None = None
+    """Set for devices that are not on one node: the nodes that reach them."""
+
+
+class Pool(Value, frozen=True):
+    """The slices of a pool's newest generation."""
+
+    driver: str
+    name: str
+    slices: tuple[Slice, ...]
+
+    @property
+    def complete(self) -> bool:
+        return len(self.slices) == self.slices[0].slices_in_pool
+
+    @property
+    def devices(self) -> tuple[Device, ...]:
+        return tuple(device for each in self.slices for device in each.devices)
+
+
+def pools_of(slices: Iterable[Slice]) -> list[Pool]:
+    found: dict[tuple[str, str], list[Slice]] = {}
+    for each in slices:
+        found.setdefault((each.driver, each.pool), []).append(each)
+    pools = []
+    for (driver, name), members in sorted(found.items()):
+        newest = max(each.generation for each in members)
+        pools.append(Pool(driver, name, tuple(each for each in members if each.generation == newest)))
+    return pools
+
+
+class DeviceClass(Value, frozen=True):
+    selectors: tuple[str, ...] = ()
+    """CEL expressions, which must all be true of a device."""
+    unmodelled: str = ""
+
+
+class Ask(Value, frozen=True):
+    """A request for some devices of one class."""
+
+    name: str
+    """`request`, or `request/alternative`."""
+    device_class: str
+    selectors: tuple[str, ...] = ()
+    count: int | None = 1
+    """None asks for all that match."""
+    admin: bool = False
+    """Admin access neither needs a device to be free, nor takes it."""
+
+
+class Match(Value, frozen=True):
+    """The devices given to these requests, or to all if none is named, must agree in an attribute."""
+
+    attribute: str
+    requests: tuple[str, ...] = ()
+
+    def binds(self, ask: Ask) -> bool:
+        return not self.requests or ask.name in self.requests or ask.name.partition("/")[0] in self.requests
+
+
+class ClaimSpec(Value, frozen=True):
+    requests: tuple[tuple[Ask, ...], ...] = ()
+    """Each is a list of alternatives, in order of preference."""
+    matches: tuple[Match, ...] = ()
+    unmodelled: str = ""
+
+
+class Allocation(Value, frozen=True):
+    devices: tuple[DeviceId, ...] = ()
+    """Without those given for admin access."""
+    nodes: NodeSelector = ANY_NODE
+
+
+class DeviceClaim(Value, frozen=True):
+    spec: ClaimSpec
+    allocation: Allocation | None = None
+    reserved_for: frozenset[str] = frozenset()
+    """Pods by name, and other consumers as `resource/name`."""
+    owner_uid: str | None = None
+    deleting: bool = False
+    created: float = 0.0
+
+
+class ClaimUse(Value, frozen=True):
+    """One entry of a pod's `resourceClaims`. Claims and templates are named by key."""
+
+    claim: str = ""
+    template: str = ""
+    spec: ClaimSpec | None = None
+    """Stands for the claim where that is unallocated and no other pod's, so that like pods share a shape."""
