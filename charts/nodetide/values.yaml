@@ -13,6 +13,9 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
+# Change nothing, and log what would be done. The roles are read-only, and names end in -dry-run.
+dryRun: false
+
 cloudProvider: clusterapi
 nameOverride: ""
 fullnameOverride: ""

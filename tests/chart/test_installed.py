@@ -9,6 +9,7 @@ from nodetide.kube import resources as kinds
 from nodetide.sandbox import manifests
 from nodetide.sandbox.cluster_api import CAPACITY_PREFIX
 from tests.chart.helm import FULL_NAME, NAMESPACE, Refused
+from tests.support.buffers import BufferProbe, fixed
 from tests.support.waiting import eventually
 
 RBAC = "rbac.authorization.k8s.io/v1"
@@ -78,9 +79,9 @@ def buffer(name, **spec):
 
 @pytest.fixture
 def run_as_account(launch, tmp_path):
-    async def start(plane, flags):
+    async def start(plane, flags, account=FULL_NAME):
         async with plane.connect() as api:
-            path = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{FULL_NAME}/token"
+            path = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{account}/token"
             (tmp_path / "token").write_text((await api.create(path, {"spec": {}}))["status"]["token"])
         (tmp_path / "ca.crt").symlink_to(plane.folder / "ca.crt")
         url = urlsplit(plane.url)
@@ -150,6 +151,44 @@ async def test_the_installed_chart_grows_drains_and_keeps_a_buffer(cluster, helm
         return reply["status"]["allowed"]
 
     await eventually(may_read_the_added_kind)
+
+
+@pytest.mark.flags("dry-run")
+async def test_a_dry_run_reports_on_read_only_roles_and_writes_nothing(cluster, helm, run_as_account):
+    values = {"dryRun": True, "replicaCount": 0, "capacityBuffers": {"enabled": True, "installCRD": True}}
+    installed = await helm.install(cluster.plane, **values)
+    for pool, replicas in {"web": 0, "spare": 0, "idle": 1}.items():
+        await cluster.add_group(pool, replicas=replicas, node_labels={"pool": pool})
+    await cluster.add_group("typo", annotations={f"{CAPACITY_PREFIX}cpu": "four"})
+    (idle,) = await cluster.nodes("idle")
+    await cluster.deploy("web", 3, cpu="3", node_selector={"pool": "web"})
+    await cluster.create(*fixed("room", 2, cpu="3", node_selector={"pool": "spare"}))
+    await cluster.create(manifests.pod("huge", cpu="60"))
+    await cluster.wait_for_unschedulable(None, 4)
+
+    flags = [*installed.flags, "--scale-down-delay-after-add=1h"]
+    dry = await run_as_account(cluster.plane, flags, f"{FULL_NAME}-dry-run")
+    await eventually(lambda: dry.logged("differs: node has not been removed", idle))
+    assert len(dry.logged('"would remove node"', idle)) == 1
+    assert len(dry.logged('"would scale up"', 'MachineDeployment/default/web", "old": 0, "new": 3')) == 1
+    assert len(dry.logged('"would scale up"', 'MachineDeployment/default/spare", "old": 0, "new": 2')) == 1
+    await BufferProbe(cluster.api).change("room", replicas=4)
+    await eventually(lambda: dry.logged('"would scale up"', 'spare", "old": 0, "new": 4'))
+
+    await cluster.resize("web", 3)
+    await eventually(lambda: dry.logged("agrees: group was resized", "default/web"))
+    await cluster.wait_for_running("web", 3)
+    await dry.keeps("NotUnderutilized", 3)
+    await cluster.resize("web", 2)
+    await eventually(lambda: dry.logged("differs: node was removed", "NotUnderutilized"))
+
+    assert await dry.metric("nodetide_dry_run_differences_total", kind="unexpectedRemoval") == 1
+    assert await dry.metric("scaled_up_nodes_total") == await dry.metric("scaled_down_nodes_total") == 0
+    assert await dry.stop() == 0
+    requests = [entry for entry in cluster.plane.audit.entries() if entry.user == f"{USER}-dry-run"]
+    assert {entry.verb for entry in requests} == {"get", "list", "watch"}
+    assert [entry.uri for entry in requests if entry.status == 403 or entry.resource == "leases"] == []
+    assert not dry.logged("read-only")
 
 
 async def test_roles_in_the_management_cluster_are_enough(split_cluster, helm, run_as_account):

@@ -105,6 +105,31 @@ async def test_buffers_add_their_grants_and_creating_pods_is_opt_in(helm):
     assert NO_DRY_RUN not in more.flags
 
 
+async def test_a_dry_run_may_only_read_and_shares_no_name_with_the_release_beside_it(helm):
+    values = {
+        "fullnameOverride": "cluster-autoscaler",
+        "capacityBuffers": {**BUFFERS, "dryRunPods": True},
+        "extraArgs": {"expander": "priority", "dry-run": False},
+        "expanderPriorities": "1: [a]",
+        "replicaCount": 2,
+        "rbac": {
+            "serviceAccount": {"name": "scaler"},
+            "additionalRules": [{"apiGroups": ["example.com"], "resources": ["things"], "verbs": ["*"]}],
+        },
+    }
+    acting, dry = await helm.render(**values), await helm.render(dryRun=True, **values)
+    assert dry.flags[-1] == "--dry-run"
+    assert writes(dry.grants() | dry.grants(NAMESPACE)) == set()
+    assert acting.grants() - writes(acting.grants()) | {"list example.com/things"} <= dry.grants()
+    assert not [role for role in dry.of("ClusterRole") if "aggregationRule" in role]
+    assert not {each["metadata"]["name"] for each in acting} & {each["metadata"]["name"] for each in dry}
+    labels = dry.one("Deployment")["spec"]["template"]["metadata"]["labels"]
+    assert not acting.one("Service")["spec"]["selector"].items() <= labels.items()
+
+    by_flag = await helm.render(extraArgs={"dry-run": True})
+    assert writes(by_flag.grants() | by_flag.grants(NAMESPACE)) == set()
+
+
 async def test_an_account_made_elsewhere(helm):
     rendered = await helm.render(rbac={"create": False, "serviceAccount": {"create": False, "name": "mine"}})
     assert {each["kind"] for each in rendered} == {"Deployment", "Service", "PodDisruptionBudget"}

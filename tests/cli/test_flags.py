@@ -19,7 +19,7 @@ from nodetide.model.settings import Bounds
 from nodetide.report.settings import Address
 
 ROOT = Path(__file__).parents[2]
-OUR_OWN = {"clusterapi-shrink-machineless-pools"}
+OUR_OWN = {"clusterapi-shrink-machineless-pools", "dry-run"}
 OTHER_DEFAULTS = {
     "cloud-provider",
     "kube-client-qps",

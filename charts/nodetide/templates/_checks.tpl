@@ -18,6 +18,11 @@
 {{- if .Values.cloudConfigPath -}}
   {{- fail "cloudConfigPath does nothing for Cluster API; remove it, or set clusterAPICloudConfigPath and clusterAPIMode" -}}
 {{- end -}}
+{{- range $key := list "deployment" "service" "podDisruptionBudget" -}}
+  {{- if and $.Values.dryRun (get $.Values $key | default dict).selector -}}
+    {{- fail (printf "with dryRun, %s.selector could mix this release's pods with those of the autoscaler beside it; remove it" $key) -}}
+  {{- end -}}
+{{- end -}}
 {{- if .Values.rbac.pspEnabled -}}
   {{- fail "Kubernetes no longer has PodSecurityPolicy; set rbac.pspEnabled to false" -}}
 {{- end -}}
@@ -39,7 +44,7 @@
 {{- if ne $settings.lock "leases" -}}
   {{- fail "only a Lease can be the lock; remove extraArgs.leader-elect-resource-lock" -}}
 {{- end -}}
-{{- if and (not $settings.lease) (gt (int $values.replicaCount) 1) -}}
+{{- if and (not $settings.lease) (not $settings.dryRun) (gt (int $values.replicaCount) 1) -}}
   {{- fail "without leader election every replica would act; set replicaCount to 1, or remove extraArgs.leader-elect" -}}
 {{- end -}}
 {{- if and $values.rbac.create (not $values.rbac.clusterScoped) -}}

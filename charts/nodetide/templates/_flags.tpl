@@ -70,7 +70,10 @@ clusterapi:{{ join "," $pairs }}
 {{- if .Values.capacityBuffers.enabled -}}
   {{- $args = concat $args (list "--capacity-buffer-controller-enabled" "--capacity-buffer-pod-injection-enabled") -}}
 {{- end -}}
-{{- concat $args (include "nodetide.userArgs" . | fromJsonArray) | toJson -}}
+{{- $args = concat $args (include "nodetide.userArgs" . | fromJsonArray) -}}
+{{- /* Last, so that no other value can turn it off. */ -}}
+{{- if .Values.dryRun }}{{ $args = append $args "--dry-run" }}{{ end -}}
+{{- toJson $args -}}
 {{- end -}}
 
 {{/*
@@ -83,7 +86,7 @@ and notes follow a flag however it was given.
 {{- $texts := dict "namespace" "" "kubeconfig" "" "cloud-config" "" "address" ":8085" "expander" ""
   "leader-elect-resource-name" "cluster-autoscaler" "leader-elect-resource-lock" "leases"
   "status-config-map-name" "cluster-autoscaler-status" "node-group-auto-discovery" "" -}}
-{{- $switches := dict "leader-elect" true "write-status-configmap" true "scale-down-enabled" true
+{{- $switches := dict "leader-elect" true "write-status-configmap" true "scale-down-enabled" true "dry-run" false
   "clusterapi-cloud-config-authoritative" false "capacity-buffer-controller-enabled" false
   "capacity-buffer-pod-injection-enabled" false "capacity-buffer-pod-dry-run-enabled" true -}}
 {{- $specs := list -}}
@@ -113,8 +116,9 @@ and notes follow a flag however it was given.
 {{- range .Values.rbac.additionalRules -}}
   {{- $mayCreatePods = or $mayCreatePods (and (has "pods" (.resources | default list)) (has "create" .verbs)) -}}
 {{- end -}}
-{{- $dryRun := get $switches "capacity-buffer-pod-dry-run-enabled" -}}
-{{- if and $controller $dryRun $workloadHere .Values.rbac.create (not $mayCreatePods) -}}
+{{- $writes := not (get $switches "dry-run") -}}
+{{- $triesPods := and $writes (get $switches "capacity-buffer-pod-dry-run-enabled") -}}
+{{- if and $controller $triesPods $workloadHere .Values.rbac.create (not $mayCreatePods) -}}
   {{- $args = append $args "--capacity-buffer-pod-dry-run-enabled=false" -}}
 {{- end -}}
 
@@ -131,8 +135,9 @@ and notes follow a flag however it was given.
   "host" (regexReplaceAll ":[^:]*$" $texts.address "" | trimAll "[]")
   "port" (splitList ":" $texts.address | last)
   "lock" (get $texts "leader-elect-resource-lock")
-  "lease" (get $switches "leader-elect" | ternary (get $texts "leader-elect-resource-name") "")
-  "status" (get $switches "write-status-configmap" | ternary (get $texts "status-config-map-name") "")
+  "dryRun" (not $writes)
+  "lease" (and $writes (get $switches "leader-elect") | ternary (get $texts "leader-elect-resource-name") "")
+  "status" (and $writes (get $switches "write-status-configmap") | ternary (get $texts "status-config-map-name") "")
   "priority" (has "priority" (splitList "," $texts.expander))
   "scaleDown" (get $switches "scale-down-enabled")
   "bufferController" $controller

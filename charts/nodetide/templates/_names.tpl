@@ -1,18 +1,28 @@
 {{/* Names and selectors equal the Cluster Autoscaler chart's, so that a release of it upgrades in place. */}}
 
+{{/* Takes the root and a name. A dry run stands beside such a release, maybe with the same values. */}}
+{{- define "nodetide.ownName" -}}
+{{- $suffix := (first .).Values.dryRun | default false | ternary "-dry-run" "" -}}
+{{- last . | trunc (sub 63 (len $suffix) | int) | trimSuffix "-" }}{{ $suffix -}}
+{{- end -}}
+
 {{- define "nodetide.name" -}}
-{{- .Values.nameOverride | default "clusterapi-cluster-autoscaler" | trunc 63 | trimSuffix "-" -}}
+{{- include "nodetide.ownName" (list . (.Values.nameOverride | default "clusterapi-cluster-autoscaler")) -}}
 {{- end -}}
 
 {{- define "nodetide.fullname" -}}
 {{- $name := .Values.nameOverride | default "clusterapi-cluster-autoscaler" -}}
 {{- $joined := eq $name .Release.Name | ternary $name (printf "%s-%s" .Release.Name $name) -}}
-{{- .Values.fullnameOverride | default $joined | trunc 63 | trimSuffix "-" -}}
+{{- include "nodetide.ownName" (list . (.Values.fullnameOverride | default $joined)) -}}
 {{- end -}}
 
 {{- define "nodetide.serviceAccount" -}}
 {{- $account := .Values.rbac.serviceAccount -}}
-{{- $account.name | default ($account.create | ternary (include "nodetide.fullname" .) "default") -}}
+{{- if and .Values.dryRun $account.create $account.name -}}
+  {{- include "nodetide.ownName" (list . $account.name) -}}
+{{- else -}}
+  {{- $account.name | default ($account.create | ternary (include "nodetide.fullname" .) "default") -}}
+{{- end -}}
 {{- end -}}
 
 {{- define "nodetide.image" -}}

@@ -20,6 +20,9 @@
 - apiGroups: [storage.k8s.io]
   resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
   verbs: [list, watch]
+- apiGroups: [resource.k8s.io]
+  resources: [deviceclasses, resourceclaims, resourceslices]
+  verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
@@ -118,6 +121,19 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
+{{- end -}}
+
+{{/* Takes a list of rules, and gives what they allow to be read, as JSON. */}}
+{{- define "nodetide.readOnlyRules" -}}
+{{- $rules := list -}}
+{{- range $rule := . -}}
+  {{- $verbs := list -}}
+  {{- range list "get" "list" "watch" -}}
+    {{- if or (has . $rule.verbs) (has "*" $rule.verbs) }}{{ $verbs = append $verbs . }}{{ end -}}
+  {{- end -}}
+  {{- if $verbs }}{{ $rules = append $rules (set (deepCopy $rule) "verbs" $verbs) }}{{ end -}}
+{{- end -}}
+{{- toJson $rules -}}
 {{- end -}}
 
 {{/* A role and its binding. Takes `root`, `body`, and optionally `name` and `namespace`. */}}

@@ -1,6 +1,7 @@
 {{- $settings := include "nodetide.settings" . | fromJson -}}
 {{- $priorities := .Values.expanderPriorities -}}
-{{- if and $priorities $settings.priority -}}
+{{- /* The name is fixed, so a dry run reads the one of the autoscaler beside it. */ -}}
+{{- if and $priorities $settings.priority (not $settings.dryRun) -}}
 apiVersion: v1
 kind: ConfigMap
 {{ include "nodetide.metadata" (dict "root" . "name" "cluster-autoscaler-priority-expander"

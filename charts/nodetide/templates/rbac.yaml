@@ -26,10 +26,12 @@
 {{- end -}}
 
 {{- range $namespace, $each := $rules -}}
+  {{- if $settings.dryRun }}{{ $each = include "nodetide.readOnlyRules" $each | fromJsonArray }}{{ end -}}
   {{- if $each }}{{ include "nodetide.role" (dict "root" $ "namespace" $namespace "body" (dict "rules" $each)) }}{{ end -}}
 {{- end -}}
 
-{{- if and $settings.workloadHere $settings.bufferController .Values.capacityBuffers.aggregateRoles -}}
+{{- /* What an aggregated role comes to hold is up to others, so it cannot be called read-only. */ -}}
+{{- if and $settings.workloadHere $settings.bufferController .Values.capacityBuffers.aggregateRoles (not $settings.dryRun) -}}
   {{- $selector := dict "matchLabels" (dict "nodetide.io/aggregate-to-capacity-buffers" "true") -}}
   {{- include "nodetide.role" (dict "root" . "name" (printf "%s-buffers" (include "nodetide.fullname" .))
     "body" (dict "aggregationRule" (dict "clusterRoleSelectors" (list $selector)))) -}}

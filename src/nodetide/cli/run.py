@@ -13,7 +13,7 @@ from nodetide.control.loop import Loop
 from nodetide.control.service import serve
 from nodetide.kube.client import ApiClient
 from nodetide.kube.credentials import management_credentials, workload_credentials
-from nodetide.kube.lease import Leadership, LeadershipLost
+from nodetide.kube.lease import ElectionSettings, Leadership, LeadershipLost
 from nodetide.model.errors import UserError
 from nodetide.providers.clusterapi.provider import ClusterApiProvider
 from nodetide.providers.protocol import Provider
@@ -28,6 +28,8 @@ _CHECK_TIMEOUT = 5.0
 def main(argv: list[str]) -> int:
     options = parse_run_flags(argv, os.environ)
     configure_logging(options.logging)
+    if options.loop.dry_run:  # Its lines may end up among those of an autoscaler that acts.
+        structlog.contextvars.bind_contextvars(dry_run=True)
     asyncio.run(_run(options))
     return 0
 
@@ -41,9 +43,13 @@ async def _run(options: RunOptions) -> None:
 
     async with AsyncExitStack() as stack:
         workload, management = [
-            await stack.enter_async_context(ApiClient(each, connection.rate_limit())) for each in credentials
+            await stack.enter_async_context(
+                ApiClient(each, connection.rate_limit(), read_only=connection.read_only)
+            )
+            for each in credentials
         ]
-        leadership = Leadership(workload, options.election)
+        election = ElectionSettings(enabled=False) if options.loop.dry_run else options.election
+        leadership = Leadership(workload, election)
         client = workload.guarded(leadership.check)
         provider = ClusterApiProvider(management.guarded(leadership.check), options.cluster_api)
         reporter = Reporter(client, options.report, options.settings)

@@ -28,6 +28,7 @@ class Decisions:
         settings: Settings,
         ask_for_scan: Callable[[], None],
         timed: Stopwatch = nullcontext,
+        planner: Callable[..., Plan] = plan,
     ) -> None:
         self.latest: Plan | None = None
         """None before the first decision, and after one that failed."""
@@ -37,6 +38,7 @@ class Decisions:
         self._settings = settings
         self._ask_for_scan = ask_for_scan
         self._timed = timed
+        self._planner = planner
         self._awaiting: list[asyncio.Future[None]] = []
         self._holds_at_revision: int | None = None
         self._soft_taints_seen = 0
@@ -85,9 +87,8 @@ class Decisions:
             snapshot.stale += (*self._provider.stale(), *self._buffers.stale())
             snapshot.removing = dict(removing)
             seed = random.getrandbits(32)
-            decide = partial(
-                plan, snapshot, memory, self._settings, now, seed=seed, earlier=earlier, timed=self._timed
-            )
+            given = snapshot, memory, self._settings, now
+            decide = partial(self._planner, *given, seed=seed, earlier=earlier, timed=self._timed)
             thinking = asyncio.get_running_loop().run_in_executor(None, decide)
             try:
                 decided = await asyncio.shield(thinking)

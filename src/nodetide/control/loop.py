@@ -2,34 +2,28 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from nodetide.capacity.buffers.service import Buffers
 from nodetide.capacity.buffers.settings import BufferSettings
+from nodetide.control.actuators import Actor, Actuators, Surroundings
 from nodetide.control.background import Background
-from nodetide.control.confirmation import Confirmation
 from nodetide.control.decisions import Decisions
-from nodetide.control.growing import Grower
-from nodetide.control.node_marks import NodeMarks
+from nodetide.control.dry_run.onlooker import Onlooker
+from nodetide.control.dry_run.rehearsal import Rehearsal
 from nodetide.control.pacing import Pacer
 from nodetide.control.recollection import Recollection, adopt_soft_taints, drop_untrustworthy_timers
-from nodetide.control.removal.batches import Batches
-from nodetide.control.removal.inspection import Inspector
-from nodetide.control.removal.remover import Remover
-from nodetide.control.removal.steps import Means
-from nodetide.control.removal.taint_delay import TaintDelay
-from nodetide.control.repairing import Repairer
 from nodetide.control.settings import LoopSettings, RemovalSettings, SoftTaintSettings
-from nodetide.control.soft_taints import SoftTaints
 from nodetide.control.view import ClusterView
 from nodetide.kube.client import ApiClient
 from nodetide.kube.lease import LeadershipLost
-from nodetide.kube.pacing import RetryPause
 from nodetide.model.kinds import Kind
 from nodetide.model.memory import Memory
-from nodetide.model.plan import Plan
+from nodetide.model.plan import Plan, Removal
 from nodetide.model.pod import Pod
 from nodetide.model.settings import Settings
+from nodetide.planning import planner
 from nodetide.planning.scale_up.expanders import priority_problem
 from nodetide.planning.wanted import is_pending
 from nodetide.providers.protocol import Provider
@@ -69,30 +63,18 @@ class Loop:
             settings,
             lambda: self._pacer.scan_within(0, needed=True),
             reporter.timed,
+            Rehearsal().plan if pace.dry_run else planner.plan,
         )
-        marks = NodeMarks(client)
-        means = Means(
-            client,
-            view,
-            self._decisions,
-            marks,
-            Inspector(client, view, settings.blockers),
-            provider,
-            Batches(provider, removal.batch_interval),
-            TaintDelay(removal),
-            reporter,
-            removal,
+        self._background = Background()
+        around = Surroundings(view, self._buffers, self._decisions, self._pacer, self._background, reporter)
+        self._actor: Actor = (
+            Onlooker(around, pace.scan_interval)
+            if pace.dry_run
+            else Actuators(client, provider, around, settings, removal, soft_taints)
         )
-        self._background = background = Background()
-        self._remover = Remover(means, background, settings.scale_down, lambda: self._pacer.scan_within(0))
-        self._grower = Grower(provider, reporter, settings.health)
-        self._repairer = Repairer(provider, marks, background, reporter)
-        self._soft_taints = SoftTaints(marks, soft_taints)
         self._recollection = Recollection(reporter)
         self._memory = Memory()
         self._synced = False
-        self._confirmation = Confirmation((view.confirm, provider.confirm, self._buffers.confirm))
-        self._regrow_pause = RetryPause(first=0.05)
         view.on_change = self._cluster_changed
 
     async def watch(self) -> None:
@@ -132,75 +114,36 @@ class Loop:
 
     async def wind_down(self) -> None:
         """After `lead` was cancelled, and while the Lease is still held."""
-        self._remover.collect(self._memory)
+        self._actor.collect(self._memory)
         if plan := self._decisions.latest:
             self._reporter.decided(plan, self._recollection.dump(self._memory))
-        await self._remover.undo_unfinished()
+        await self._actor.undo_unfinished()
 
     async def _turn(self, *, scan: bool) -> None:
-        if self._remover.collect(self._memory):
-            self._decisions.invalidate()
-        confirmed = self._confirmation.covers_turn(scan=scan)
-        plan = await self._decide(scan)
-        await self._grow(plan)
-        for reprieve in plan.repairs.reprieves:
-            self._repairer.reprieve(reprieve)
-        if confirmed:
-            with self._reporter.timed("scaleDown"):
-                self._shrink(plan)
-        elif plan.scale_down.removals or plan.repairs.discards or plan.repairs.targets:
-            self._background.start("confirm", self._confirm_caches)
-        if scan and not plan.stale:
-            self._background.start("soft taints", lambda: self._update_soft_taints(plan))
-            self._background.start("warnings", lambda: self._provider.warn(self._view.snapshot.listing))
+        removing = await self._actor.prepare(self._memory, scan=scan)
+        plan = await self._decide(removing, scan)
+        self._check_priorities(plan)
+        await self._actor.act(plan, self._memory, scan=scan)
         self._reporter.decided(plan, self._recollection.dump(self._memory))
 
-    async def _decide(self, scan: bool) -> Plan:
+    async def _decide(self, removing: Mapping[str, Removal], scan: bool) -> Plan:
         memory, earlier = self._memory, self._decisions.latest
         if earlier and memory.unneeded_since:
             drop_untrustworthy_timers(memory, time.time(), self._pace.scan_interval)
             if not memory.unneeded_since:
                 self._decisions.invalidate()
-        plan = await self._decisions.decide(memory, self._remover.under_way, scan=scan)
+        plan = await self._decisions.decide(memory, removing, scan=scan)
         if plan is not earlier:
             self._memory = plan.memory.copy()
         # What a stale cache shows is no observation, so timers age towards being dropped.
         self._memory.decided_at = memory.decided_at if plan.stale else time.time()
         return plan
 
-    async def _grow(self, plan: Plan) -> None:
-        if not plan.scale_up.resizes:
-            self._regrow_pause.reset()
-            return
-        if "priority" in self._settings.scale_up.expanders:
+    def _check_priorities(self, plan: Plan) -> None:
+        if plan.scale_up.resizes and "priority" in self._settings.scale_up.expanders:
             priorities = self._view.snapshot.priorities
             if problem := priority_problem(priorities, plan):
                 self._reporter.priority_config_problem(*problem, priorities.uid if priorities else "")
-        with self._reporter.timed("scaleUp"):
-            complete = await self._grower.grow(plan, self._memory)
-        self._decisions.invalidate()
-        if complete:
-            self._regrow_pause.reset()
-            self._pacer.look_within(0)
-        else:  # The next look tries again or, if the group is now backed off, falls back on another.
-            self._pacer.look_within(self._regrow_pause.take(), needed=True)
-
-    def _shrink(self, plan: Plan) -> None:
-        for discard in plan.repairs.discards:
-            self._repairer.discard(discard)
-        for resize in plan.repairs.targets:
-            self._repairer.lower(resize)
-        for removal in plan.scale_down.removals:
-            if not self._repairer.is_reprieving(removal.instance_id):  # That would undo the new taint.
-                self._remover.start(removal, plan, self._memory)
-
-    async def _confirm_caches(self) -> None:
-        if await self._confirmation.seek():
-            self._pacer.scan_within(0, needed=True)
-
-    async def _update_soft_taints(self, plan: Plan) -> None:
-        with self._reporter.timed("scaleDown:softTaintUnneeded"):
-            await self._soft_taints.apply(self._soft_taints.changes(plan))
 
     def _cluster_changed(self, kind: Kind, old: Any, new: Any) -> None:
         if kind is Kind.POD:

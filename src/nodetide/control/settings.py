@@ -8,6 +8,7 @@ class LoopSettings:
     scan_interval: float = 10.0
     frequent: bool = True
     namespace: str = "kube-system"
+    dry_run: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,6 +25,10 @@ _ATTEMPTS = 4
 _LONGEST_RETRY_AFTER = 30.0
 
 
+class WriteAttempted(RuntimeError):
+    """A read-only client was asked to write. That is a bug, so it is no ApiError for callers to absorb."""
+
+
 class ApiClient:
     """Use as `async with ApiClient(credentials) as client`. Every failure is an ApiError.
 
@@ -32,8 +36,15 @@ class ApiClient:
     """
 
     def __init__(
-        self, credentials: Credentials, limit: RateLimit | None = None, timeout: float = REQUEST_TIMEOUT
+        self,
+        credentials: Credentials,
+        limit: RateLimit | None = None,
+        timeout: float = REQUEST_TIMEOUT,
+        *,
+        read_only: bool = False,
     ) -> None:
+        """A `read_only` client, and every view of it, sends nothing but GET."""
+        self._read_only = read_only
         self._credentials = credentials
         self._limit = limit
         self._timeout = timeout
@@ -123,6 +134,8 @@ class ApiClient:
         headers: Mapping[str, str] | None,
         limits: aiohttp.ClientTimeout,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        if method != "GET" and self._read_only:
+            raise WriteAttempted(f"{method} {path} was not sent: this client is read-only")
         access = await self._credentials.current()
         server = URL(access.server)
         if method != "GET" and self._before_write:

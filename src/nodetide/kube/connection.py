@@ -15,6 +15,7 @@ class ConnectionSettings:
     """Never use the workload kubeconfig for the management cluster."""
     qps: float = 100.0
     burst: int = 200
+    read_only: bool = False
 
     def rate_limit(self) -> RateLimit | None:
         """A new limit, for one cluster. As in Go clients, 0 means the default and a negative rate none."""

@@ -86,6 +86,7 @@ class EventSink:
         self._client = client.unthrottled()
         rate = min(settings.event_qps, _MOST_PER_SECOND) if settings.event_qps > 0 else _MOST_PER_SECOND
         self._limit = RateLimit(rate, max(int(2 * rate), 1))
+        self._muted = settings.dry_run
         self._repeats = settings.repeat_events
         self._throttle = Throttle(_REPEATS_BURST if settings.repeat_events else 1)
         self._clock = clock
@@ -97,8 +98,8 @@ class EventSink:
         self._failures_logged = Throttle(1)
 
     def record(self, event: Event, lane: Lane = Lane.ACTIONS, *, by_message: bool = False) -> bool:
-        """False if the lane is full. That does not count against the throttle, so offer it again later."""
-        if len(self._lanes[lane]) >= LANE_SIZE:
+        """False if it cannot be queued. That does not count against the throttle, so offer it again later."""
+        if self._muted or len(self._lanes[lane]) >= LANE_SIZE:
             return False
         subject = event.subject
         key: Hashable = subject, None if self._repeats else event.reason

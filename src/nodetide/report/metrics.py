@@ -12,6 +12,7 @@ from nodetide.model.plan import Plan, Removal, RemovalKind, Resize
 from nodetide.model.quantity import CPU, GPU_RESOURCES, MEMORY
 from nodetide.model.settings import Settings
 from nodetide.report.durations import RemovalLatency, StepDurations
+from nodetide.report.findings import DIFFERENCES, Finding
 from nodetide.report.gauges import PREFIX, group_gauges, limit_gauges, plan_gauges
 from nodetide.report.heterogeneity import Heterogeneity
 from nodetide.report.settings import ReportSettings
@@ -68,7 +69,8 @@ class Metrics:
             return Gauge(PREFIX + name, meaning, labels, registry=into)
 
         self.steps = StepDurations(registry, clock)
-        self._latency = RemovalLatency(registry, planning.scale_down) if settings.removal_latency else None
+        times_removals = settings.removal_latency and not settings.dry_run
+        self._latency = RemovalLatency(registry, planning.scale_down) if times_removals else None
         self._heterogeneity = Heterogeneity(registry)
         self.pending_removals = gauge("pending_node_deletions", "Removals under way.")
         self._activity = gauge("last_activity", "When each part of the loop last ran.", "activity")
@@ -96,6 +98,13 @@ class Metrics:
             "reason",
             into=self._unsuffixed,
         )
+        Gauge("nodetide_dry_run", "1 if nothing is carried out.", registry=registry).set(settings.dry_run)
+        self._differences = Counter(
+            "nodetide_dry_run_differences_total",
+            "Times that the cluster did otherwise than a dry run would have.",
+            ["kind"],
+            registry=registry if settings.dry_run else None,
+        )
         self._start_at_zero()
 
     def _start_at_zero(self) -> None:
@@ -106,6 +115,8 @@ class Metrics:
         for reason in (PROVIDER_ERROR, "apiCallError", TIMEOUT):
             self._failures.add(0, _NO_GPU, reason)
             self._failed_nodes.labels(reason)
+        for difference in DIFFERENCES.values():
+            self._differences.labels(difference)
         for kind in RemovalKind:
             self._removed.add(0, _NO_GPU, kind.value)
         for result in ("succeeded", "failed"):
@@ -161,11 +172,17 @@ class Metrics:
         for resource in plan.scale_up.exhausted & _LIMIT_REASONS.keys():
             self._skipped.labels("up", _LIMIT_REASONS[resource]).inc()
 
+    def found(self, finding: Finding) -> None:
+        if finding.verdict in DIFFERENCES:
+            self._differences.labels(DIFFERENCES[finding.verdict]).inc()
+
     def resized(self, plan: Plan, resize: Resize) -> None:
         self._added.add(max(resize.target - resize.current, 0), _gpu(plan, resize.group_id))
         self._heterogeneity.observe(plan, resize.group_id)
 
     def scale_up_failed(self, plan: Plan, group_id: str, reason: str, nodes: int) -> None:
+        if self._settings.dry_run:  # It was someone else's scale-up.
+            return
         self._failures.add(1, _gpu(plan, group_id), reason)
         self._failed_nodes.labels(reason).inc(max(nodes, 0))
 

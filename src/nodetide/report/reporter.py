@@ -24,6 +24,7 @@ from nodetide.model.settings import Settings
 from nodetide.report import wording
 from nodetide.report.changes import ChangeLog
 from nodetide.report.events import Event, EventSink, Lane
+from nodetide.report.findings import Finding
 from nodetide.report.liveness import Liveness
 from nodetide.report.metrics import PROVIDER_ERROR, TIMEOUT, Metrics
 from nodetide.report.server import serving
@@ -52,6 +53,7 @@ class Reporter:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._settings = settings
+        self._keeps_status = settings.write_status and not settings.dry_run
         self._planning = planning_settings
         self._clock = clock
         self._liveness = Liveness(settings, clock)
@@ -75,7 +77,7 @@ class Reporter:
 
     async def read_saved_state(self) -> str | None:
         """None if there is none. Raises ApiError if that cannot be told."""
-        return await self._status.read_saved_state() if self._settings.write_status else None
+        return await self._status.read_saved_state() if self._keeps_status else None
 
     async def flush(self) -> None:
         """Write what is still unsent, within a few seconds, even if `run` has ended. Never raises."""
@@ -88,8 +90,10 @@ class Reporter:
     def leading(self) -> None:
         self._liveness.leading()
         self._metrics.leading()
-        if self._settings.write_status:
+        if self._keeps_status:
             self._status.initializing()
+        elif self._settings.dry_run:
+            log.info("this is a dry run: nothing is written, and no Lease is taken")
         else:
             log.warning(
                 "--write-status-configmap=false: a restart forgets timers, backoff and learned templates"
@@ -121,7 +125,7 @@ class Reporter:
         """Call it in every loop, also with a Plan that is reused."""
         self._liveness.succeeded()
         self._metrics.decided(plan)
-        if self._settings.write_status:
+        if self._keeps_status:
             self._status.decided(plan, saved_state, time.time())
         if plan is not self._plan:
             self._plan = plan
@@ -148,6 +152,11 @@ class Reporter:
         self._priority_problem = message
         subject = ObjectRef("v1", "ConfigMap", self._settings.namespace, PRIORITY_CONFIG_MAP, uid)
         self._events.record(Event(subject, reason, message, warning=True))
+
+    def found(self, finding: Finding) -> None:
+        """A dry run's counterpart to all that follows."""
+        log.info(finding.verdict.value, **finding.facts)
+        self._metrics.found(finding)
 
     # Scale-up
 
@@ -290,7 +299,7 @@ class Reporter:
             self._on_status(incident.kind.value, message, warning=True)
 
     def _on_status(self, reason: str, message: str, *, warning: bool = False) -> None:
-        if self._settings.write_status:
+        if self._keeps_status:
             self._events.record(Event(self._status.subject, reason, message, warning), by_message=True)
 
     def _on_buffer(self, share: Share, reason: str, message: str, lane: Lane) -> None:

@@ -21,6 +21,7 @@ class Address:
 class ReportSettings:
     address: Address = Address("", 8085)
     namespace: str = "kube-system"
+    dry_run: bool = False
     write_status: bool = True
     status_name: str = "cluster-autoscaler-status"
     repeat_events: bool = False

@@ -33,6 +33,8 @@ class Shelf(Generic[T]):
     ) -> None:
         self.watch = Watch(client, resource, self, on_state=on_state)
         self.on_change: Callable[[str, str], None] = lambda namespace, name: None
+        self.amend: Callable[[str, T | None], T | None] = lambda key, item: item
+        """Has the last word on what the watch brings. None stands for absence."""
         self._decode = decode
         self._items: dict[str, dict[str, T]] = {}
 
@@ -47,26 +49,28 @@ class Shelf(Generic[T]):
 
     def put(self, raw: msgspec.Raw) -> str:
         key = key_of(raw)
-        namespace, _, name = key.partition("/")
         try:
             item = self._decode(raw)
         except ValueError as error:
             log.warning("cannot read an object", kind=self.watch.resource.kind, name=key, error=str(error))
             return key
-        if item is None:
-            self.discard(key)
-        elif item != self.get(namespace, name):
-            self._items.setdefault(namespace, {})[name] = item
-            self.on_change(namespace, name)
+        self.store(key, self.amend(key, item))
         return key
 
     def discard(self, key: str) -> None:
+        self.store(key, self.amend(key, None))
+
+    def store(self, key: str, item: T | None) -> None:
         namespace, _, name = key.partition("/")
-        if name in self.within(namespace):
+        if item == self.get(namespace, name):
+            return
+        if item is None:
             del self._items[namespace][name]
             if not self._items[namespace]:
                 del self._items[namespace]
-            self.on_change(namespace, name)
+        else:
+            self._items.setdefault(namespace, {})[name] = item
+        self.on_change(namespace, name)
 
     def known_keys(self) -> list[str]:
         return [f"{namespace}/{name}" for namespace, items in self._items.items() for name in items]

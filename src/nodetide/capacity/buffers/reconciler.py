@@ -8,12 +8,11 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import Self
 
-import msgspec
 import structlog
 
 from nodetide.capacity.buffers import status
 from nodetide.capacity.buffers.injection import inject
-from nodetide.capacity.buffers.objects import BUFFERS, Buffer, NotReady
+from nodetide.capacity.buffers.objects import Buffer, NotReady
 from nodetide.capacity.buffers.resolver import Means, Resolver
 from nodetide.capacity.buffers.resource_quotas import Admission, Ask, admit
 from nodetide.capacity.buffers.settings import BufferSettings
@@ -165,19 +164,12 @@ class Reconciler:
         wanted = self._restated(buffer, time.time())
         if wanted.status != buffer.status:
             await self._pace.acquire()
-            path = BUFFERS.path(metadata.namespace, metadata.name, "status")
-            body = {
-                "apiVersion": BUFFERS.api_version,
-                "kind": BUFFERS.kind,
-                "metadata": {"name": metadata.name, "resourceVersion": metadata.resource_version},
-                "status": msgspec.to_builtins(wanted.status),
-            }
             try:
-                stored = await self._means.client.update(path, body)
+                version = await self._means.store.put_status(wanted)
             except Conflict:
                 self._replaced_version = metadata.resource_version
                 return
-            if stored["metadata"]["resourceVersion"] != metadata.resource_version:
+            if version != metadata.resource_version:
                 self._replaced_version = metadata.resource_version
             _log_change(buffer, wanted)
         if resolution and resolution is self._resolution:

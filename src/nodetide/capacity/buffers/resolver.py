@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import msgspec
 
 from nodetide.capacity.buffers import workloads
-from nodetide.capacity.buffers.cache import Cache, read_template
+from nodetide.capacity.buffers.cache import Cache
 from nodetide.capacity.buffers.dry_run import DryRun, is_verdict
 from nodetide.capacity.buffers.newest_pods import NewestPods, likeness
-from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer, NotReady, PodTemplate, Target
+from nodetide.capacity.buffers.objects import BUFFERS, Buffer, NotReady, PodTemplate, Target
 from nodetide.capacity.buffers.resource_quotas import Ask
 from nodetide.capacity.buffers.sizing import wanted_count
 from nodetide.capacity.buffers.status import Resolution
+from nodetide.capacity.buffers.stores import Store
 from nodetide.capacity.buffers.target_watches import TargetWatches
 from nodetide.capacity.buffers.templates import placeholder, sibling_of, template_of
 from nodetide.capacity.buffers.workloads import Workload
@@ -38,6 +39,7 @@ class Means:
 
     client: ApiClient
     cache: Cache
+    store: Store
     discovery: Discovery
     dry_run: DryRun
     watches: TargetWatches
@@ -195,14 +197,12 @@ class Resolver:
                 f'PodTemplate "{name}" does not belong to this buffer; delete it or rename the buffer'
             )
         body = _managed_template(buffer, shape, managed)
-        method, path = ("PUT", name) if managed else ("POST", "")
         try:
-            reply = await self._client.request(method, POD_TEMPLATES.path(self._namespace, path), body=body)
+            managed = await self._means.store.put_template(self._namespace, body, managed)
         except ApiError as error:
             if is_verdict(error) and not isinstance(error, NotFound):
                 raise NotReady(f'PodTemplate "{name}" cannot be written: {error}', retry=True) from error
             raise
-        managed = read_template(reply)
         self._written = shape, managed.metadata.resource_version
         return managed
 
@@ -217,12 +217,7 @@ class Resolver:
         """Absence from the cache proves nothing: a template and its buffer often arrive together."""
         if not live and (cached := self._means.cache.templates.get(self._namespace, name)):
             return cached
-        if not _is_one_segment(name):
-            return None
-        try:
-            return read_template(await self._client.request("GET", POD_TEMPLATES.path(self._namespace, name)))
-        except NotFound:
-            return None
+        return await self._means.store.get_template(self._namespace, name) if _is_one_segment(name) else None
 
     async def _listed(self, resource: Resource, name: str) -> Json | None:
         """One object, read with the permission that watching it needs anyway."""

@@ -14,6 +14,7 @@ from nodetide.capacity.buffers.objects import Buffer
 from nodetide.capacity.buffers.reconciler import Reconciler
 from nodetide.capacity.buffers.resolver import Means
 from nodetide.capacity.buffers.settings import BufferSettings
+from nodetide.capacity.buffers.stores import LocalStore, ServerStore, Store
 from nodetide.capacity.buffers.target_watches import TargetWatches
 from nodetide.kube.client import ApiClient
 from nodetide.kube.discovery import Discovery
@@ -21,6 +22,7 @@ from nodetide.model.demand import Demand
 from nodetide.model.pod import Pod
 
 _START_WITHIN = 5.0
+_RESOLVED_POLL = 0.05
 
 
 class Buffers:
@@ -45,6 +47,11 @@ class Buffers:
         self._cache.buffers.on_change = self._buffer_changed
         self._cache.templates.on_change = self._template_changed
         self._cache.quotas.on_change = self._quota_changed
+        self._store: Store = (
+            LocalStore(client, self._cache, controller=settings.controller)
+            if settings.local
+            else ServerStore(client)
+        )
         self._demands: dict[tuple[str, str], Demand] = {}
         self._stale = self.stale()
         self._term: tuple[Means, asyncio.TaskGroup] | None = None
@@ -68,15 +75,23 @@ class Buffers:
         await self._cache.synced()
         self._refresh_staleness()
         client = self._client
+        dry_run = DryRun(client, enabled=self._settings.dry_run and not self._settings.local)
         async with asyncio.TaskGroup() as tasks:
-            dry_run, watches = DryRun(client, enabled=self._settings.dry_run), TargetWatches(client, tasks)
-            self._term = Means(client, self._cache, Discovery(client), dry_run, watches, self._pods), tasks
+            watches = TargetWatches(client, tasks)
+            means = Means(client, self._cache, self._store, Discovery(client), dry_run, watches, self._pods)
+            self._term = means, tasks
             try:
                 for buffer in self._cache.buffers:
                     self._assign(buffer.metadata.namespace, buffer.metadata.name)
                 await asyncio.Event().wait()
             finally:
                 self._term = None
+
+    async def resolved(self) -> None:
+        """Return once `lead` has an answer for every buffer. Like `synced`, it gives up soon."""
+        deadline = time.monotonic() + _START_WITHIN
+        while self._enabled and not self._are_settled() and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(_RESOLVED_POLL)
 
     @property
     def hold_room(self) -> bool:

@@ -8,3 +8,5 @@ class BufferSettings:
     controller: bool = False
     injection: bool = False
     dry_run: bool = True
+    local: bool = False
+    """Whether statuses and managed templates stay in this process, and no pod is tried on the server."""

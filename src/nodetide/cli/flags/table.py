@@ -46,6 +46,9 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
         Noted("async-node-groups", k.BOOL, "false", "node groups are never created or deleted"),
     ),
     "The loop and its pods": (
+        Honoured("dry-run", k.BOOL, "connection.read_only loop.dry_run buffers.local report.dry_run",
+                 "Write nothing and take no Lease. Log what would be done, and where the cluster did "
+                 "otherwise."),
         Honoured("scan-interval", k.DURATION, "loop.scan_interval", "Longest pause between two decisions."),
         Honoured("frequent-loops-enabled", k.BOOL, "loop.frequent",
                  "Decide as soon as something happens, without waiting for the next scan."),

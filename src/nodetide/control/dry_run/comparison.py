@@ -1,0 +1,188 @@
+"""Each Plan against the one before: what would newly be done, and what the cluster did meanwhile. No I/O."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from nodetide.model.duration import format_duration
+from nodetide.model.groups import HoldKind
+from nodetide.model.health import NodeClass
+from nodetide.model.plan import Plan, Removal, Resize
+from nodetide.model.reasons import KeepReason, Kept
+from nodetide.report.findings import Finding, Verdict
+
+_ONLY_QUEUED = (KeepReason.REMOVAL_TURN, KeepReason.BUDGET_TURN)
+
+
+@dataclass(slots=True)
+class _Wait:
+    """For someone else to do what a Plan asks."""
+
+    since: float
+    missed: bool = False
+
+    def runs_out(self, now: float, patience: float) -> bool:
+        """True only once."""
+        was_missed, self.missed = self.missed, self.missed or now >= self.since + patience
+        return self.missed and not was_missed
+
+
+@dataclass(slots=True)
+class _Fate:
+    """The last word on a node from before anyone began to remove it."""
+
+    uid: str
+    group_id: str
+    verdict: Kept | Removal
+    wait: _Wait | None = None
+
+
+class Comparison:
+    def __init__(self, patience: float) -> None:
+        """`patience` is how much sooner or later another autoscaler may act and still be said to agree."""
+        self._patience = patience
+        self._targets: dict[str, int] = {}
+        self._awaited: Counter[str] = Counter()
+        self._resizes: dict[str, tuple[Resize, _Wait]] = {}
+        self._fates: dict[str, _Fate] = {}
+        self._repairs: dict[str, Finding] = {}
+
+    def observe(self, plan: Plan) -> list[Finding]:
+        """Call it in every loop, with the Plan's `time` current."""
+        return [
+            *self._real_resizes(plan),
+            *self._real_removals(plan),
+            *self._planned_resizes(plan),
+            *self._planned_removals(plan),
+            *self._planned_repairs(plan),
+        ]
+
+    # What the cluster did
+
+    def _real_resizes(self, plan: Plan) -> Iterator[Finding]:
+        before, self._targets = self._targets, {k: v.group.target for k, v in plan.health.groups.items()}
+        awaited_before, self._awaited = self._awaited, _awaited_nodes(plan)
+        for key, new in self._targets.items():
+            old = before.get(key, new)
+            if new > old:
+                yield self._judge_growth(key, old, new, self._awaited[key] - awaited_before[key])
+            elif new < old and old - new > self._dispensable(key):
+                yield _finding(Verdict.UNEXPECTED_RESIZE, group=key, old=old, new=new)
+
+    def _judge_growth(self, key: str, old: int, new: int, newly_awaited: int) -> Finding:
+        """Pods and the resize for them can come between two decisions. What those pods need counts too."""
+        planned = self._resizes.pop(key, None)
+        would = (planned[0].target if planned else old) + max(newly_awaited, 0)
+        if new == would or (planned and new == planned[0].target):
+            return _finding(Verdict.SAME_RESIZE, group=key, old=old, new=new)
+        if would == old:
+            return _finding(Verdict.UNEXPECTED_RESIZE, group=key, old=old, new=new)
+        return _finding(Verdict.OTHER_SIZE, group=key, old=old, new=new, would=would)
+
+    def _dispensable(self, key: str) -> int:
+        """How many machines the group could lose. Whether the right nodes went is judged node by node."""
+        verdicts = [fate.verdict for fate in self._fates.values() if fate.group_id == key]
+        unneeded = sum(isinstance(each, Removal) or each.unneeded_since is not None for each in verdicts)
+        repairs = [each.facts for each in self._repairs.values() if each.facts["group"] == key]
+        return unneeded + sum(int(each.get("old", 1)) - int(each.get("new", 0)) for each in repairs)
+
+    def _real_removals(self, plan: Plan) -> Iterator[Finding]:
+        for name, fate in list(self._fates.items()):
+            node = plan.nodes.get(name)
+            if node and node.uid == fate.uid and not _is_leaving(plan, name):
+                continue
+            del self._fates[name]
+            kept = fate.verdict
+            if isinstance(kept, Removal) or self._was_nearly_due(kept, plan.time):
+                yield _finding(Verdict.SAME_REMOVAL, node=name, group=fate.group_id)
+            elif not _is_rolling_out(plan, fate.group_id):
+                yield _finding(Verdict.UNEXPECTED_REMOVAL, node=name, group=fate.group_id, **_why(kept))
+
+    def _was_nearly_due(self, kept: Kept, now: float) -> bool:
+        timed = kept.unneeded_since is not None and kept.until is not None
+        return kept.reason in _ONLY_QUEUED or (timed and (kept.until or 0) <= now + self._patience)
+
+    # What would be done
+
+    def _planned_resizes(self, plan: Plan) -> Iterator[Finding]:
+        before, self._resizes = self._resizes, {}
+        for resize in plan.scale_up.resizes:
+            key = resize.group_id
+            earlier, wait = before.pop(key, None) or (None, _Wait(plan.time))
+            self._resizes[key] = resize, wait
+            if resize != earlier:
+                sizes = {"old": resize.current, "new": resize.target, "max": resize.max_size}
+                yield _finding(Verdict.WOULD_GROW, group=key, **sizes)
+            if wait.runs_out(plan.time, self._patience):
+                sizes = {"size": resize.current, "would": resize.target}
+                yield _finding(Verdict.MISSING_RESIZE, group=key, **sizes, after=_age(wait, plan))
+        for key in before:
+            yield _finding(Verdict.WOULD_NOT_GROW, group=key)
+
+    def _planned_removals(self, plan: Plan) -> Iterator[Finding]:
+        removals = {removal.node.name: removal for removal in plan.scale_down.removals}
+        for name, key in plan.health.group_of_node.items():
+            verdict = removals.get(name) or plan.scale_down.kept.get(name)
+            if verdict is None or _is_leaving(plan, name) or _says_nothing(verdict):
+                continue
+            fate = self._fates.get(name)
+            if fate is None:
+                fate = self._fates[name] = _Fate(plan.nodes[name].uid, key, verdict)
+            fate.verdict = verdict
+            if isinstance(verdict, Kept):
+                if fate.wait:
+                    yield _finding(Verdict.WOULD_KEEP, node=name, group=key, **_why(verdict))
+                fate.wait = None
+            elif fate.wait is None:
+                fate.wait = _Wait(plan.time)
+                load = {"utilization": round(verdict.utilization, 3), "pods": len(verdict.pods)}
+                yield _finding(Verdict.WOULD_REMOVE, node=name, group=key, reason=verdict.kind.value, **load)
+            elif fate.wait.runs_out(plan.time, self._patience):
+                yield _finding(Verdict.MISSING_REMOVAL, node=name, group=key, after=_age(fate.wait, plan))
+
+    def _planned_repairs(self, plan: Plan) -> Iterator[Finding]:
+        if plan.stale:  # It plans no repair, which is not to say that none is needed.
+            return
+        before, self._repairs = self._repairs, {}
+        for discard in plan.repairs.discards:
+            for machine in discard.instances:
+                found = _finding(Verdict.WOULD_DISCARD, group=discard.group_id, machine=machine.id)
+                self._repairs[machine.id] = found
+        for each in plan.repairs.targets:
+            found = _finding(Verdict.WOULD_LOWER, group=each.group_id, old=each.current, new=each.target)
+            self._repairs[each.group_id] = found
+        yield from (found for key, found in self._repairs.items() if before.get(key) != found)
+
+
+def _finding(verdict: Verdict, /, **facts: str | int | float) -> Finding:
+    return Finding(verdict, facts)
+
+
+def _why(kept: Kept) -> dict[str, str]:
+    reason = kept.blocker.rule if kept.blocker else kept.reason
+    return {"reason": reason.value, "why": kept.detail}
+
+
+def _age(wait: _Wait, plan: Plan) -> str:
+    return format_duration(round(plan.time - wait.since))
+
+
+def _says_nothing(verdict: Kept | Removal) -> bool:
+    """Someone is draining the node, or a cache is behind. Either way the earlier verdict stands."""
+    return isinstance(verdict, Kept) and verdict.reason in (KeepReason.BEING_DELETED, KeepReason.STALE_CACHE)
+
+
+def _is_leaving(plan: Plan, name: str) -> bool:
+    return plan.health.node_classes.get(name) is NodeClass.BEING_DELETED
+
+
+def _is_rolling_out(plan: Plan, key: str) -> bool:
+    """Its nodes are being replaced, which is no autoscaler's doing."""
+    health = plan.health.groups.get(key)
+    return bool(health and health.group.hold and health.group.hold.kind is HoldKind.ROLLOUT)
+
+
+def _awaited_nodes(plan: Plan) -> Counter[str]:
+    """By group: how many nodes that do not exist yet have pods planned on them."""
+    names = {name for placement in plan.scale_up.placements for name in placement.nodes}
+    return Counter(name.rpartition("#")[0] for name in names if "#" in name)
