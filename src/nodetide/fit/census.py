@@ -125,11 +125,14 @@ class Census:
             self._questions.add(question, queries[0].selector)
         return Sightings.of(tables)
 
-    def pod_moved(self, pod: Pod, row: int, count: int) -> None:
-        """Call only while `counting`."""
+    def table_for(self, pod: Pod) -> RowCounts:
+        """Where its cohort is. While `counting`, whoever moves the pod must keep that current."""
         key = (pod.shape.namespace, self.visible[pod.labels], pod.gone_by is not None)
         table = self._cohorts.get(key)
-        add_count(self._add_cohort(_Cohort(*key)) if table is None else table, row, count)
+        return self._add_cohort(_Cohort(*key)) if table is None else table
+
+    def pod_moved(self, pod: Pod, row: int, count: int) -> None:
+        add_count(self.table_for(pod), row, count)
 
     def forget_unused(self) -> None:
         if len(self._cohorts) > 2 * self._cohorts_at_start + _SLACK:
@@ -142,9 +145,14 @@ class Census:
 
     def _count_all(self) -> None:
         self.counting = True
+        # Siblings share their labels and shape, and an identity is quicker to look up than a value.
+        tables: dict[tuple[int, int, bool], RowCounts] = {}
         for row, residents in enumerate(self._columns.residents):
             for pod, count in residents.items():
-                self.pod_moved(pod, row, count)
+                siblings = (id(pod.labels), id(pod.shape), pod.gone_by is None)
+                if (table := tables.get(siblings)) is None:
+                    table = tables[siblings] = self.table_for(pod)
+                table[row] = table.get(row, 0) + count
         self._cohorts_at_start = len(self._cohorts)
 
     def _add_cohort(self, cohort: _Cohort) -> RowCounts:

@@ -166,6 +166,17 @@ class _Dealer:
             self.offer(slot)
 
 
+def fold_private_tallies(columns: Columns, verdict: Verdict, nodes: int) -> None:
+    """Keeping apart by host is only a limit of one pod to a node, which needs no dealing."""
+    if len(verdict.tallies) != 1 or (tally := verdict.tallies[0]).min_domains < PLENTY:
+        return
+    codes = columns.label(tally.key).values[verdict.rows]
+    sketched = (columns.nodes[row].labels.get(tally.key) for row in verdict.rows[nodes:].tolist())
+    if np.bincount(codes, minlength=2)[1:].max() <= 1 and {OWN_NAME, None}.issuperset(sketched):
+        verdict.room = np.where(codes == _NO_DOMAIN, verdict.room, np.minimum(verdict.room, tally.skew))
+        verdict.tallies = []
+
+
 def deal_within_tallies(
     columns: Columns, verdict: Verdict, nodes: int, count: int, choose: Choose, *, level: bool
 ) -> Deal:

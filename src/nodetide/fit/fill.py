@@ -7,7 +7,7 @@ import numpy as np
 
 from nodetide.fit.arrays import Ints, Rows, as_rows
 from nodetide.fit.cluster import Cluster
-from nodetide.fit.dealing import Choose, Deal, deal_within_tallies
+from nodetide.fit.dealing import Choose, Deal, deal_within_tallies, fold_private_tallies
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod
 
@@ -68,11 +68,16 @@ def _deal(cluster: Cluster, verdict: Verdict, nodes: int, count: int, choose: Ch
         fits = verdict.fits[:nodes]
         if fits[first := fits.argmax()]:
             return Deal({int(verdict.rows[first]): 1})
+    level, room_before = level and bool(verdict.tallies), verdict.room
+    fold_private_tallies(cluster.columns, verdict, nodes)
     if verdict.tallies:
         return deal_within_tallies(cluster.columns, verdict, nodes, count, choose, level=level)
 
     deal = Deal({})
-    roomy = verdict.room[:nodes].nonzero()[0][:count]
+    roomy = verdict.room[:nodes].nonzero()[0]
+    if level:
+        roomy = roomy[np.argsort(-room_before[roomy], kind="stable")]
+    roomy = roomy[:count]
     for row, room in zip(verdict.rows[roomy].tolist(), verdict.room[roomy].tolist(), strict=True):
         deal.on_rows[row] = min(room, count)
         count -= deal.on_rows[row]

@@ -13,9 +13,9 @@ from nodetide.planning.scale_up.packing import Packing
 Order = dict[Offer, int]
 """How many nodes to add to each group."""
 
-# In batches and nodes packed, so that a decision stays quick. Without rules between pods little is to gain.
+# In nodes filled, so that a decision stays quick. Without rules between pods little is to gain.
 _WORK = 3_000
-_WORK_WITH_RULES = 30_000
+_WORK_WITH_RULES = 20_000
 
 
 def attempts_worth_making(packing: Packing, old_nodes: int) -> int:
@@ -26,7 +26,9 @@ def attempts_worth_making(packing: Packing, old_nodes: int) -> int:
         # Between nodes of different sizes, the expander's choice stands.
         sizes = {tuple(offer.cost.items()) for offer in cart.rows}
         worth, work = len(batches) > 1 and len(sizes) == 1, _WORK
-    return work // (10 * len(batches) + len(cart.all_rows()) + old_nodes // 10) if worth else 0
+    effort = sum(10 + old_nodes // 200 + len(seats) for _, seats in packing.seated) + len(batches)
+    attempts = work // max(effort, 1) if worth else 0
+    return attempts if attempts > len(cart.rows) else 0  # Too few to try each group once gain nothing.
 
 
 class Thrift:
