@@ -35,7 +35,7 @@ def parse() -> argparse.Namespace:
     )
     parser.add_argument("--pods", type=int, default=1000, help="in a burst")
     parser.add_argument("--bursts", nargs="*", choices=BURSTS, default=["mixed"], help="which to run")
-    parser.add_argument("--cap", type=float, default=300.0, help="seconds allowed for a burst")
+    parser.add_argument("--cap", type=float, default=300.0, help="seconds allowed for each step")
     parser.add_argument("--loops", type=int, default=10, help="idle loops to average over")
     parser.add_argument("--scan-interval", type=float, default=1.0, help="seconds")
     parser.add_argument(
@@ -57,7 +57,7 @@ async def measure(options: argparse.Namespace) -> None:
         print(json.dumps(context | asdict(figures)), flush=True)
 
     async with ControlPlane() as plane:
-        cluster = LoadedCluster(plane.api, groups)
+        cluster = LoadedCluster(plane, groups)
         print("Loading the cluster ...", file=sys.stderr)
         await cluster.load(options.apart)
         for contender in contenders:
@@ -65,7 +65,7 @@ async def measure(options: argparse.Namespace) -> None:
                 report(
                     "at rest",
                     contender.name,
-                    await measures.at_rest(running, options.loops, options.scan_interval),
+                    await measures.at_rest(running, options.loops, options.scan_interval, options.cap),
                 )
             await cluster.reset()
         if options.singles:

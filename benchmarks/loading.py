@@ -3,14 +3,18 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from typing import TypeVar
 
 from benchmarks import scenario
+from benchmarks.siblings import copy_pod
 from nodetide.kube import resources
+from nodetide.kube.access import FixedCredentials
 from nodetide.kube.client import ApiClient, Json
 from nodetide.kube.errors import NotFound
 from nodetide.sandbox import manifests, node_groups
 from nodetide.sandbox.cluster_api import ClusterApi, install_definitions
+from nodetide.sandbox.control_plane import ControlPlane
 
 T = TypeVar("T")
 
@@ -55,8 +59,9 @@ def running_status(*, ready: bool = True) -> Json:
 
 
 class LoadedCluster:
-    def __init__(self, api: ApiClient, groups: list[scenario.Group]) -> None:
-        self.api = api
+    def __init__(self, plane: ControlPlane, groups: list[scenario.Group]) -> None:
+        self.api = plane.api
+        self._plane = plane
         self.groups = groups
         self.capi = ClusterApi()
         self.running: list[str] = []
@@ -68,11 +73,12 @@ class LoadedCluster:
         await manifests.create(self.api, node_groups.cluster(self.capi), manifests.storage_class("disk"))
         for group in self.groups:
             await self._add_group(group)
-        await for_each(scenario.running(self.groups, apart=apart), self._add_app)
+        async with ApiClient(FixedCredentials(self._plane.etcd), timeout=60) as etcd:
+            await for_each(scenario.running(self.groups, apart=apart), partial(self._add_running, etcd))
 
     async def add_burst(self, apps: Iterable[scenario.App]) -> None:
         """Its pods exist from now on, but count for nothing until `refuse_burst`."""
-        await for_each(apps, self._add_app)
+        await for_each(apps, self._add_pending)
 
     async def refuse_burst(self, *, refused: bool = True, only_last: bool = False) -> None:
         """Mark its pods as the scheduler would."""
@@ -164,16 +170,21 @@ class LoadedCluster:
 
         await for_each(group.node_names(), add_node)
 
-    async def _add_app(self, app: scenario.App) -> None:
+    async def _add_running(self, etcd: ApiClient, app: scenario.App) -> None:
+        (controller,) = await manifests.create(self.api, app.controller())
+        pod = app.pod(0, controller["metadata"]["uid"]) | {"status": running_status()}
+        (first,) = await manifests.create(self.api, pod)
+        names = [app.pod_name(index) for index in range(len(app.nodes))]
+        await copy_pod(etcd, first, dict(zip(names[1:], app.nodes[1:], strict=True)))
+        self.running += names
+
+    async def _add_pending(self, app: scenario.App) -> None:
         made = await manifests.create(self.api, app.controller()) if app.kind else []
         uid = made[0]["metadata"]["uid"] if made else ""
-        for index, node in enumerate(app.nodes):
-            pod = app.pod(index, uid)
-            name = pod["metadata"]["name"]
-            objects = [manifests.claim(name, "disk")] if app.kind == "StatefulSet" else []
-            objects.append(pod | {"status": running_status()} if node else pod)
+        for index in range(len(app.nodes)):
+            name = app.pod_name(index)
+            claims = [manifests.claim(name, "disk")] if app.kind == "StatefulSet" else []
+            made += (objects := [*claims, app.pod(index, uid)])
             await manifests.create(self.api, *objects)
-            made += objects
-            (self.running if node else self._pending).append(name)
-        if not app.nodes[0]:
-            self._with_burst += made
+            self._pending.append(name)
+        self._with_burst += made

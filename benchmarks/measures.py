@@ -23,7 +23,9 @@ _OLD_ENOUGH = 3.0  # The Cluster Autoscaler lets pods age for 2 s.
 @dataclass(frozen=True)
 class AtRest:
     first_loop_s: float
-    cpu_per_loop_ms: float
+    capped: bool
+    """Its first loop had not ended when time ran out, so `first_loop_s` is a lower bound."""
+    cpu_per_loop_ms: float | None
     peak_mib: float
 
 
@@ -44,15 +46,25 @@ class UnderChurn:
     slowest_health_check_s: float
 
 
-async def at_rest(running: Running, loops: int, scan_interval: float) -> AtRest:
-    await running.reach(1)
-    first_loop = time.monotonic() - running.started
-    await running.reach(3, scan_interval / 4)
-    before, first = cpu_seconds(running.pid), await running.loops()
-    # Scraping costs CPU too, so there is about one scrape to a loop, as Prometheus would make.
-    await running.reach(first + loops, scan_interval)
-    spent = (cpu_seconds(running.pid) - before) / (await running.loops() - first)
-    return AtRest(round(first_loop, 2), round(spent * 1000, 1), round(resident_mebibytes(running.pid)))
+async def _reaches(running: Running, loops: int, cap: float, asking_every: float = 0.1) -> bool:
+    try:
+        await asyncio.wait_for(running.reach(loops, asking_every), cap)
+    except TimeoutError:
+        return False
+    return True
+
+
+async def at_rest(running: Running, loops: int, scan_interval: float, cap: float) -> AtRest:
+    """The CPU is that of `loops` loops after the second, or of as many as end within `cap`."""
+    started = await _reaches(running, 1, cap)
+    first_loop, per_loop = time.monotonic() - running.started, None
+    if started and await _reaches(running, 2, cap, scan_interval / 4):
+        before, first = cpu_seconds(running.pid), await running.loops()
+        # Scraping costs CPU too, so there is about one scrape to a loop, as Prometheus would make.
+        await _reaches(running, first + loops, cap, scan_interval)
+        if done := await running.loops() - first:
+            per_loop = round((cpu_seconds(running.pid) - before) / done * 1000, 1)
+    return AtRest(round(first_loop, 2), not started, per_loop, round(resident_mebibytes(running.pid)))
 
 
 class _Resizes:
@@ -83,7 +95,8 @@ async def _watching_resizes(cluster: LoadedCluster) -> AsyncIterator[_Resizes]:
 
 async def burst(cluster: LoadedCluster, running: Running, cap: float) -> Burst:
     """The process is frozen while the pods are marked, so that all of them reach it at one known moment."""
-    await running.reach(2)
+    if not await _reaches(running, 1, cap):
+        return Burst(cap, 0, True, round(resident_mebibytes(running.pid)))
     async with _watching_resizes(cluster) as resizes:
         with running.frozen():
             await asyncio.gather(cluster.refuse_burst(), asyncio.sleep(_OLD_ENOUGH))

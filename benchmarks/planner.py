@@ -85,7 +85,7 @@ def _add(snapshot: Snapshot, apps: Iterable[scenario.App]) -> None:
                 if app.kind in ("ReplicaSet", "")
                 else READERS[Kind.POD].read(_raw(app.pod(index, app.name)))
             )
-            name, stage = f"{app.name}-{index}", Stage.READY if node else Stage.UNSCHEDULABLE
+            name, stage = app.pod_name(index), Stage.READY if node else Stage.UNSCHEDULABLE
             snapshot.put(
                 Kind.POD,
                 f"default/{name}",

@@ -31,7 +31,7 @@ class Group:
         return {POOL: self.pool, ZONE: self.zone}
 
     def node_names(self) -> list[str]:
-        return [f"{self.name}-{number}" for number in range(self.size)]
+        return [f"{self.name}-{number:05}" for number in range(self.size)]
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,11 @@ class App:
             "batch/v1", "Job", self.name, "default", spec=spec | size | {"manualSelector": True}
         )
 
+    def pod_name(self, index: int) -> str:
+        return f"{self.name}-{index:05}"
+
     def pod(self, index: int, owner_uid: str) -> Json:
-        name, template = f"{self.name}-{index}", self.template()
+        name, template = self.pod_name(index), self.template()
         pod = manifests.manifest(
             "v1", "Pod", name, "default", template["metadata"]["labels"], spec=template["spec"]
         )

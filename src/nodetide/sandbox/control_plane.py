@@ -70,6 +70,7 @@ class ControlPlane:
 
     api: ApiClient
     url: str
+    etcd: Access
 
     def __init__(
         self,
@@ -258,7 +259,8 @@ class ControlPlane:
         ]
         as_client = ssl.create_default_context(cadata=self._authority)
         as_client.load_cert_chain(self.folder / "tls.crt", self.folder / "tls.key")
-        await self._run(ETCD, flags, Access(url, tls=as_client), "/health")
+        self.etcd = Access(url, tls=as_client)
+        await self._run(ETCD, flags, self.etcd, "/health")
 
     async def _start_scheduler(self) -> None:
         configuration = {
