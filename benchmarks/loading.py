@@ -19,7 +19,7 @@ from nodetide.sandbox.control_plane import ControlPlane
 T = TypeVar("T")
 
 _WRITERS = 16
-_UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
 _RUNNING_CONDITIONS = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled")
 
 
@@ -82,7 +82,7 @@ class LoadedCluster:
 
     async def refuse_burst(self, *, refused: bool = True, only_last: bool = False) -> None:
         """Mark its pods as the scheduler would."""
-        status = {"status": {"conditions": [_UNSCHEDULABLE] if refused else None}}
+        status = {"status": {"conditions": [UNSCHEDULABLE] if refused else None}}
         await for_each(
             self._pending[-1:] if only_last else self._pending,
             lambda name: self.api.patch(resources.PODS.path("default", name, "status"), status),

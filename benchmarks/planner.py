@@ -59,11 +59,11 @@ def build(case: Case, nodes: int) -> Snapshot:
     snapshot = Snapshot(SETTINGS.pods)
     cluster = scenario.groups(nodes, min(case.pools, nodes // len(scenario.ZONES)))
     listed = []
-    _put(snapshot, manifests.storage_class("disk"))
+    put(snapshot, manifests.storage_class("disk"))
     for group in cluster:
         for name in group.node_names():
-            _put(snapshot, manifests.node(name, capacity=scenario.CAPACITY, labels=group.labels))
-            _put(snapshot, manifests.csi_node(name, {manifests.CSI_DRIVER: 25}))
+            put(snapshot, manifests.node(name, capacity=scenario.CAPACITY, labels=group.labels))
+            put(snapshot, manifests.csi_node(name, {manifests.CSI_DRIVER: 25}))
         instances = tuple(Instance(name, node_name=name) for name in group.node_names())
         listed.append(NodeGroup(group.name, 0, 1_000_000, group.size, instances))
     snapshot.listing = GroupListing(tuple(listed))
@@ -76,7 +76,7 @@ def build(case: Case, nodes: int) -> Snapshot:
 def _add(snapshot: Snapshot, apps: Iterable[scenario.App]) -> None:
     for app in apps:
         if app.kind:
-            _put(snapshot, app.controller())
+            put(snapshot, app.controller())
         # Decoding is not what is measured here, so siblings that are all alike are copies of the first.
         first = READERS[Kind.POD].read(_raw(app.pod(0, app.name)))
         for index, node in enumerate(app.nodes):
@@ -92,16 +92,17 @@ def _add(snapshot: Snapshot, apps: Iterable[scenario.App]) -> None:
                 replace(pod, name=name, uid=f"{name:>36}", node_name=node, stage=stage),
             )
             if pod.volumes:
-                _put(snapshot, manifests.claim(name, "disk"))
+                put(snapshot, manifests.claim(name, "disk"))
 
 
 def _raw(manifest: Json) -> msgspec.Raw:
     return msgspec.Raw(msgspec.json.encode(manifest))
 
 
-def _put(snapshot: Snapshot, manifest: Json) -> None:
+def put(snapshot: Snapshot, manifest: Json) -> tuple[Kind, str]:
     kind, raw = Kind(manifest["kind"]), _raw(manifest)
-    snapshot.put(kind, key_of(raw), READERS[kind].read(raw))
+    snapshot.put(kind, key := key_of(raw), READERS[kind].read(raw))
+    return kind, key
 
 
 def measure(name: str, nodes: int) -> str:

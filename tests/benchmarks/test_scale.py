@@ -1,13 +1,14 @@
 """The benchmarks at a tiny size, so that they keep working. No speed is asserted."""
 
 import asyncio
+import itertools
 import json
 import sys
 from pathlib import Path
 
 import pytest
 
-from benchmarks import planner
+from benchmarks import planner, turnover
 
 
 @pytest.mark.parametrize("case", planner.CASES)
@@ -32,3 +33,7 @@ async def test_the_whole_benchmark_runs():
     assert (at_rest["measure"], under_churn["measure"]) == ("at rest", "under churn")
     assert burst["nodes"] >= 6
     assert not burst["capped"]
+
+
+def test_the_turnover_benchmark_runs():
+    assert list(itertools.islice(turnover.turn_over(nodes=30), 2)) == [1000, 2000]

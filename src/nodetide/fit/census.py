@@ -19,7 +19,7 @@ from nodetide.model.selectors import Labels, Operator, matches
 
 RowCounts = dict[int, int]
 _Question = tuple[tuple[PodQuery, ...], bool]
-_SLACK = 20_000
+_SLACK = 1000
 
 
 class _Cohort(NamedTuple):
@@ -73,6 +73,7 @@ class Census:
 
     def _start_over(self) -> None:
         self.counting = False
+        self.visible.clear()
         self._cohorts: dict[tuple[str, Labels, bool], RowCounts] = {}
         self._by_label: dict[tuple[str, str], list[_Cohort]] = {}
         self._cohorts_at_start = 0
@@ -88,7 +89,6 @@ class Census:
         keys = {requirement.key for query in queries for requirement in query.selector}
         if not keys <= self._keys:
             self._keys |= keys
-            self.visible.clear()
             self._start_over()
 
     def set_namespace(self, name: str, labels: Labels | None) -> None:
@@ -137,7 +137,7 @@ class Census:
     def forget_unused(self) -> None:
         if len(self._cohorts) > 2 * self._cohorts_at_start + _SLACK:
             self._start_over()
-        elif len(self._answers) > _SLACK:
+        elif len(self._answers) > 2 * len(self._cohorts) + _SLACK:
             self._forget_answers()
 
     def _project(self, labels: Labels) -> Labels:
