@@ -8,6 +8,7 @@ import math
 import os
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
@@ -50,10 +51,47 @@ def management_credentials(settings: ConnectionSettings) -> Credentials:
 
 def load_kubeconfig(path: Path | str | None, context: str | None = None) -> Credentials:
     """Without a path, look where kubectl does: in the files of KUBECONFIG, or else in ~/.kube/config."""
+    return _from_kubeconfig("kubeconfig", _kubeconfig_paths(path), context or "")
+
+
+@dataclass(frozen=True, slots=True)
+class Clusters:
+    """The two clusters that a command reads, which are often one."""
+
+    workload: Credentials
+    management: Credentials
+    context: str = ""
+    namespace: str = ""
+    """The context's default."""
+
+
+def find_clusters(settings: ConnectionSettings, context: str = "", management_context: str = "") -> Clusters:
+    """For a command that a person runs: `run`'s flags first, then where kubectl looks, then the pod's own."""
+    paths = _kubeconfig_paths(settings.kubeconfig)
+    named = settings.kubeconfig or context
+    if not named and (settings.url or not any(path.exists() for path in paths)):
+        if not (settings.url or os.environ.get("KUBERNETES_SERVICE_HOST")):
+            raise UserError(f"no cluster to read: {paths[0]} does not exist; set KUBECONFIG or --kubeconfig")
+        workload, namespace = workload_credentials(settings), ""
+    else:
+        workload = load_kubeconfig(settings.kubeconfig, context)
+        profile = read_profile(Files(), paths, context)
+        context, namespace = profile.context, profile.namespace
+    if management_context:
+        management = load_kubeconfig(
+            settings.management_kubeconfig or settings.kubeconfig, management_context
+        )
+    elif settings.management_kubeconfig or settings.management_apart:
+        management = management_credentials(settings)
+    else:
+        management = workload
+    return Clusters(workload, management, context, namespace)
+
+
+def _kubeconfig_paths(path: Path | str | None) -> list[Path]:
     listed = [Path(each) for each in os.environ.get("KUBECONFIG", "").split(os.pathsep) if each]
     present = [each for each in listed if each.exists()]
-    paths = [Path(path)] if path else present or listed or [Path.home() / ".kube" / "config"]
-    return _from_kubeconfig("kubeconfig", paths, context or "")
+    return [Path(path)] if path else present or listed or [Path.home() / ".kube" / "config"]
 
 
 def _from_kubeconfig(label: str, paths: list[Path], wanted: str = "") -> Credentials:

@@ -88,6 +88,7 @@ class User(msgspec.Struct, rename="kebab"):
 class _Context(msgspec.Struct):
     cluster: str = ""
     user: str = ""
+    namespace: str = ""
 
 
 class _Entry(msgspec.Struct):
@@ -111,6 +112,8 @@ class Profile:
     cluster: Cluster
     user: User
     context: str = ""
+    namespace: str = ""
+    """The context's default."""
 
 
 def read_profile(
@@ -131,7 +134,7 @@ def read_profile(
         raise CredentialError(f"context {context!r} names cluster {chosen.cluster!r}, which is not defined")
     if chosen.user and chosen.user not in users:
         raise CredentialError(f"context {context!r} names user {chosen.user!r}, which is not defined")
-    return Profile(clusters[chosen.cluster], users.get(chosen.user, User()), context)
+    return Profile(clusters[chosen.cluster], users.get(chosen.user, User()), context, chosen.namespace)
 
 
 def read_pem(files: Files, field: str, data: str, path: str) -> str:

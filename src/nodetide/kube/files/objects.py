@@ -13,7 +13,7 @@ from msgspec import Raw
 from nodetide.kube.decode.priorities import CONFIG_MAP
 from nodetide.kube.decode.readers import READERS, Reader
 from nodetide.kube.decode.wire import NULL, Identity, Wire
-from nodetide.kube.files import limits
+from nodetide.kube.files import limits, snapshots
 from nodetide.kube.files.documents import documents
 from nodetide.kube.files.sources import read_sources
 from nodetide.kube.files.yaml_documents import yaml_documents
@@ -21,6 +21,9 @@ from nodetide.model.errors import UserError
 from nodetide.model.kinds import Kind
 
 T = TypeVar("T")
+
+Fallback = Callable[[str, str, bool], Reader | None]
+"""Finds a reader by API version, kind, and whether the object is in a snapshot."""
 
 _KIND = re.compile(r"[-A-Za-z0-9]*")
 _LARGEST_OBJECT = 2**22
@@ -35,21 +38,41 @@ class FileObject:
     """`namespace/name`, or `name`. An object that has only a `generateName` gets a number after it."""
     raw: Raw
     reader: Reader
+    uid: str = ""
+    """Empty for a manifest, which no API server has seen."""
+    served: bool = False
+    """Whether it is part of a cluster as read by Nodetide, live or through a snapshot."""
 
     def decode(self) -> Any:
         """Raises UserError."""
+        return self.read(self.reader.decode)
+
+    def read(self, decode: Callable[[Raw], T]) -> T:
+        """Raises UserError where `decode` raises ValueError."""
+        with self.blamed():
+            return _leniently(decode, self.raw)
+
+    @contextlib.contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Turns a ValueError into a UserError that names this object."""
         try:
-            return _leniently(self.reader.decode, self.raw)
+            yield
         except ValueError as error:
             raise UserError(f"{self.source}: {self.kind} {self.key}: {_cause(error)}") from error
 
 
-def read_files(paths: Iterable[str], readers: Iterable[Reader] = READERS.values()) -> Iterator[FileObject]:
+def read_files(
+    paths: Iterable[str],
+    readers: Iterable[Reader] = READERS.values(),
+    *,
+    fallback: Fallback = lambda *_: None,
+    on_snapshot: Callable[[str, snapshots.Header], None] = lambda *_: None,
+) -> Iterator[FileObject]:
     """The objects that `readers` can read, in the order written; all others are passed over.
 
     A path is a file, a folder, or `-` for standard input. Raises UserError.
     """
-    finder = _Finder(readers)
+    finder = _Finder(readers, fallback, on_snapshot)
     for source, text in read_sources(paths):
         try:
             for where, document in documents(text):
@@ -63,6 +86,7 @@ def read_files(paths: Iterable[str], readers: Iterable[Reader] = READERS.values(
 class _Type(NamedTuple):
     api_version: str = ""
     kind: str = ""
+    served: bool = False
 
 
 class _Head(Wire):
@@ -82,7 +106,14 @@ _read_name = msgspec.json.Decoder(_Name | None).decode
 
 
 class _Finder:
-    def __init__(self, readers: Iterable[Reader]) -> None:
+    def __init__(
+        self,
+        readers: Iterable[Reader],
+        fallback: Fallback,
+        on_snapshot: Callable[[str, snapshots.Header], None],
+    ) -> None:
+        self._fallback = fallback
+        self._on_snapshot = on_snapshot
         self._readers = {reader.resource.kind.lower(): reader for reader in readers}
         self._numbers = itertools.count(1)
 
@@ -90,8 +121,14 @@ class _Finder:
         """`implied` is the type of an item that states none, as in a PodList."""
         try:
             stated, metadata, items = self._outline(raw, implied)
-            if items is None and (reader := self._reader_of(stated)) and (key := self._key(reader, metadata)):
-                yield FileObject(source, stated.kind, key, raw, reader)
+            if stated.kind == snapshots.KIND:
+                self._on_snapshot(source, snapshots.read_header(raw))
+                stated = _Type(served=True)
+            elif items is None and (reader := self._reader_of(stated)):
+                name = self._name(reader, metadata)
+                key = name.key if reader.namespaced else name.name
+                if stated.kind != Kind.PRIORITIES or name.name == CONFIG_MAP:
+                    yield FileObject(source, stated.kind, key, raw, reader, name.uid, stated.served)
         except ValueError as error:
             raise ValueError(f"{where}: {error}") from error
         for number, item in enumerate(items or (), start=1):
@@ -104,14 +141,16 @@ class _Finder:
         head = _read_head(raw)
         if not isinstance(head, _Head):
             return implied, NULL, head or []
-        stated = _Type(head.api_version or implied.api_version, head.kind or implied.kind)
+        stated = _Type(head.api_version or implied.api_version, head.kind or implied.kind, implied.served)
         if not stated.kind and head.items == NULL:
             raise ValueError("it has no `kind`, so it is not a Kubernetes object")
         if not _KIND.fullmatch(stated.kind) or stated.kind in ("list", "LIST"):
             raise ValueError(f"{stated.kind!r} is not a kind such as Pod or List")
+        if stated.kind == snapshots.KIND:
+            return stated, NULL, _read_items(head.items) or []
         if stated.kind in ("", "List"):
             return _Type(), NULL, _read_items(head.items) or []
-        item_type = _Type(stated.api_version, stated.kind.removesuffix("List"))
+        item_type = stated._replace(kind=stated.kind.removesuffix("List"))
         if item_type != stated and self._reader_of(item_type):
             return item_type, NULL, _read_items(head.items) or []
         return stated, head.metadata, None
@@ -119,7 +158,7 @@ class _Finder:
     def _reader_of(self, stated: _Type) -> Reader | None:
         reader = self._readers.get(stated.kind.lower())
         if reader is None:
-            return None
+            return self._fallback(*stated)
         resource = reader.resource
         group = (stated.api_version or resource.api_version).rpartition("/")[0]
         if "." in group and group != resource.group:
@@ -128,14 +167,12 @@ class _Finder:
             raise ValueError(f"write this as apiVersion {resource.api_version}, kind {resource.kind}")
         return reader
 
-    def _key(self, reader: Reader, metadata: Raw) -> str | None:
+    def _name(self, reader: Reader, metadata: Raw) -> _Name:
         identity = _leniently(_read_name, metadata) or _Name()
         if not identity.name and not identity.generate_name:
             raise ValueError(f"a {reader.resource.kind} needs metadata.name")
-        if reader is READERS[Kind.PRIORITIES] and identity.name != CONFIG_MAP:
-            return None
         identity.name = identity.name or f"{identity.generate_name}({next(self._numbers)})"
-        return identity.key if reader.namespaced else identity.name
+        return identity
 
 
 def _leniently(decode: Callable[[Raw], T], raw: Raw) -> T:

@@ -7,7 +7,11 @@ from nodetide.fit.cluster import Cluster
 from nodetide.model.health import GroupHealth
 from nodetide.model.pod import Pod
 from nodetide.model.reasons import Refusal
-from nodetide.planning.scale_up.offers import Cart, Offer
+from nodetide.planning.limits import Margin
+from nodetide.planning.scale_up.offers import Cart, Offer, standing_obstacle
+
+UNHINDERED = "needs more nodes than one decision plans for"
+"""All that can be said against a group whose node takes the pod, and that may grow."""
 
 _MOST_DETAILS = 5000
 
@@ -21,14 +25,8 @@ class Refusals:
         self._cluster = cluster
         self._offers = offers
         self._sketches = as_rows([offer.sketch for offer in offers])
-        self._obstacles = [
-            cart.obstacle(offer) or ("needs more nodes than one decision plans for", "") for offer in offers
-        ]
-        self._unknown = [
-            Refusal("not ready for scale-up", (group_id,), health.group.undeclared)
-            for group_id, health in groups.items()
-            if health.template is None
-        ]
+        self._obstacles = [cart.obstacle(offer) or (UNHINDERED, "") for offer in offers]
+        self._unknown = [_undeclared(health) for health in groups.values() if health.template is None]
         self._details_left = _MOST_DETAILS
 
     def of(self, pod: Pod) -> tuple[Refusal, ...]:
@@ -46,3 +44,30 @@ class Refusals:
         for index in verdict.fits.nonzero()[0].tolist():
             found.setdefault(self._obstacles[index], []).append(self._offers[index].id)
         return (*(Refusal(text, tuple(ids), detail) for (text, detail), ids in found.items()), *self._unknown)
+
+
+def refusals_alone(cluster: Cluster, groups: Mapping[str, GroupHealth], pod: Pod) -> tuple[Refusal, ...]:
+    """As if no other pod were pending, and the cluster had no limits."""
+    with cluster.trial():
+        offers = [
+            Offer(
+                health, template, cluster.add_nodes(template, [f"a new node of {name}"], sketch=True)[0], {}
+            )
+            for name, health in sorted(groups.items())
+            if (template := health.template)
+        ]
+        return Refusals(cluster, Cart(cluster, Margin({})), offers, groups).of(pod)
+
+
+def obstacle_to(health: GroupHealth) -> Refusal | None:
+    """Why a group can grow for no pod at all."""
+    group = health.group
+    if standing := standing_obstacle(health):
+        return Refusal(standing[0], (group.id,), standing[1])
+    if group.target >= group.max_size:
+        return Refusal("max node group size reached", (group.id,), f"the maximum is {group.max_size}")
+    return _undeclared(health) if health.template is None else None
+
+
+def _undeclared(health: GroupHealth) -> Refusal:
+    return Refusal("not ready for scale-up", (health.group.id,), health.group.undeclared)

@@ -21,6 +21,9 @@ from nodetide.providers.clusterapi.objects import (
     digest,
 )
 
+SAVED_DIGEST = "nodetide.io/digest"
+"""In a snapshot, the field of a machine template that stands for all that was left out of it."""
+
 
 class _Wire(msgspec.Struct, rename="camel"):
     pass
@@ -105,6 +108,7 @@ class _TemplateSpec(_Wire):
 class _Template(_Wire):
     metadata: _Metadata | None = None
     spec: dict[str, Any] | None = None
+    digest: str = msgspec.field(default="", name=SAVED_DIGEST)
 
 
 class _Selector(_Wire):
@@ -154,6 +158,11 @@ class _InfrastructureStatus(_Wire):
 
 class _Infrastructure(_Wire):
     status: _InfrastructureStatus | None = None
+
+
+MACHINE_FIELDS, SCALABLE_FIELDS, TEMPLATE_FIELDS = _Machine, _Scalable, _TemplateSpec
+INFRASTRUCTURE_FIELDS = _Infrastructure
+"""What is read of each kind, and so what a snapshot keeps."""
 
 
 def decode_machine(raw: Encoded, keys: Keys) -> Machine:
@@ -263,7 +272,7 @@ def _template(wire: _Template, namespace: str) -> MachineTemplate:
         taints=tuple(Taint(taint.key, taint.value, taint.effect) for taint in spec.taints or ()),
         infrastructure=_infrastructure_ref(ref, namespace),
         build=(ref.kind, ref.name, bootstrap.name, spec.version or "") if ref.name else (),
-        digest=digest([labels, wire.spec]),
+        digest=wire.digest or digest([labels, wire.spec]),
     )
 
 

@@ -35,6 +35,15 @@ def identify(raw: Encoded) -> tuple[str, str]:
     return f"{metadata.namespace}/{metadata.name}", metadata.resource_version
 
 
+def not_served(group: str, version: str, kind: str) -> str:
+    api = f"{group}/{version}" if version else group
+    return f"the management cluster serves no {kind!r} in {api!r}"
+
+
+def not_permitted(what: str) -> str:
+    return f"no permission to read {what}: grant list and watch"
+
+
 class Cache(Generic[T]):
     """A watch's sink that also takes what we have read or written live, so it never lags behind us."""
 
@@ -132,10 +141,9 @@ class Feed(Generic[T]):
     def fault(self) -> str:
         """The error for people, with its fix."""
         if isinstance(self.error, NotFound):
-            api = f"{self._group}/{self._version}" if self._version else self._group
-            return f"the management cluster serves no {self.kind!r} in {api!r}"
+            return not_served(self._group, self._version, self.kind)
         if isinstance(self.error, Forbidden):
-            return f"no permission to read {self}: grant list and watch"
+            return not_permitted(str(self))
         return f"cannot read {self}: {self.error}" if self.error else ""
 
     def __str__(self) -> str:

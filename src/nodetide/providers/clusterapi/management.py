@@ -202,19 +202,25 @@ class Management:
 
     async def require_cluster_api(self) -> None:
         """Raises UserError if it is not installed, and ApiError if that cannot be told."""
-        group, version = self._settings.group, self._settings.version
-        versions = await self._discovery.versions(group)
-        if await self._discovery.resolve(group, MACHINE, version):
-            return
-        if versions and version and version not in versions:
-            raise UserError(
-                f"CAPI_VERSION is {quoted(version)}, but the management cluster serves {group} only at "
-                f"{', '.join(versions)}: unset it or name one of those"
-            )
-        raise UserError(
-            f"the management cluster serves no Machines in API group {quoted(group)}: install Cluster API, "
-            "point --cloud-config at the cluster that has it, or correct CAPI_GROUP"
+        if absence := await why_absent(self._discovery, self._settings):
+            raise UserError(absence)
+
+
+async def why_absent(discovery: Discovery, settings: ClusterApiSettings) -> str:
+    """Why Cluster API cannot be used there, with the fix, or an empty string. Raises ApiError."""
+    group, version = settings.group, settings.version
+    versions = await discovery.versions(group)
+    if await discovery.resolve(group, MACHINE, version):
+        return ""
+    if versions and version and version not in versions:
+        return (
+            f"CAPI_VERSION is {quoted(version)}, but the management cluster serves {group} only at "
+            f"{', '.join(versions)}: unset it or name one of those"
         )
+    return (
+        f"the management cluster serves no Machines in API group {quoted(group)}: install Cluster API, "
+        "point --cloud-config at the cluster that has it, or correct CAPI_GROUP"
+    )
 
 
 def _missed(feed: Feed[Any]) -> bool:
