@@ -1,127 +1,65 @@
-"""`nodetide explain`: the reasons behind what happens to a pod."""
+"""`nodetide explain`: the reasons behind what happens to one pod, node or group."""
 
-import argparse
-import json
-import sys
-from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple, NoReturn
+from collections.abc import Sequence
+from functools import partial
 
-from nodetide.cli.errors import UsageError
-from nodetide.fit.feasibility import judge
-from nodetide.kube.decode.readers import READERS
-from nodetide.kube.files import read_files
-from nodetide.model.kinds import STORAGE_KINDS, Kind
-from nodetide.model.settings import PodSettings
-from nodetide.planning.snapshot import Snapshot
-from nodetide.report.text import printable
+from nodetide.cli import explain_pods, texts
+from nodetide.cli.arguments import OUTPUT, help_text, parse_arguments
+from nodetide.cli.errors import UsageError, did_you_mean
+from nodetide.cli.names import find_group, find_node, find_pod
+from nodetide.cli.sources import PLAN_OPTIONS, outcome_of
+from nodetide.cli.terminal import FORMATS, progress, show
+from nodetide.offline.explanations import explain_group, explain_node, explain_pod
 
-_READ_BY_SCHEDULER = (Kind.NODE, Kind.POD, Kind.NAMESPACE, *STORAGE_KINDS)
-_LOWEST_PRIORITY = -(2**31)
-_NODES_IN_TABLE = 3
+_USAGE = "nodetide explain pod|node|group NAME [FLAG]..."
+_ABOUT = """Say why, and what would change the answer. It reads what `nodetide plan` reads.
 
-
-class _Answer(NamedTuple):
-    fits: list[str]
-    rejected: dict[str, int]
-    """Nodes by reason, the most common first."""
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}; see {self.prog} --help")
+  pod NAME     Each group's verdict on a pod. A workload's name stands for one of its pods.
+  node NAME    What keeps a node, or how long until it goes.
+  group NAME   Whether a group grows, what its next node will be, and what keeps its nodes.
+  pods         For every pod without a node in some files, the nodes that take it. It has its own --help."""
+_SUBJECTS = {
+    **dict.fromkeys(("pod", "pods", "po"), "pod"),
+    **dict.fromkeys(("node", "nodes", "no"), "node"),
+    **dict.fromkeys(("group", "groups"), "group"),
+}
 
 
 def main(argv: Sequence[str]) -> int:
-    try:
-        options = _parser().parse_args(argv)
-    except SystemExit:  # After --help.
+    if argv and argv[0] == "pods" and (len(argv) == 1 or argv[1].startswith("-")):
+        return explain_pods.main(argv[1:])
+    arguments = parse_arguments(argv, PLAN_OPTIONS, most_words=2)
+    if arguments is None:
+        print(help_text(_USAGE, _ABOUT, PLAN_OPTIONS))
         return 0
-    options.explain(options)
+    subject, name = _subject_of(arguments.words)
+    output = arguments.choice(OUTPUT, FORMATS)
+    with progress() as update:
+        outcome, namespace = outcome_of(arguments, update)
+    if subject == "pod":
+        pod = explain_pod(outcome, find_pod(outcome, name, namespace, strict=bool(arguments.namespace)))
+        show(pod, output, partial(texts.of_pod, pod))
+    elif subject == "node":
+        node = explain_node(outcome, find_node(outcome, name))
+        show(node, output, partial(texts.of_node, node))
+    else:
+        group = explain_group(outcome, find_group(outcome, name, arguments.namespace))
+        show(group, output, partial(texts.of_group, group, wide=output == "wide"))
     return 0
 
 
-def _parser() -> _Parser:
-    parser = _Parser(prog="nodetide explain", description="Say why a pod waits.", allow_abbrev=False)
-    subjects = parser.add_subparsers(title="subjects", required=True)
-    summary = (
-        "For each pod without a node, show the nodes that the scheduler would accept, and why not the rest."
-    )
-    pods = subjects.add_parser("pods", help=summary, description=summary, allow_abbrev=False)
-    pods.set_defaults(explain=_explain_pods)
-    pods.add_argument(
-        "-f",
-        "--filename",
-        action="append",
-        required=True,
-        metavar="FILE",
-        help="JSON or YAML, as from `kubectl get -o json`; a folder; or - for standard input. Repeatable.",
-    )
-    pods.add_argument("-o", "--output", choices=("table", "json"), default="table")
-    pods.add_argument(
-        "--expendable-pods-priority-cutoff",
-        type=int,
-        default=_LOWEST_PRIORITY,
-        metavar="N",
-        help="Let pods of a lower priority take no room, as when scaling. By default every pod takes room.",
-    )
-    return parser
-
-
-def _explain_pods(options: argparse.Namespace) -> None:
-    snapshot = Snapshot(PodSettings(expendable_below=options.expendable_pods_priority_cutoff))
-    for found in read_files(options.filename, [READERS[kind] for kind in _READ_BY_SCHEDULER]):
-        snapshot.put(Kind(found.kind), found.key, found.decode())
-    if not snapshot.nodes:
-        print(
-            "nodetide: the input has no Node; save one with: kubectl get nodes,pods -A -o json",
-            file=sys.stderr,
+def _subject_of(words: list[str]) -> tuple[str, str]:
+    """`pod/NAME` will do, as it does for kubectl."""
+    subject, name, *_ = [*(words[0].split("/", 1) if len(words) == 1 else words), "", ""]
+    if subject not in _SUBJECTS:
+        guess = did_you_mean(subject, _SUBJECTS.values())
+        raise UsageError(
+            f"cannot explain {subject!r}{guess}"
+            if guess
+            else "explain what? Choose from pod NAME, node NAME, group NAME and pods"
         )
-    (_print_json if options.output == "json" else _print_table)(list(_answers(snapshot)))
-
-
-def _answers(snapshot: Snapshot) -> Iterator[tuple[str, str, _Answer]]:
-    pods = snapshot.unbound
-    nominees = [pod for pod in pods.values() if pod.nominated_node and not snapshot.is_expendable(pod)]
-    known: dict[Hashable, _Answer] = {}
-    for namespace, _, name in sorted(key.partition("/") for key in pods):
-        pod = pods[f"{namespace}/{name}"]
-        # Siblings get one answer, unless a claim or a nomination is the pod's own.
-        likeness = (
-            pod if pod.volumes or pod.nominated_node else (pod.shape, pod.labels, pod.stage, pod.gone_by)
+    if not name:
+        raise UsageError(
+            f"which {_SUBJECTS[subject]}? Give its name: nodetide explain {_SUBJECTS[subject]} NAME"
         )
-        if likeness not in known:
-            verdict = judge(snapshot.cluster, pod, nominees)
-            counts = Counter(verdict.refused.values()).items()
-            known[likeness] = _Answer(
-                verdict.fits, dict(sorted(counts, key=lambda each: (-each[1], each[0])))
-            )
-        yield namespace, name, known[likeness]
-
-
-def _print_json(answers: list[tuple[str, str, _Answer]]) -> None:
-    pods = [
-        {"namespace": namespace, "name": name, "fitsNodes": answer.fits, "rejected": answer.rejected}
-        for namespace, name, answer in answers
-    ]
-    # A pod to a line, so that grep is of use and thousands of node names stay cheap to write.
-    sys.stdout.write('{"pods": [')
-    for number, pod in enumerate(pods):
-        sys.stdout.write(f"{',' if number else ''}\n  {json.dumps(pod)}")
-    print("\n]}" if pods else "]}")
-
-
-def _print_table(answers: list[tuple[str, str, _Answer]]) -> None:
-    if not answers:
-        print("No pod is waiting for a node.")
-        return
-    rows = [("NAMESPACE", "NAME", "FITS", "REJECTED")]
-    for namespace, name, (fits, rejected) in answers:
-        more = f" and {len(fits) - _NODES_IN_TABLE} more" if len(fits) > _NODES_IN_TABLE else ""
-        first, *others = [f"{count} {reason}" for reason, count in rejected.items()] or ["none"]
-        rows.append((namespace, name, ", ".join(fits[:_NODES_IN_TABLE]) + more or "none", first))
-        rows += [("", "", "", reason) for reason in others]
-    cells = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("   ".join(map(str.ljust, row, widths)).rstrip())
+    return _SUBJECTS[subject], name

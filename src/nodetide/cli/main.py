@@ -15,9 +15,12 @@ from nodetide.report.text import printable
 # Each is a module of this package with `main(argv: list[str]) -> int`, imported only when it is run.
 COMMANDS = {
     "run": "Scale a cluster. Takes the Cluster Autoscaler's flags.",
-    "explain": "Say why a pod waits or a node stays.",
+    "plan": "Show what would be done to a cluster, a snapshot or files. Changes nothing.",
+    "explain": "Say why a pod waits, a node stays or a group does not grow.",
+    "snapshot": "Save a cluster to one file that holds no secret.",
     "demo": "Watch Nodetide scale a throwaway cluster on this machine.",
 }
+_SIGPIPE = 13  # Windows has no name for it.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -33,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except* BrokenPipeError:
         # Python flushes once more on its way out, and would complain again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 128 + signal.SIGPIPE
+        status = 128 + _SIGPIPE
     return status
 
 

@@ -1,0 +1,130 @@
+"""Command lines that follow kubectl's habits, and that take every flag of `run` as well."""
+
+import os
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from nodetide.cli.errors import UsageError
+from nodetide.cli.flags import kinds
+from nodetide.cli.flags.flag import Flag, Noted
+from nodetide.cli.flags.options import RunOptions, parse_run_flags
+from nodetide.cli.flags.syntax import split
+from nodetide.cli.flags.table import FLAGS
+from nodetide.offline.scenario import Premises
+
+_PASTED_WORDS = ("-", "cluster-autoscaler", "nodetide", "run")
+_HELP_COLUMN = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    name: str
+    placeholder: str
+    """Empty for a switch."""
+    help: str
+    short: str = ""
+
+
+FILES = Option(
+    "filename", "FILE", "A snapshot, JSON or YAML; a folder; or - for standard input. Repeatable.", short="f"
+)
+LIVE = Option("live", "", "Read the cluster too. The default, unless the files hold nodes or node groups.")
+OUTPUT = Option("output", "FORMAT", "table (the default), wide, json or yaml.", short="o")
+NAMESPACE = Option("n", "NAME", "The namespace of a pod, and of objects in files that name none.")
+CONTEXT = Option("context", "NAME", "The kubeconfig's context for the workload cluster.")
+MANAGEMENT_CONTEXT = Option(
+    "management-context", "NAME", "The context for Cluster API, if that is elsewhere."
+)
+_KUBECONFIG = Option("kubeconfig", "FILE", "By default the files of KUBECONFIG, or else ~/.kube/config.")
+
+
+@dataclass(frozen=True, slots=True)
+class Arguments:
+    words: list[str]
+    run: RunOptions
+    given: dict[str, list[str]]
+    """The values of each flag that was given, by its long name."""
+
+    def value(self, option: Option) -> str:
+        return self.given.get(option.name, [""])[-1]
+
+    def switch(self, name: str) -> bool | None:
+        """None if it was not given."""
+        if name not in self.given:
+            return None
+        try:
+            return bool(kinds.BOOL.parse(self.given[name][-1]))
+        except ValueError as error:
+            raise UsageError(f"bad value {self.given[name][-1]!r} for --{name}: {error}") from None
+
+    def choice(self, option: Option, choices: Sequence[str]) -> str:
+        """The first is the default."""
+        value = self.value(option) or choices[0]
+        if value not in choices:
+            raise UsageError(f"bad value {value!r} for --{option.name}: choose from {', '.join(choices)}")
+        return value
+
+    @property
+    def is_pasted(self) -> bool:
+        """Whether these are an autoscaler's arguments, so that `--namespace` is its own and not kubectl's."""
+        return "cloud-provider" in self.given
+
+    @property
+    def namespace(self) -> str:
+        """As kubectl means it. Empty if none was given."""
+        return self.value(NAMESPACE) or ("" if self.is_pasted else self.given.get("namespace", [""])[-1])
+
+    def premises(self, default_namespace: str = "") -> Premises:
+        run = self.run
+        # Whoever hands over a buffer in a file is asking about it, so only an explicit `false` leaves it out.
+        of_files = replace(
+            run.buffers,
+            controller=self.switch("capacity-buffer-controller-enabled") is not False,
+            injection=self.switch("capacity-buffer-pod-injection-enabled") is not False,
+        )
+        namespace = self.namespace or default_namespace or "default"
+        return Premises(
+            run.settings, run.cluster_api, run.buffers, of_files, run.loop.scan_interval, namespace
+        )
+
+
+def parse_arguments(argv: Sequence[str], options: Sequence[Option], most_words: int = 0) -> Arguments | None:
+    """None where help is asked for. Raises UsageError."""
+    own: dict[str, Flag] = {}
+    for option in options:
+        kind = replace(kinds.TEXT, placeholder=option.placeholder) if option.placeholder else kinds.BOOL
+        own |= dict.fromkeys(filter(None, (option.name, option.short)), Noted(option.name, kind, "", ""))
+    line = split(argv, FLAGS | own)
+    if line.wants_help:
+        return None
+    given: dict[str, list[str]] = {}
+    for flag, text in line.flags:
+        given.setdefault(flag.name, []).append(text)
+    extra = line.words[most_words:]
+    if value := next((word for word in extra if word.lower() in ("true", "false")), None):
+        raise UsageError(
+            f"the argument {value!r} belongs to no flag; a switch takes its value as --flag={value}"
+        )
+    if stray := [word for word in extra if word.rpartition("/")[2].lower() not in _PASTED_WORDS]:
+        fix = "put -f before each file" if FILES in options else "see --help"
+        raise UsageError(f"unexpected argument {stray[0]!r}; {fix}")
+    run = parse_run_flags(
+        [f"--{flag.name}={text}" for flag, text in line.flags if flag.name not in own], os.environ
+    )
+    return Arguments(line.words[:most_words], run, given)
+
+
+def help_text(usage: str, about: str, options: Sequence[Option]) -> str:
+    lines = [f"Usage: {usage}", "", about, "", "Flags:"]
+    for option in (*options, _KUBECONFIG):
+        names = [
+            f"-{name}" if len(name) == 1 else f"--{name}" for name in (option.short, option.name) if name
+        ]
+        head = f"  {', '.join(names)} {option.placeholder}".ljust(_HELP_COLUMN)
+        lines.append(
+            textwrap.fill(option.help, 100, initial_indent=head, subsequent_indent=" " * _HELP_COLUMN)
+        )
+    return "\n".join(
+        [*lines, "", "Every flag of `nodetide run` is taken too, so its arguments can be pasted."]
+    )

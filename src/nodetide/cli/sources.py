@@ -1,0 +1,85 @@
+"""From a command's arguments to the cluster and the files that they name."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+
+from nodetide.cli.arguments import CONTEXT, FILES, LIVE, MANAGEMENT_CONTEXT, NAMESPACE, OUTPUT, Arguments
+from nodetide.cli.errors import UsageError
+from nodetide.cli.terminal import Progress
+from nodetide.kube.credentials import Clusters, find_clusters
+from nodetide.kube.files import FileObject
+from nodetide.kube.files.snapshots import Header
+from nodetide.model.errors import UserError
+from nodetide.offline.inventory import Inventory
+from nodetide.offline.live import Reading, Scope, connect
+from nodetide.offline.scenario import Outcome, decide
+from nodetide.report.logs import configure_logging
+from nodetide.report.settings import ReportSettings
+
+CLUSTER_OPTIONS = (CONTEXT, MANAGEMENT_CONTEXT)
+PLAN_OPTIONS = (FILES, LIVE, OUTPUT, NAMESPACE, *CLUSTER_OPTIONS)
+
+
+def clusters_of(arguments: Arguments) -> Clusters:
+    """Raises UserError."""
+    # Whatever goes wrong with the credentials ends the command, and is said then.
+    configure_logging(replace(arguments.run.logging, threshold=logging.ERROR))
+    return find_clusters(
+        arguments.run.connection, arguments.value(CONTEXT), arguments.value(MANAGEMENT_CONTEXT)
+    )
+
+
+def read_cluster(
+    arguments: Arguments, clusters: Clusters, take: Callable[[FileObject], None], progress: Progress
+) -> Header:
+    """Raises UserError."""
+    run = arguments.run
+    elsewhere = () if arguments.is_pasted else (ReportSettings().namespace, "")
+    scope = Scope(
+        run.cluster_api, run.report.status_name, tuple(dict.fromkeys((run.loop.namespace, *elsewhere)))
+    )
+
+    async def read() -> Header:
+        progress("Connecting")
+        async with connect(clusters, run.connection) as clients:
+            return await Reading(clients, scope, take, progress).run()
+
+    header = asyncio.run(read())
+    header.context = clusters.context
+    return header
+
+
+def outcome_of(arguments: Arguments, progress: Progress) -> tuple[Outcome, str]:
+    """The decision, and the namespace that is meant where none is named. Raises UserError."""
+    inventory, paths, namespace = Inventory(), arguments.given.get(FILES.name, []), ""
+    if paths:
+        progress("Reading files")
+        inventory.read(paths)
+    if _wants_cluster(arguments, inventory):
+        try:
+            clusters = clusters_of(arguments)
+        except UserError as error:
+            if paths and not arguments.switch(LIVE.name):
+                raise UserError(f"the files hold no nodes or node groups, and {error}") from error
+            raise
+        inventory.header = read_cluster(arguments, clusters, inventory.add, progress)
+        namespace = clusters.namespace
+    progress("Planning")
+    premises = arguments.premises(namespace)
+    return decide(inventory, premises), premises.namespace
+
+
+def _wants_cluster(arguments: Arguments, inventory: Inventory) -> bool:
+    live = arguments.switch(LIVE.name)
+    if live and inventory.header:
+        raise UsageError(
+            f"{inventory.snapshot_name} is a snapshot, which stands for the cluster; drop --live"
+        )
+    if live is False and FILES.name not in arguments.given:
+        raise UsageError("--live=false leaves nothing to read; add -f FILE")
+    if live is not None:
+        return live
+    names_cluster = bool(arguments.value(CONTEXT) or arguments.run.connection.kubeconfig)
+    return not inventory.has_nodes and (names_cluster or not inventory.has_groups)

@@ -1,0 +1,232 @@
+"""The part of one Plan that concerns one pod, node or group."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from nodetide.fit.feasibility import judge
+from nodetide.model.duration import format_duration
+from nodetide.model.health import GroupHealth
+from nodetide.model.pod import Pod, Stage
+from nodetide.model.quantity import PODS, add_resources, format_amount
+from nodetide.model.reasons import Refusal, WaitReason
+from nodetide.offline.scenario import Outcome
+from nodetide.planning.scale_up.refusals import UNHINDERED, obstacle_to, refusals_alone
+from nodetide.report import advice, outlook
+from nodetide.report.documents import (
+    VERSION,
+    GroupExplanation,
+    GroupVerdict,
+    NewNode,
+    NodeExplanation,
+    NodeFate,
+    PodExplanation,
+)
+
+_WAITS = {
+    WaitReason.FITS_EXISTING_NODE: "It fits on a node that exists, so none is added for it.",
+    WaitReason.NODE_ARRIVING: "A node that it fits on is on its way.",
+    WaitReason.NO_GROUP_HELPS: "No group can add a node for it.",
+    WaitReason.MAX_NODES_TOTAL: "It gets no node, as the cluster is at --max-nodes-total.",
+    WaitReason.NEXT_DECISION: "It is left for the next decision, as this one is at --max-nodes-per-scaleup.",
+    WaitReason.CLUSTER_UNHEALTHY: "Nothing is scaled while the cluster is unhealthy.",
+    WaitReason.UNTRIED: "Its scheduler has not refused it yet, so no node is added for it.",
+    WaitReason.TOO_NEW: "It is too new to have a node added for it.",
+    WaitReason.EXPENDABLE: "Its priority is too low to have a node added for it.",
+    WaitReason.DAEMON: "It is a DaemonSet's pod, which a new node cannot help.",
+}
+
+_Standing = tuple[str, str, str]
+"""A reason, a summary and advice."""
+
+
+def explain_pod(outcome: Outcome, pod: Pod) -> PodExplanation:
+    plan, snapshot = outcome.plan, outcome.snapshot
+    waiting = next((each for each in plan.scale_up.waiting if pod in each.share.pods), None)
+    chosen = next((group_id for each, group_id in outlook.new_node_seats(plan) if each is pod), None)
+    if chosen:
+        resize = next(each for each in plan.scale_up.resizes if each.group_id == chosen)
+        standing = "TriggersScaleUp", f"{chosen} grows from {resize.current} to {resize.target} for it.", ""
+    elif waiting:
+        hint = advice.for_waiting(waiting.reason, has_groups=bool(plan.health.groups))
+        standing = waiting.reason.value, _WAITS.get(waiting.reason, "No node is added for it."), hint
+    else:
+        standing = _outside_the_plan(outcome, pod)
+
+    fits, rejected, groups = [], Counter[str](), []
+    if not pod.node_name:
+        nominees = [each for each in snapshot.unbound.values() if each.nominated_node]
+        verdict = judge(snapshot.cluster, pod, nominees)
+        fits, rejected = verdict.fits, Counter(verdict.refused.values())
+        groups = _verdicts(outcome, pod, waiting.refusals if waiting else (), chosen)
+    return PodExplanation(
+        version=VERSION,
+        basis=outcome.basis,
+        warnings=list(outcome.warnings),
+        pod=pod.key,
+        workload=outlook.workload_of(pod),
+        requests=_amounts(pod.shape.requests),
+        node=pod.node_name or None,
+        reason=standing[0],
+        summary=standing[1],
+        seconds_left=outlook.seconds_until(plan, waiting.until if waiting else None),
+        fits_nodes=fits,
+        rejected=dict(sorted(rejected.items(), key=lambda each: (-each[1], each[0]))),
+        groups=groups,
+        advice=standing[2],
+    )
+
+
+def _outside_the_plan(outcome: Outcome, pod: Pod) -> _Standing:
+    if pod.node_name:
+        kept = outcome.plan.scale_down.kept.get(pod.node_name)
+        if kept and kept.blocker and kept.blocker.pod_key == pod.key:
+            summary = f"It runs on {pod.node_name}, and keeps that node: {kept.blocker.detail}."
+            return "Scheduled", summary, advice.for_kept(kept)
+        return "Scheduled", f"It has a node, {pod.node_name}.", ""
+    if pod.gone_by is not None:
+        return "Terminating", "It is being deleted.", ""
+    if pod.stage is Stage.GATED:
+        return "SchedulingGated", "It has scheduling gates, so no node is added for it.", "remove its gates"
+    if not outcome.snapshot.is_allowed(pod):
+        summary = f"Its scheduler, {pod.shape.scheduler}, is not one whose pods count."
+        return "SchedulerNotAllowed", summary, "add its scheduler to --allowed-scheduler-names"
+    if pod.nominated_node:
+        return "Nominated", f"It waits for pods to be preempted on {pod.nominated_node}.", ""
+    reason = WaitReason.EXPENDABLE if outcome.snapshot.is_expendable(pod) else WaitReason.UNTRIED
+    return reason.value, _WAITS[reason], advice.for_waiting(reason)
+
+
+def _verdicts(
+    outcome: Outcome, pod: Pod, planned: Iterable[Refusal], chosen: str | None
+) -> list[GroupVerdict]:
+    """The Plan's own refusals, where it has any. For the rest, the same rules judge the pod alone."""
+    alone = refusals_alone(outcome.snapshot.cluster, outcome.plan.health.groups, pod)
+    numbers = {(group_id, each.text): each.detail for each in alone for group_id in each.groups}
+    verdicts = []
+    for refusal in planned or alone:
+        for group_id in refusal.groups:
+            if group_id == chosen or (refusal.text == UNHINDERED and not planned):
+                room = _describe_room(outcome.plan.health.groups[group_id], pod)
+                verdict: GroupVerdict = GroupVerdict(
+                    group=group_id,
+                    verdict="Chosen" if group_id == chosen else "Fits",
+                    cause="",
+                    detail=room,
+                    advice="",
+                )
+            else:
+                detail = refusal.detail or numbers.get((group_id, refusal.text), "")
+                verdict = outlook.refused(replace(refusal, detail=detail), group_id)
+            verdicts.append(verdict)
+    return sorted(verdicts, key=lambda each: (each.verdict, each.group))
+
+
+def _describe_room(health: GroupHealth, pod: Pod) -> str:
+    free = _free_on_new_node(health)
+    amounts = [
+        f"{format_amount(name, free.get(name, 0))} {'CPU' if name == 'cpu' else name}"
+        for name in pod.shape.requests
+    ]
+    return f"a new node has {', '.join(amounts)} after DaemonSets" if amounts else "a new node takes it"
+
+
+def explain_node(outcome: Outcome, name: str) -> NodeExplanation:
+    plan, cluster = outcome.plan, outcome.snapshot.cluster
+    fate = outlook.node_fates(plan, outcome.after_timers)[name]
+    pods = list(cluster.columns.residents[cluster.row_of[name]])
+    return NodeExplanation(
+        version=VERSION,
+        basis=outcome.basis,
+        warnings=list(outcome.warnings),
+        fate=fate,
+        summary=_node_summary(fate),
+        state=plan.health.node_classes[name].value,
+        allocatable=_amounts(plan.nodes[name].allocatable),
+        requested=_amounts(_requested(pods)),
+        pods_to_move=sorted(pod.key for pod in pods if pod.outlives_its_node),
+    )
+
+
+def _node_summary(fate: NodeFate) -> str:
+    detail = f": {fate.detail}." if fate.detail else "."
+    if fate.verdict == "Remove":
+        return f"It goes now{detail}"
+    if fate.verdict == "Keep":
+        return "It is being removed." if fate.reason == "CurrentlyBeingDeleted" else f"It stays{detail}"
+    if fate.seconds_left is None:
+        return f"It is unneeded, and waits{detail}"
+    return f"It is unneeded, and goes in {format_duration(fate.seconds_left)} at the earliest{detail}"
+
+
+def explain_group(outcome: Outcome, group_id: str) -> GroupExplanation:
+    plan = outcome.plan
+    health = plan.health.groups[group_id]
+    group, template = health.group, health.template
+    target = next((each.target for each in plan.scale_up.resizes if each.group_id == group_id), group.target)
+    obstacle = obstacle_to(health)
+    nodes = [
+        fate for fate in outlook.node_fates(plan, outcome.after_timers).values() if fate.group == group_id
+    ]
+    refused = [
+        replace(each, groups=own)
+        for each in outlook.waiting_pods(plan)
+        if (own := [verdict for verdict in each.groups if verdict.group == group_id])
+    ]
+    if target > group.target:
+        summary = f"It grows from {group.target} to {target}."
+    elif obstacle:
+        summary = f"It cannot grow: {obstacle.detail or obstacle.text}."
+    elif plan.health.fault:
+        summary = _WAITS[WaitReason.CLUSTER_UNHEALTHY]
+    else:
+        summary = "It does not grow: " + (
+            "it can help no pod that waits." if refused else "no pod needs it to."
+        )
+    if going := sum(fate.verdict != "Keep" for fate in nodes):
+        summary += f" {going} of its {len(nodes)} nodes could go."
+    return GroupExplanation(
+        version=VERSION,
+        basis=outcome.basis,
+        warnings=list(outcome.warnings),
+        group=group_id,
+        summary=summary,
+        min_size=group.min_size,
+        max_size=group.max_size,
+        current=group.target,
+        target=target,
+        ready=health.counts.ready,
+        arriving=health.arriving + health.counts.not_started,
+        obstacle=outlook.refused(obstacle, group_id) if obstacle else None,
+        seconds_left=outlook.seconds_until(plan, health.backoff.until if health.backoff else None),
+        new_node=NewNode(
+            origin="Learned" if group_id in plan.memory.lessons or not group.declared else "Declared",
+            allocatable=_amounts(template.node.allocatable),
+            free=_amounts(_free_on_new_node(health)),
+            labels=dict(sorted(template.node.labels.items())),
+            taints=[str(taint) for taint in template.node.taints],
+        )
+        if template
+        else None,
+        workloads=outlook.new_node_loads(plan).get(group_id, {}),
+        refused=refused,
+        nodes=nodes,
+    )
+
+
+def _free_on_new_node(health: GroupHealth) -> dict[str, int]:
+    if health.template is None:
+        return {}
+    taken = _requested(health.template.pods)
+    return {
+        name: max(amount - taken.get(name, 0), 0) for name, amount in health.template.node.allocatable.items()
+    }
+
+
+def _requested(pods: Iterable[Pod]) -> dict[str, int]:
+    return add_resources({**pod.shape.requests, PODS: 1} for pod in pods)
+
+
+def _amounts(resources: Mapping[str, int]) -> dict[str, str]:
+    return {name: format_amount(name, amount) for name, amount in sorted(resources.items())}

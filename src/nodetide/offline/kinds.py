@@ -1,0 +1,167 @@
+"""The kinds that a what-if reads besides those of a decision: what makes pods, and what fills them in."""
+
+from functools import cache, partial
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer
+from nodetide.capacity.buffers.resource_quotas import RESOURCE_QUOTAS, decode_quota
+from nodetide.kube import resources
+from nodetide.kube.decode.pods import PodObject
+from nodetide.kube.decode.readers import READERS, Reader
+from nodetide.kube.decode.requests import Requirements
+from nodetide.kube.decode.wire import Identity, LabelSelector, Metadata, Quantities, Wire
+from nodetide.kube.resources import Resource
+from nodetide.providers.clusterapi.names import MACHINE, SCALABLE_KINDS
+
+DEPLOYMENT = resources.DEPLOYMENTS.kind
+PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "priorityclasses", "PriorityClass")
+RUNTIME_CLASSES = Resource("node.k8s.io/v1", "runtimeclasses", "RuntimeClass")
+LIMIT_RANGES = Resource("v1", "limitranges", "LimitRange")
+POD_AUTOSCALERS = Resource("autoscaling/v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler")
+CRON_JOBS = Resource("batch/v1", "cronjobs", "CronJob")
+
+
+class Headed(Wire):
+    """Any object."""
+
+    metadata: Metadata
+
+
+class _ClaimSpec(Wire):
+    storage_class_name: str | None = None
+    resources: Requirements | None = None
+
+
+class _ClaimTemplate(Wire):
+    metadata: Identity
+    spec: _ClaimSpec
+
+
+class _Ordinals(Wire):
+    start: int = 0
+
+
+class _WorkloadSpec(Wire):
+    template: PodObject
+    replicas: int | None = None
+    selector: dict[str, Any] | None = None
+    """A LabelSelector, or a ReplicationController's plain labels."""
+    ordinals: _Ordinals | None = None
+    volume_claim_templates: list[_ClaimTemplate] | None = None
+
+
+class _WorkloadStatus(Wire):
+    replicas: int = 0
+
+
+class Workload(Headed):
+    spec: _WorkloadSpec
+    status: _WorkloadStatus | None = None
+
+
+class PodTemplate(Headed):
+    template: PodObject
+
+
+class PriorityClass(Headed):
+    value: int | str = 0
+    """YAML's `value` is read as text, as it is everywhere else in Kubernetes."""
+    global_default: bool = False
+    preemption_policy: str = ""
+
+    def __post_init__(self) -> None:
+        self.value = int(self.value)
+
+
+class _Overhead(Wire):
+    pod_fixed: Quantities = {}
+
+
+class _Scheduling(Wire):
+    node_selector: dict[str, str] = {}
+    tolerations: list[dict[str, Any]] = []
+
+
+class RuntimeClass(Headed):
+    overhead: _Overhead | None = None
+    scheduling: _Scheduling | None = None
+
+
+class _Limit(Wire):
+    type: str = ""
+    default: Quantities = {}
+    default_request: Quantities = {}
+    max: Quantities = {}
+    min: Quantities = {}
+
+
+class _Limits(Wire):
+    limits: list[_Limit] = []
+
+
+class LimitRange(Headed):
+    spec: _Limits = msgspec.field(default_factory=_Limits)
+
+
+class _Target(Wire):
+    kind: str
+    name: str
+
+
+class _PodAutoscalerSpec(Wire):
+    scale_target_ref: _Target
+    max_replicas: int
+    min_replicas: int = 1
+
+
+class PodAutoscaler(Headed):
+    spec: _PodAutoscalerSpec
+
+
+class _BudgetSpec(Wire):
+    selector: LabelSelector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+
+
+class WrittenBudget(Headed):
+    spec: _BudgetSpec = msgspec.field(default_factory=_BudgetSpec)
+
+
+def _reader(resource: Resource, shape: type, *, namespaced: bool = True) -> Reader:
+    return Reader(resource, namespaced, partial(msgspec.json.decode, type=shape))
+
+
+CLUSTER_READERS = (
+    _reader(resources.DEPLOYMENTS, Workload),
+    _reader(PRIORITY_CLASSES, PriorityClass, namespaced=False),
+    _reader(RUNTIME_CLASSES, RuntimeClass, namespaced=False),
+    _reader(LIMIT_RANGES, LimitRange),
+    _reader(BUFFERS, Buffer),
+    _reader(POD_TEMPLATES, PodTemplate),
+    Reader(RESOURCE_QUOTAS, True, decode_quota),
+)
+"""Read from a cluster too, unlike the rest of `all_readers`."""
+
+
+def all_readers() -> list[Reader]:
+    return [
+        *READERS.values(),
+        *CLUSTER_READERS,
+        _reader(POD_AUTOSCALERS, PodAutoscaler),
+        _reader(CRON_JOBS, Headed),
+    ]
+
+
+@cache
+def management_reader(api_version: str, kind: str, served: bool) -> Reader | None:
+    """Cluster API's group is a setting, and every provider has kinds of its own, so these go by name."""
+    group = api_version.rpartition("/")[0]
+    own = kind in (MACHINE, *SCALABLE_KINDS)
+    infrastructure = kind.endswith(("MachineTemplate", "MachinePool")) or group.startswith("infrastructure.")
+    if own or ("." in group and (infrastructure or served) and not kind.endswith("List")):
+        return Reader(Resource(api_version, f"{kind.lower()}s", kind), True, Raw.copy)
+    return None

@@ -1,0 +1,136 @@
+"""From an inventory to the Plan that `run` would make of it."""
+
+import time
+from dataclasses import dataclass, replace
+
+from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES
+from nodetide.capacity.buffers.settings import BufferSettings
+from nodetide.control import saved_state
+from nodetide.control.recollection import adopt_soft_taints, drop_untrustworthy_timers
+from nodetide.kube.decode.readers import READERS
+from nodetide.kube.decode.wire import seconds
+from nodetide.kube.files.snapshots import Header
+from nodetide.model.errors import UserError
+from nodetide.model.memory import Memory
+from nodetide.model.plan import Plan
+from nodetide.model.reasons import KeepReason, Kept
+from nodetide.model.settings import Settings
+from nodetide.offline.applying import apply_files
+from nodetide.offline.buffers import BufferDemands
+from nodetide.offline.draft import Draft
+from nodetide.offline.groups import list_groups
+from nodetide.offline.inventory import Inventory, Layers
+from nodetide.planning.planner import plan
+from nodetide.planning.scale_up.expanders import priority_problem
+from nodetide.planning.snapshot import Snapshot
+from nodetide.providers.clusterapi.settings import ClusterApiSettings, parse_discovery_spec
+from nodetide.report.documents import Basis, PlanReport
+from nodetide.report.outlook import plan_report
+from nodetide.report.text import rfc3339
+
+_TIMERS = (KeepReason.NOT_UNNEEDED_LONG_ENOUGH, KeepReason.NOT_UNREADY_LONG_ENOUGH)
+
+
+@dataclass(frozen=True, slots=True)
+class Premises:
+    """The flags that bear on a decision."""
+
+    settings: Settings
+    cluster_api: ClusterApiSettings
+    buffers: BufferSettings
+    buffers_of_files: BufferSettings
+    scan_interval: float
+    namespace: str = "default"
+    """For objects in files that name none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    plan: Plan
+    snapshot: Snapshot
+    settings: Settings
+    basis: Basis
+    warnings: tuple[str, ...]
+    after_timers: dict[str, Kept]
+    """What unneeded nodes would still be waiting for, had they been so for long enough."""
+
+    def report(self) -> PlanReport:
+        return plan_report(self.plan, self.basis, self.warnings, self.after_timers)
+
+
+def decide(inventory: Inventory, premises: Premises) -> Outcome:
+    """Raises UserError."""
+    header, settings = inventory.header, premises.settings
+    warnings = dict.fromkeys([*(header.warnings if header else ()), *inventory.warnings])
+    layers = Layers(inventory, premises.namespace, lambda text: warnings.setdefault(text))
+    draft = Draft(inventory.decoded, layers)
+    apply_files(draft)
+
+    snapshot = Snapshot(settings.pods)
+    for kind in READERS:
+        for key, item in sorted(draft.objects[kind].items()):
+            snapshot.put(kind, key, item)
+    provider = _provider_settings(premises.cluster_api, header)
+    snapshot.listing = list_groups(layers, header.gaps if header else [], snapshot.nodes, provider)
+    snapshot.buffers = BufferDemands(draft, premises.buffers, premises.buffers_of_files).demands()
+    if header:
+        _note_denials(snapshot, header, layers, premises.buffers)
+
+    now = seconds(header.time) if header else time.time()
+    memory = _recall(inventory)
+    drop_untrustworthy_timers(memory, now, premises.scan_interval)
+    adopt_soft_taints(memory, snapshot.nodes.values(), now, settings.scale_down.candidate_ttl)
+    decided = plan(snapshot, memory, settings, now)
+
+    for problem in decided.problems:
+        layers.warn(f"{problem.group_id}: {problem.message}" if problem.group_id else problem.message)
+    by_priority = "priority" in settings.scale_up.expanders and decided.scale_up.resizes
+    if by_priority and (complaint := priority_problem(snapshot.priorities, decided)):
+        layers.warn(complaint[1])
+    basis = Basis(
+        source="Snapshot" if inventory.snapshot_name else "Cluster" if header else "Files",
+        context=header.context if header else "",
+        time=rfc3339(now) if header else None,
+        saved_state=bool(header and header.saved_state),
+        nodes=len(snapshot.nodes),
+        pods=len(snapshot.pods),
+        groups=len(snapshot.listing.groups),
+    )
+    after_timers = _after_timers(snapshot, memory, settings, decided)
+    return Outcome(decided, snapshot, settings, basis, tuple(warnings), after_timers)
+
+
+def _provider_settings(settings: ClusterApiSettings, header: Header | None) -> ClusterApiSettings:
+    """A snapshot is read as it was taken, unless the flags say otherwise."""
+    if header is None:
+        return settings
+    specs = settings.specs or tuple(map(parse_discovery_spec, header.discovery))
+    return replace(settings, specs=specs, group=header.cluster_api_group or settings.group)
+
+
+def _note_denials(snapshot: Snapshot, header: Header, layers: Layers, buffers: BufferSettings) -> None:
+    snapshot.denied = frozenset(kind for kind in READERS if kind in header.denied)
+    guards = (BUFFERS, POD_TEMPLATES) if layers.every(BUFFERS.kind) else (BUFFERS,)
+    snapshot.stale = tuple(str(each) for each in guards if buffers.injection and each.kind in header.denied)
+    if header.denied:
+        layers.warn(f"no permission to list {', '.join(header.denied)}; the plan is made without them")
+
+
+def _recall(inventory: Inventory) -> Memory:
+    if not (inventory.header and inventory.header.saved_state):
+        return Memory()
+    try:
+        return saved_state.unpack(inventory.header.saved_state)[0]
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{inventory.snapshot_name}: savedState cannot be read: {error}") from error
+
+
+def _after_timers(snapshot: Snapshot, memory: Memory, settings: Settings, decided: Plan) -> dict[str, Kept]:
+    """A Plan gives one reason for a node, and a cool-down may outlast that one."""
+    waiting = [name for name, kept in decided.scale_down.kept.items() if kept.reason in _TIMERS]
+    if not waiting:
+        return {}
+    aged = memory.copy()
+    aged.unneeded_since = {uid: since - decided.time for uid, since in decided.memory.unneeded_since.items()}
+    kept = plan(snapshot, aged, settings, decided.time).scale_down.kept
+    return {name: kept[name] for name in waiting if name in kept}

@@ -1,0 +1,99 @@
+"""What would change an answer. Each function is pure, and gives one clause or an empty string."""
+
+from nodetide.model.reasons import KeepReason, Kept, PodRule, Refusal, WaitReason
+
+_ANNOTATION = "cluster-autoscaler.kubernetes.io/"
+_CAPACITY = f"capacity.{_ANNOTATION}"
+_SAFE_TO_EVICT = f"{_ANNOTATION}safe-to-evict"
+
+_BY_REFUSAL = (
+    ("Insufficient ", "request less, or add a group whose machines have more"),
+    ("Too many pods", f"raise the kubelet's maxPods, and {_CAPACITY}maxPods with it"),
+    ("untolerated taint", "add a toleration for that taint to the pod"),
+    (
+        "node affinity/selector",
+        f"relax the pod's selector, or label the nodes and say so in {_CAPACITY}labels",
+    ),
+    ("missing required label", f"give the group's nodes that label, and declare it in {_CAPACITY}labels"),
+    ("topology spread", "let a group grow in the emptiest domain, or raise maxSkew"),
+    ("anti-affinity", "add a group in another domain, or make the anti-affinity preferred"),
+    ("pod affinity", "run a matching pod where this group adds nodes, or make the affinity preferred"),
+    ("free ports", "use a host port that no DaemonSet uses, or none"),
+    ("unbound immediate", "bind the claim, or give it a StorageClass that has a provisioner"),
+    ("persistentvolumeclaim", "create or repair the claim; no new node can help until then"),
+    ("max volume count", "use fewer volumes, or machines that can attach more"),
+    ("CSI driver", f"run the driver on these nodes, and declare it in {_CAPACITY}csi-driver"),
+    ("volume", "add a group in the zone of the pod's volume, or provide a volume in this group's zone"),
+    ("free storage", "ask for a smaller volume, or add storage where this group adds nodes"),
+    ("cannot be judged", "add its nodes by hand, as Nodetide does not model this"),
+    ("max node group size", "raise the group's cluster-api-autoscaler-node-group-max-size annotation"),
+    ("max total nodes", "raise --max-nodes-total"),
+    ('"cluster-wide"', "raise --cores-total, --memory-total or --gpu-total"),
+    ("exceeded quota", "raise that quota"),
+    ("in backoff", "fix what made its machines fail; it is tried again when the backoff ends"),
+    ("not ready for scale-up", "put that right, and the group can grow"),
+)
+_BY_WAIT = {
+    WaitReason.FITS_EXISTING_NODE: "if it stays pending, see the scheduler's Events on it",
+    WaitReason.NO_GROUP_HELPS: "meet the objection of any one group",
+    WaitReason.MAX_NODES_TOTAL: "raise --max-nodes-total",
+    WaitReason.NEXT_DECISION: "wait for the next decision, or raise --max-nodes-per-scaleup",
+    WaitReason.CLUSTER_UNHEALTHY: "repair the unready nodes, or raise --max-total-unready-percentage",
+    WaitReason.UNTRIED: "check that its scheduler runs, or list that in --bypassed-scheduler-names",
+    WaitReason.TOO_NEW: f"wait, or lower --new-pod-scale-up-delay and its {_ANNOTATION}pod-scale-up-delay",
+    WaitReason.EXPENDABLE: "raise its priority to --expendable-pods-priority-cutoff or above",
+    WaitReason.DAEMON: "free room on its node, or give the DaemonSet a priority that preempts",
+    WaitReason.PROVISIONING_REQUEST: "see the conditions of its ProvisioningRequest",
+    WaitReason.BUFFER_CHANGING: "wait for the buffer's controller to update its status",
+}
+_BY_KEEP = {
+    KeepReason.NOT_AUTOSCALED: "annotate its group with size bounds, and check --node-group-auto-discovery",
+    KeepReason.SCALE_DOWN_DISABLED: "set --scale-down-enabled=true",
+    KeepReason.ANNOTATION: f"remove the node's annotation {_ANNOTATION}scale-down-disabled",
+    KeepReason.CLUSTER_UNHEALTHY: _BY_WAIT[WaitReason.CLUSTER_UNHEALTHY],
+    KeepReason.UNREADABLE: "repair the Node object or its kubelet",
+    KeepReason.STARTING: "wait until it has started, or until --max-node-startup-time has passed",
+    KeepReason.RESTING: "wait, or lower --unremovable-node-recheck-timeout",
+    KeepReason.GROUP_HELD: "end the pause or the rollout, or do as the detail says",
+    KeepReason.MIN_SIZE: "lower the group's cluster-api-autoscaler-node-group-min-size annotation",
+    KeepReason.UNREADY_DISABLED: "set --scale-down-unready-enabled=true",
+    KeepReason.NOT_UNDERUTILIZED: "lower its pods' requests, or raise --scale-down-utilization-threshold",
+    KeepReason.NO_PLACE: "free room on another node that suits that pod, or relax the pod's constraints",
+    KeepReason.RESOURCE_MINIMUM: "lower the minimum in --cores-total, --memory-total or --gpu-total",
+    KeepReason.NOT_UNNEEDED_LONG_ENOUGH: "lower --scale-down-unneeded-time, or the group's own, to go sooner",
+    KeepReason.NOT_UNREADY_LONG_ENOUGH: "lower --scale-down-unready-time, or the group's own, to go sooner",
+    KeepReason.ON_COMPLETION: f"wait for that pod to end, or change its annotation {_SAFE_TO_EVICT}",
+    KeepReason.COOLDOWN: "lower that flag to go sooner",
+    KeepReason.STALE_CACHE: "grant list and watch on that resource, and check the API server",
+    KeepReason.GROUP_SETTLING: "wait for the group to settle",
+    KeepReason.BUDGET_TURN: "wait for the other drains, or let the budget allow more at once",
+    KeepReason.REMOVAL_TURN: "wait, or raise --max-scale-down-parallelism and --max-drain-parallelism",
+}
+_BY_RULE = {
+    PodRule.CONTROLLER_NOT_FOUND: "delete the pod, or restore its controller and the permission to list it",
+    PodRule.MIN_REPLICAS: "add replicas, or lower --min-replica-count",
+    PodRule.NOT_REPLICATED: f'run the pod under a controller, or annotate it {_SAFE_TO_EVICT}: "true"',
+    PodRule.SYSTEM_POD: "give the pod a PodDisruptionBudget, or set --skip-nodes-with-system-pods=false",
+    PodRule.NOT_SAFE_TO_EVICT: f"remove the pod's annotation {_SAFE_TO_EVICT}",
+    PodRule.LOCAL_STORAGE: (
+        f"list the volume in {_SAFE_TO_EVICT}-local-volumes, or set --skip-nodes-with-local-storage=false"
+    ),
+    PodRule.DISRUPTION_BUDGET: "cover the pod by one budget only, and add replicas or relax that budget",
+    PodRule.PINNED: "remove nodeName from the controller's template",
+    PodRule.UNMODELLED: "move or delete the pod by hand",
+}
+
+
+def for_refusal(refusal: Refusal) -> str:
+    """The scheduler's wording is all that tells its rules apart, so the first phrase found decides."""
+    return next((advice for phrase, advice in _BY_REFUSAL if phrase in refusal.text), "")
+
+
+def for_waiting(reason: WaitReason, *, has_groups: bool = True) -> str:
+    if reason is WaitReason.NO_GROUP_HELPS and not has_groups:
+        return _BY_KEEP[KeepReason.NOT_AUTOSCALED].replace("its group", "a group")
+    return _BY_WAIT.get(reason, "")
+
+
+def for_kept(kept: Kept) -> str:
+    return _BY_RULE.get(kept.blocker.rule, "") if kept.blocker else _BY_KEEP.get(kept.reason, "")

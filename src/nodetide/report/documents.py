@@ -1,0 +1,164 @@
+"""What `plan` and `explain` answer. These and their JSON are a promise: fields are only ever added.
+
+Reasons are fixed names. Every `detail`, `advice`, `summary` and warning is for people, and may be reworded.
+"""
+
+import json
+from typing import Literal
+
+import msgspec
+
+VERSION = 1
+
+Room = Literal["NewNode", "ArrivingNode", "ExistingNode"]
+
+
+class Document(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
+    def to_json(self) -> str:
+        """ASCII alone, so that it is harmless in any terminal and the same in every code page."""
+        return json.dumps(msgspec.to_builtins(self), indent=2)
+
+
+class Basis(Document, frozen=True):
+    """What was decided on, files included."""
+
+    source: Literal["Cluster", "Snapshot", "Files"]
+    context: str
+    time: str | None
+    """When the cluster was read. None for files alone."""
+    saved_state: bool
+    """Whether a running autoscaler's timers, backoff and learned templates were used."""
+    nodes: int
+    pods: int
+    groups: int
+
+
+class GroupResize(Document, frozen=True):
+    group: str
+    current: int
+    target: int
+    max_size: int
+    workloads: dict[str, int]
+    """How many pods of each are planned on its new nodes."""
+
+
+class GroupVerdict(Document, frozen=True):
+    group: str
+    verdict: Literal["Chosen", "Fits", "Refused"]
+    cause: str
+    """As Events word it. Empty unless refused."""
+    detail: str
+    advice: str
+
+
+class PlacedPods(Document, frozen=True):
+    workload: str
+    count: int
+    on: Room
+    pods: list[str]
+    """As `namespace/name`. Empty for a buffer, whose pods do not exist."""
+
+
+class WaitingPods(Document, frozen=True):
+    workload: str
+    count: int
+    reason: str
+    seconds_left: int | None
+    groups: list[GroupVerdict]
+    advice: str
+    pods: list[str]
+
+
+class NodeFate(Document, frozen=True):
+    node: str
+    group: str | None
+    verdict: Literal["Remove", "Unneeded", "Keep"]
+    reason: str
+    detail: str
+    utilization: float | None
+    seconds_left: int | None
+    """The least time until it goes. None where time alone will not do."""
+    pod: str | None
+    """The pod that keeps it, by `rule`."""
+    rule: str | None
+    advice: str
+
+
+class Repair(Document, frozen=True):
+    """Machines that never got a node, and that would be given up."""
+
+    group: str
+    count: int
+    machines: list[str]
+    """Empty where they were never created, and only the target is lowered."""
+
+
+class Answer(Document, frozen=True, tag_field="kind"):
+    version: int
+    basis: Basis
+    warnings: list[str]
+
+
+class PlanReport(Answer, frozen=True, tag="Plan"):
+    fault: str
+    """Why nothing is scaled at all, or an empty string."""
+    new_nodes: int
+    resizes: list[GroupResize]
+    removable: list[NodeFate]
+    kept: list[NodeFate]
+    placed: list[PlacedPods]
+    waiting: list[WaitingPods]
+    repairs: list[Repair]
+
+
+class PodExplanation(Answer, frozen=True, tag="PodExplanation"):
+    pod: str
+    workload: str
+    requests: dict[str, str]
+    node: str | None
+    reason: str
+    summary: str
+    seconds_left: int | None
+    fits_nodes: list[str]
+    rejected: dict[str, int]
+    """The other nodes, counted by the scheduler's reason."""
+    groups: list[GroupVerdict]
+    advice: str
+
+
+class NodeExplanation(Answer, frozen=True, tag="NodeExplanation"):
+    fate: NodeFate
+    summary: str
+    state: str
+    allocatable: dict[str, str]
+    requested: dict[str, str]
+    pods_to_move: list[str]
+
+
+class NewNode(Document, frozen=True):
+    origin: Literal["Learned", "Declared"]
+    allocatable: dict[str, str]
+    free: dict[str, str]
+    """After DaemonSet and mirror pods."""
+    labels: dict[str, str]
+    taints: list[str]
+
+
+class GroupExplanation(Answer, frozen=True, tag="GroupExplanation"):
+    group: str
+    summary: str
+    min_size: int
+    max_size: int
+    current: int
+    target: int
+    ready: int
+    arriving: int
+    obstacle: GroupVerdict | None
+    """Why it may not grow for any pod."""
+    seconds_left: int | None
+    """Of its backoff."""
+    new_node: NewNode | None
+    workloads: dict[str, int]
+    refused: list[WaitingPods]
+    """Each with this group's verdict alone."""
+    nodes: list[NodeFate]

@@ -1,0 +1,212 @@
+"""From a Plan to the documents that `plan` and `explain` print. No I/O."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import repeat
+
+from nodetide.model.demand import Share
+from nodetide.model.plan import Plan, Removal, Waiting
+from nodetide.model.pod import Pod
+from nodetide.model.reasons import KeepReason, Kept, Refusal, WaitReason
+from nodetide.report import advice
+from nodetide.report.documents import (
+    VERSION,
+    Basis,
+    GroupResize,
+    GroupVerdict,
+    NodeFate,
+    PlacedPods,
+    PlanReport,
+    Repair,
+    Room,
+    WaitingPods,
+)
+
+ROOMS: dict[WaitReason, Room] = {
+    WaitReason.FITS_EXISTING_NODE: "ExistingNode",
+    WaitReason.NODE_ARRIVING: "ArrivingNode",
+}
+_NO_SET_TIME = (KeepReason.ON_COMPLETION, KeepReason.STALE_CACHE)
+
+
+def plan_report(
+    plan: Plan, basis: Basis, warnings: Iterable[str], after_timers: Mapping[str, Kept]
+) -> PlanReport:
+    fates = node_fates(plan, after_timers).values()
+    loads = new_node_loads(plan)
+    repairs = [
+        Repair(group=each.group_id, count=len(each.instances), machines=[one.id for one in each.instances])
+        for each in plan.repairs.discards
+    ] + [
+        Repair(group=each.group_id, count=each.current - each.target, machines=[])
+        for each in plan.repairs.targets
+    ]
+    return PlanReport(
+        version=VERSION,
+        basis=basis,
+        warnings=list(warnings),
+        fault=plan.health.fault,
+        new_nodes=sum(each.target - each.current for each in plan.scale_up.resizes),
+        resizes=[
+            GroupResize(
+                group=each.group_id,
+                current=each.current,
+                target=each.target,
+                max_size=each.max_size,
+                workloads=loads.get(each.group_id, {}),
+            )
+            for each in plan.scale_up.resizes
+        ],
+        removable=[fate for fate in fates if fate.verdict != "Keep"],
+        kept=[fate for fate in fates if fate.verdict == "Keep"],
+        placed=_placed(plan),
+        waiting=waiting_pods(plan),
+        repairs=repairs,
+    )
+
+
+def workload_of(pod: Pod) -> str:
+    """`Kind/namespace/name` of what its user would edit."""
+    if pod.owner is None or pod.conduct.mirror:
+        return f"Pod/{pod.key}"
+    deployment, _, suffix = pod.owner.name.rpartition("-")
+    if pod.owner.kind == "ReplicaSet" and suffix == pod.labels.get("pod-template-hash"):
+        return f"Deployment/{pod.namespace}/{deployment}"
+    return f"{pod.owner.kind}/{pod.namespace}/{pod.owner.name}"
+
+
+def seconds_until(plan: Plan, moment: float | None) -> int | None:
+    return None if moment is None else max(math.ceil(round(moment - plan.time, 3)), 0)
+
+
+def new_node_group(plan: Plan, node: str) -> str | None:
+    """The group that this decision adds the node to. None for one that exists or was on its way."""
+    group_id, mark, ordinal = node.rpartition("#")
+    return group_id if mark and int(ordinal) >= plan.health.groups[group_id].arriving else None
+
+
+def new_node_seats(plan: Plan) -> Iterator[tuple[Pod, str]]:
+    """Each pod that a new node is for, with that node's group. A buffer's sample stands for each of its."""
+    groups: dict[int, list[str]] = defaultdict(list)  # By identity: hashing a demand walks its pods.
+    for placement in plan.scale_up.placements:
+        for node, count in placement.nodes.items():
+            if group_id := new_node_group(plan, node):
+                groups[id(placement.demand)] += [group_id] * count
+    for share in plan.scale_up.triggers:
+        yield from zip(share.pods or repeat(share.demand.sample), groups[id(share.demand)], strict=False)
+
+
+def new_node_loads(plan: Plan) -> dict[str, dict[str, int]]:
+    """By group, how many pods of each workload its new nodes are for."""
+    loads: dict[str, Counter[str]] = defaultdict(Counter)
+    for pod, group_id in new_node_seats(plan):
+        loads[group_id][workload_of(pod)] += 1
+    return {group_id: dict(sorted(load.items())) for group_id, load in loads.items()}
+
+
+def refused(refusal: Refusal, group_id: str) -> GroupVerdict:
+    return GroupVerdict(
+        group=group_id,
+        verdict="Refused",
+        cause=refusal.text,
+        detail=refusal.detail,
+        advice=advice.for_refusal(refusal),
+    )
+
+
+def waiting_pods(plan: Plan) -> list[WaitingPods]:
+    """Pods with no room, gathered by workload and cause."""
+    alike: dict[tuple[str, WaitReason, tuple[Refusal, ...]], list[tuple[Waiting, list[str], int]]] = {}
+    for waiting in plan.scale_up.waiting:
+        if waiting.reason not in ROOMS:
+            for workload, pods, count in _by_workload(waiting.share):
+                alike.setdefault((workload, waiting.reason, waiting.refusals), []).append(
+                    (waiting, pods, count)
+                )
+    found = [
+        WaitingPods(
+            workload=workload,
+            count=sum(count for _, _, count in parts),
+            reason=reason.value,
+            seconds_left=seconds_until(plan, parts[0][0].until),
+            groups=sorted(
+                (refused(refusal, group_id) for refusal in refusals for group_id in refusal.groups),
+                key=lambda verdict: verdict.group,
+            ),
+            advice=advice.for_waiting(reason, has_groups=bool(plan.health.groups)),
+            pods=sorted(pod for _, pods, _ in parts for pod in pods),
+        )
+        for (workload, reason, refusals), parts in alike.items()
+    ]
+    return sorted(found, key=lambda each: (each.workload, each.reason, each.pods))
+
+
+def _placed(plan: Plan) -> list[PlacedPods]:
+    shares: list[tuple[Share, Room]] = [(share, "NewNode") for share in plan.scale_up.triggers]
+    shares += [(each.share, ROOMS[each.reason]) for each in plan.scale_up.waiting if each.reason in ROOMS]
+    counts: Counter[tuple[str, Room]] = Counter()
+    names: dict[tuple[str, Room], list[str]] = defaultdict(list)
+    for share, room in shares:
+        for workload, pods, count in _by_workload(share):
+            counts[workload, room] += count
+            names[workload, room] += pods
+    return [
+        PlacedPods(workload=workload, count=count, on=room, pods=sorted(names[workload, room]))
+        for (workload, room), count in sorted(counts.items())
+    ]
+
+
+def _by_workload(share: Share) -> list[tuple[str, list[str], int]]:
+    """One demand may hold the pods of several workloads that scheduling cannot tell apart."""
+    if not share.pods:
+        return [(workload_of(share.demand.sample), [], share.count)]
+    pods: dict[str, list[str]] = defaultdict(list)
+    for pod in share.pods:
+        pods[workload_of(pod)].append(pod.key)
+    return [(workload, keys, len(keys)) for workload, keys in pods.items()]
+
+
+def node_fates(plan: Plan, after_timers: Mapping[str, Kept]) -> dict[str, NodeFate]:
+    """For every node, by name. `after_timers` is what a node would wait for once its own timer has run."""
+    fates = {
+        name: _kept(plan, name, kept, after_timers.get(name)) for name, kept in plan.scale_down.kept.items()
+    }
+    fates |= {removal.node.name: _removed(removal) for removal in plan.scale_down.removals}
+    return dict(sorted(fates.items()))
+
+
+def _removed(removal: Removal) -> NodeFate:
+    count = len(removal.pods)
+    return NodeFate(
+        node=removal.node.name,
+        group=removal.group_id,
+        verdict="Remove",
+        reason=removal.kind.value.capitalize(),
+        detail=f"{count} {'pod moves' if count == 1 else 'pods move'} elsewhere"
+        if count
+        else "no pod has to move",
+        utilization=round(removal.utilization, 4),
+        seconds_left=0,
+        pod=None,
+        rule=None,
+        advice="",
+    )
+
+
+def _kept(plan: Plan, name: str, kept: Kept, then: Kept | None) -> NodeFate:
+    if then and (then.reason in _NO_SET_TIME or (then.until or 0) > (kept.until or 0)):
+        kept = then
+    unneeded = kept.unneeded_since is not None
+    return NodeFate(
+        node=name,
+        group=plan.health.group_of_node.get(name),
+        verdict="Unneeded" if unneeded else "Keep",
+        reason=kept.reason.value,
+        detail=kept.detail,
+        utilization=None if kept.utilization is None else round(kept.utilization, 4),
+        seconds_left=seconds_until(plan, kept.until) if unneeded else None,
+        pod=kept.blocker.pod_key if kept.blocker else None,
+        rule=kept.blocker.rule.value if kept.blocker else None,
+        advice=advice.for_kept(kept),
+    )
