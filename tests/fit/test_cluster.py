@@ -6,8 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from nodetide.fit.arrays import as_rows
+from nodetide.model.devices import template_slices
 from nodetide.model.frozen import FrozenMap
-from nodetide.model.kinds import Kind
+from nodetide.model.kinds import DEVICE_KINDS, Kind
 from nodetide.model.node import HOSTNAME, OWN_NAME, NodeTemplate
 from tests.referee import ours
 from tests.referee.generate import generate
@@ -16,7 +17,7 @@ SEEDS = range(6)
 
 
 def entries(seed):
-    return ours.decoded(generate(seed, nodes=8, pending=70))
+    return ours.decoded(generate(seed, nodes=8, pending=70, claiming=30))
 
 
 def all_verdicts(snapshot):
@@ -27,9 +28,12 @@ def template_of(snapshot, name, dice):
     """Like a real node, with some bound pods for its DaemonSets."""
     node = snapshot.nodes[name]
     labels = FrozenMap({**node.labels, HOSTNAME: OWN_NAME})
-    daemons = dice.sample([pod for pod in snapshot.pods.values() if pod.node_name and not pod.volumes], 2)
+    bound = [pod for pod in snapshot.pods.values() if pod.node_name]
+    daemons = dice.sample([pod for pod in bound if not (pod.volumes or pod.shape.device_claims)], 2)
     csi_node = snapshot.cluster.columns.csi_nodes[snapshot.cluster.row_of[name]]
-    return NodeTemplate(replace(node, labels=labels), tuple(daemons), csi_node)
+    return NodeTemplate(
+        replace(node, labels=labels, slices=template_slices(node.slices)), tuple(daemons), csi_node
+    )
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -39,12 +43,19 @@ def test_following_changes_gives_the_verdicts_of_a_fresh_start(seed):
     versions = entries(seed) + entries(seed + 100)
     current = {(kind, key): item for kind, key, item in entries(seed)}
     followed = ours.snapshot_of((*name, item) for name, item in current.items())
-    for _ in range(6):
+    for _ in range(9):
         afresh = ours.snapshot_of((*name, item) for name, item in current.items() if item is not None)
         assert all_verdicts(followed) == all_verdicts(afresh)
+        assert followed.unbound == afresh.unbound
         # Some rounds touch one kind alone, so that no other change hides a stale cache.
         kinds = dice.choice(
-            [set(Kind), {Kind.POD}, {Kind.NODE, Kind.CSI_NODE, Kind.NAMESPACE}, {Kind.CLAIM, Kind.VOLUME}]
+            [
+                set(Kind),
+                {Kind.POD},
+                {Kind.NODE, Kind.CSI_NODE, Kind.NAMESPACE},
+                {Kind.CLAIM, Kind.VOLUME},
+                *({kind} for kind in sorted(DEVICE_KINDS - {Kind.DEVICE_CLAIM_TEMPLATE})),
+            ]
         )
         touched = [entry for entry in versions if entry[0] in kinds]
         for kind, key, item in dice.sample(touched, len(touched) // 3):
@@ -63,9 +74,12 @@ def test_a_trial_leaves_no_trace(seed):
     with cluster.trial():
         added = cluster.add_nodes(template_of(snapshot, names[0], dice), [f"new-{n}" for n in range(70)])
         rows = [*(cluster.row_of[name] for name in names), *added[:3]]
-        for pod in dice.sample(list(snapshot.unbound.values()), 25):
-            cluster.place(pod, dice.choice(rows), dice.randint(1, 2))
-        for pod in dice.sample([pod for pod in snapshot.pods.values() if pod.node_name], 8):
+        placed = [(pod, dice.choice(rows)) for pod in dice.sample(list(snapshot.unbound.values()), 40)]
+        for pod, row in placed:
+            cluster.place(pod, row, dice.randint(1, 2))
+        for pod, row in placed[::3]:
+            cluster.lift(pod, row)
+        for pod in dice.sample([pod for pod in snapshot.pods.values() if pod.node_name], 12):
             cluster.lift(pod, cluster.row_of[pod.node_name])
         cluster.overlay(rows[1], snapshot.nodes[names[2]], None)
         assert all_verdicts(snapshot) != before

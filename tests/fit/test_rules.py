@@ -40,10 +40,6 @@ def test_a_driver_may_refuse_nodes_that_it_has_not_registered_on(required, expec
 @pytest.mark.parametrize(
     ("spec", "why"),
     [
-        (
-            {"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]},
-            "it claims devices (spec.resourceClaims)",
-        ),
         ({"workloadRef": {"name": "training"}}, "it is scheduled as part of a gang"),
         ({"tolerations": [{"key": "sla", "operator": "Gt"}]}, "it has a toleration with operator Gt"),
     ],

@@ -18,6 +18,7 @@ from tests.referee.dice import (
     expression,
     manifest,
 )
+from tests.referee.generate_devices import DEVICE_TRAITS, NAMESPACE, Devices
 from tests.referee.generate_storage import DELETED_AT, DRIVER_ZONE_LABELS, Storage
 
 TRAITS_ANNOTATION = "example.com/traits"
@@ -55,8 +56,8 @@ _TOPOLOGY_KEYS = [HOSTNAME, HOSTNAME, ZONE, ZONE, "rack", "pool"]
 _POD_LABELS = {"tier": ["web", "db", ""], "track": ["stable", "canary"], "revision": ["1", "2"]}
 
 
-def generate(seed, *, nodes=30, pending=300):
-    """A whole cluster, with about three bound pods to a node."""
+def generate(seed, *, nodes=30, pending=300, claiming=0):
+    """A cluster with about three bound pods to a node, and `claiming` more pods that want devices."""
     generator = Generator(seed, nodes)
     dice, names = generator.dice, generator.node_names
     objects = [generator.node(name) for name in names]
@@ -64,6 +65,7 @@ def generate(seed, *, nodes=30, pending=300):
     objects += [generator.bound_pod(f"bound-{n}", dice.choice([*names, "gone"])) for n in range(3 * nodes)]
     objects += [generator.unbound_pod(f"pending-{n}", nominated=n < nodes * 0.6) for n in range(pending)]
     objects += [generator.storage.attachment(f"attachment-{n}") for n in range(nodes)]
+    objects += generator.with_devices(claiming) if claiming else []
     return generator.foundations() + objects
 
 
@@ -159,6 +161,22 @@ class Generator:
         elif dice.chance(0.01):  # On a pod that holds room, this makes the scheduler fail rather than judge.
             self._foreign_ephemeral_volume(pod["spec"], pod["metadata"])
         return pod
+
+    def with_devices(self, pending):
+        """Devices for the nodes, claims on some of them, and pending pods that want more."""
+        dice, devices, pods = self.dice, Devices(self.dice, self.node_names), []
+        for name in self.node_names:
+            pods.append(pod := self.pod(f"holder-{name}", [], name))
+            pod["metadata"]["namespace"] = NAMESPACE
+            pod["spec"]["containers"] = [{"name": "main", "image": "app"}]
+            devices.use(pod, devices.allocated(name), generated=dice.chance(0.5))
+        traits = [trait for trait, weight in DEVICE_TRAITS.items() for _ in range(weight)]
+        for number in range(pending):
+            trait = traits[number % len(traits)]
+            pods.append(pod := self.pod(f"claimant-{number}", ["tolerations"]))
+            pod["metadata"]["annotations"][TRAITS_ANNOTATION] = trait
+            devices.give(pod, trait)
+        return devices.objects + pods
 
     # Requests
 

@@ -15,13 +15,22 @@ from aiohttp import web
 from nodetide.kube.decode.readers import READERS
 from nodetide.kube.errors import Forbidden
 from nodetide.kube.resources import PODS
-from nodetide.model.kinds import STORAGE_KINDS, Kind
+from nodetide.model.kinds import DEVICE_KINDS, STORAGE_KINDS, Kind
 from nodetide.sandbox import manifests
 from nodetide.sandbox.control_plane import LOOPBACK
+from tests.referee.generate import TRAITS_ANNOTATION
+from tests.referee.generate_devices import MAY_END_IN_ERROR, NEVER_QUEUED
 from tests.support.waiting import eventually
 
-_READ_BY_SCHEDULER = [Kind.NAMESPACE, Kind.NODE, Kind.POD, *sorted(STORAGE_KINDS)]
-_WAVES = {"Namespace": 0, "PriorityClass": 0, "RuntimeClass": 0, "Pod": 2, "PersistentVolumeClaim": 3}
+_READ_BY_SCHEDULER = [Kind.NAMESPACE, Kind.NODE, Kind.POD, *sorted(STORAGE_KINDS | DEVICE_KINDS)]
+_WAVES = {
+    "Namespace": 0,
+    "PriorityClass": 0,
+    "RuntimeClass": 0,
+    "Pod": 2,
+    "PersistentVolumeClaim": 3,
+    "ResourceClaim": 3,
+}
 _WRITERS = 8
 _UNBOUND = {"fieldSelector": "spec.nodeName=,spec.schedulerName=default-scheduler,status.phase=Pending"}
 
@@ -105,12 +114,18 @@ async def _until_tried(api, awaited, since, timeout):
             for pod in (json.loads(line)["object"] for line in lines):
                 if attempt := last_attempt(pod):
                     # An error is no verdict, and it drops the pod's nomination, which changes others.
-                    assert attempt["reason"] == "Unschedulable", f"{key_of(pod)}: {attempt['message']}"
+                    judged = attempt["reason"] == "Unschedulable" or _traits(pod) in MAY_END_IN_ERROR
+                    assert judged, f"{key_of(pod)}: {attempt['message']}"
                     awaited.discard(key_of(pod))
 
 
+def _traits(pod):
+    return pod["metadata"].get("annotations", {}).get(TRAITS_ANNOTATION)
+
+
 def _will_be_tried(pod):
-    return not pod["spec"].get("schedulingGates") and "deletionTimestamp" not in pod["metadata"]
+    gated = pod["spec"].get("schedulingGates") or _traits(pod) == NEVER_QUEUED
+    return not gated and "deletionTimestamp" not in pod["metadata"]
 
 
 def last_attempt(pod):

@@ -15,6 +15,7 @@ from nodetide.fit.rules.unmodelled import Unmodelled
 from nodetide.sandbox.control_plane import ControlPlane
 from tests.referee import ours, scheduler
 from tests.referee.generate import TRAITS, TRAITS_ANNOTATION, generate
+from tests.referee.generate_devices import DEVICE_TRAITS, NEVER_QUEUED
 
 IN_CI = 20_000
 WANTED = int(os.environ.get("NODETIDE_REFEREE_VERDICTS", IN_CI))
@@ -31,6 +32,8 @@ PARTS = """
     storageCapacity maximumVolumeSize claimRef volumeMode volume.kubernetes.io/selected-node ephemeral
     storage.alpha.kubernetes.io/migrated-plugins awsElasticBlockStore gcePersistentDisk iscsi rbd
     nominatedNodeName priority deletionTimestamp schedulingGates phase VolumeAttachment Namespace
+    selectors allocationMode constraints adminAccess allocation resourceSliceCount allNodes
+    resourceClaimStatuses DeviceClass ResourceSlice ResourceClaim
 """.split()  # noqa: SIM905
 
 pytestmark = pytest.mark.timeout(max(240, WANTED // 200))
@@ -53,7 +56,7 @@ class Hearing:
 
 
 async def hear(seed, nodes, pending):
-    manifests = generate(seed, nodes=nodes, pending=pending)
+    manifests = generate(seed, nodes=nodes, pending=pending, claiming=pending // 4)
     async with ControlPlane() as plane:
         await scheduler.install(plane.api, manifests)
         stored = ours.decoded(await scheduler.dump(plane.api))
@@ -76,6 +79,15 @@ def test_every_verdict_is_the_schedulers(hearings):
     differences = [line for hearing in hearings for line in hearing.differences(hearing.stored)]
     total = sum(hearing.nodes * len(hearing.feasible) for hearing in hearings)
     fitting = sum(len(nodes) for hearing in hearings for nodes in hearing.feasible.values())
+    claiming = [
+        (each.nodes, len(nodes))
+        for each in hearings
+        for key, nodes in each.feasible.items()
+        if "claimant" in key
+    ]
+    print(
+        "on pods with device claims: {:,} verdicts, {:,} fit".format(*map(sum, zip(*claiming, strict=True)))
+    )
     print(f"{len(hearings)} clusters, {total:,} verdicts, {fitting:,} fit, {len(differences)} differ")
     assert not differences, "\n".join(differences[:30])
     assert 0.1 < fitting / total < 0.9
@@ -128,5 +140,5 @@ def test_the_scheduler_decides_both_ways_on_pods_with_each_trait(hearings):
                 for trait in traits:
                     accepted.update([trait] if nodes else [])
                     refused.update([trait] if len(nodes) < hearing.nodes else [])
-    assert refused == TRAITS.keys()
-    assert accepted == TRAITS.keys() - {"unusable_claim"}
+    assert refused == TRAITS.keys() | DEVICE_TRAITS.keys()
+    assert accepted == refused - {"unusable_claim", NEVER_QUEUED}

@@ -3,8 +3,12 @@
 The structs here are the stored format. They stay apart from the model, which is free to change.
 """
 
+from itertools import groupby
+from typing import Literal
+
 import msgspec
 
+from nodetide.model.devices import NEW_POOL, Attribute, ClaimUse, Device, Slice, Traits
 from nodetide.model.frozen import FrozenMap
 from nodetide.model.memory import Backoff, Cooldowns, Growth, Lesson, Memory, Renewal
 from nodetide.model.node import Node, NodeTemplate
@@ -31,6 +35,22 @@ class _Pod(_Stored):
     labels: dict[str, str] = {}
     requests: dict[str, int] = {}
     host_ports: list[tuple[int, str, str]] = []
+    claim_templates: list[str] = []
+
+
+class _Devices(_Stored):
+    """A run of devices that are alike."""
+
+    names: list[str]
+    attributes: dict[str, tuple[Literal["int", "bool", "string", "version"], int | bool | str]] = {}
+    capacity: dict[str, str] = {}
+    unmodelled: str = ""
+
+
+class _Pool(_Stored):
+    driver: str
+    name: str
+    devices: list[_Devices] = []
 
 
 class _Template(_Stored):
@@ -41,6 +61,7 @@ class _Template(_Stored):
     pods: list[_Pod] = []
     csi_limits: dict[str, int | None] | None = None
     migrated_plugins: list[str] = []
+    device_pools: list[_Pool] = []
 
 
 class _Lesson(_Stored):
@@ -191,12 +212,36 @@ def _store_template(template: NodeTemplate) -> _Template:
                 pod.labels,
                 pod.shape.requests,
                 [(port.port, port.protocol, port.address) for port in pod.shape.host_ports],
+                [use.template for use in pod.shape.device_claims],
             )
             for pod in template.pods
         ],
         csi_node.limits if csi_node else None,
         sorted(csi_node.migrated_plugins) if csi_node else [],
+        [_store_pool(each) for each in node.slices],
     )
+
+
+def _store_pool(pool: Slice) -> _Pool:
+    runs = [
+        _Devices(
+            [device.name for device in run],
+            {name: (each.kind, each.value) for name, each in traits.attributes.items()},
+            traits.capacity,
+            unmodelled,
+        )
+        for (traits, unmodelled), run in groupby(pool.devices, lambda each: (each.traits, each.unmodelled))
+    ]
+    return _Pool(pool.driver, pool.pool.removeprefix(NEW_POOL), runs)
+
+
+def _load_pool(stored: _Pool) -> Slice:
+    devices = []
+    for run in stored.devices:
+        attributes = FrozenMap({name: Attribute(*fields) for name, fields in run.attributes.items()})
+        traits = Traits(stored.driver, attributes, FrozenMap(run.capacity))
+        devices += [Device(name, traits, run.unmodelled) for name in run.names]
+    return Slice(stored.driver, NEW_POOL + stored.name, tuple(devices))
 
 
 def _load_template(stored: _Template) -> NodeTemplate:
@@ -206,6 +251,7 @@ def _load_template(stored: _Template) -> NodeTemplate:
         _amounts(stored.allocatable),
         _amounts(stored.capacity),
         tuple(Taint(*fields) for fields in stored.taints),
+        slices=tuple(map(_load_pool, stored.device_pools)),
     )
     pods = tuple(
         Pod(
@@ -214,6 +260,7 @@ def _load_template(stored: _Template) -> NodeTemplate:
                 pod.namespace,
                 _amounts(pod.requests),
                 host_ports=tuple(HostPort(*each) for each in pod.host_ports),
+                device_claims=tuple(ClaimUse(template=key) for key in pod.claim_templates),
             ),
             FrozenMap(pod.labels),
             conduct=Conduct(daemon=pod.daemon, mirror=not pod.daemon),

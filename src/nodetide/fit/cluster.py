@@ -11,6 +11,7 @@ from nodetide.fit.arrays import Mask, Rows
 from nodetide.fit.catalog import Catalog
 from nodetide.fit.census import Census
 from nodetide.fit.columns import UNKNOWN_NODE, Columns
+from nodetide.fit.devices.allocations import Allocations
 from nodetide.fit.rule import Rule, Undo
 from nodetide.fit.rules import RULES
 from nodetide.fit.rules.resources import Resources
@@ -37,9 +38,10 @@ class Cluster:
         self.columns = Columns()
         self.census = Census(self.columns)
         self.catalog = Catalog()
+        self.devices = Allocations(self.columns)
         self.row_of: dict[str, int] = {}
         self.footprints: Memo[PodShape, Footprint] = Memo(self._footprint)
-        self._rules = [rule(self.columns, self.census, self.catalog) for rule in rules]
+        self._rules = [rule(self.columns, self.census, self.catalog, self.devices) for rule in rules]
         self._spare_rows: list[int] = []
         self._undo: list[tuple[Pod, int, int] | Undo] = []
 
@@ -140,13 +142,18 @@ class Cluster:
 
     def place(self, pod: Pod, row: int, count: int = 1, *, reserve: bool = True) -> None:
         """Without `reserve` the pod takes room, but no volume is set aside for its unbound claims."""
-        for rule in self.footprints[pod.shape].trackers if reserve else ():
-            if undo := rule.assume(pod, row):
+        for rule in self.footprints[pod.shape].trackers:
+            if reserve and (undo := rule.assume(pod, row)):
+                self._undo.append(undo)
+            if undo := rule.occupy(pod, row, count):
                 self._undo.append(undo)
         self._move(pod, row, count)
         self._undo.append((pod, row, -count))
 
     def lift(self, pod: Pod, row: int, count: int = 1) -> None:
+        for rule in self.footprints[pod.shape].trackers:
+            if undo := rule.vacate(pod, row, count):
+                self._undo.append(undo)
         self._move(pod, row, -count)
         self._undo.append((pod, row, count))
 

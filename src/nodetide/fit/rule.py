@@ -8,6 +8,7 @@ from typing import ClassVar
 from nodetide.fit.catalog import Catalog
 from nodetide.fit.census import Census
 from nodetide.fit.columns import Columns
+from nodetide.fit.devices.allocations import Allocations
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod, PodShape
 
@@ -22,6 +23,7 @@ class Rule(ABC):
     columns: Columns
     census: Census
     catalog: Catalog
+    devices: Allocations
 
     def concerns(self, pod: Pod) -> bool:
         """False if `check` would say nothing, wherever the other pods are."""
@@ -36,7 +38,7 @@ class Rule(ABC):
         self.check(pod, verdict)
 
     def tracks(self, shape: PodShape) -> bool:
-        """Whether `pod_moved` and `assume` need to hear of such pods."""
+        """Whether the methods below need to hear of such pods."""
         return False
 
     def pod_moved(self, pod: Pod, row: int, count: int) -> None:  # noqa: B027 (optional)
@@ -44,6 +46,14 @@ class Rule(ABC):
 
     def assume(self, pod: Pod, row: int) -> Undo | None:
         """A trial is about to put the pod on the row: reserve what the scheduler would reserve."""
+        return None
+
+    def occupy(self, pod: Pod, row: int, count: int) -> Undo | None:
+        """A trial is about to put `count` such pods on the row: take what each of them takes."""
+        return None
+
+    def vacate(self, pod: Pod, row: int, count: int) -> Undo | None:
+        """A trial is about to take `count` such pods off the row: give back what they hold."""
         return None
 
     def forget_unused(self) -> None:  # noqa: B027 (optional)

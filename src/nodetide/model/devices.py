@@ -9,6 +9,9 @@ from nodetide.model.selectors import ANY_NODE, NodeSelector
 DeviceId = tuple[str, str, str]
 """Driver, pool and device name."""
 
+MOST_DEVICES = 32
+"""In one claim."""
+
 NEW_POOL = "(new)"
 """How the name of a template's pool starts. No real name has brackets, so no claim holds its devices."""
 
@@ -71,6 +74,12 @@ def pools_of(slices: Iterable[Slice]) -> list[Pool]:
     return pools
 
 
+def template_slices(slices: Iterable[Slice]) -> tuple[Slice, ...]:
+    """What a node's successors will publish: each complete pool as one slice, under a name of its own."""
+    complete = (pool for pool in pools_of(slices) if pool.complete)
+    return tuple(Slice(pool.driver, f"{NEW_POOL}{n}", pool.devices) for n, pool in enumerate(complete))
+
+
 class DeviceClass(Value, frozen=True):
     selectors: tuple[str, ...] = ()
     """CEL expressions, which must all be true of a device."""
@@ -105,6 +114,11 @@ class ClaimSpec(Value, frozen=True):
     """Each is a list of alternatives, in order of preference."""
     matches: tuple[Match, ...] = ()
     unmodelled: str = ""
+
+    @property
+    def size(self) -> int:
+        """Roughly how many devices it takes, for placing large claims first."""
+        return sum(ask.count or MOST_DEVICES for asks in self.requests for ask in asks[:1] if not ask.admin)
 
 
 class Allocation(Value, frozen=True):

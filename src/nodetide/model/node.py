@@ -1,5 +1,6 @@
 """Nodes, and templates for the nodes that a group would add."""
 
+from nodetide.model.devices import Slice
 from nodetide.model.frozen import FrozenMap, Value, empty_map
 from nodetide.model.pod import Pod
 from nodetide.model.quantity import GPU_RESOURCES, Resources
@@ -42,12 +43,18 @@ class Node(Value, frozen=True):
     """Only those by which a provider finds the node's machine."""
     unreadable: str = ""
     """Why the object did not parse. Such a node takes no pod and is never removed."""
+    slices: tuple[Slice, ...] = ()
+    """What drivers publish for this node alone. The Snapshot adds them."""
 
     def taint(self, key: str) -> Taint | None:
         for taint in self.taints:
             if taint.key == key:
                 return taint
         return None
+
+    @property
+    def has_devices(self) -> bool:
+        return any(each.devices for each in self.slices)
 
     @property
     def gpu_resource(self) -> str:

@@ -28,7 +28,12 @@ def system_pods(residents: Iterable[Pod], node_name: str) -> tuple[Pod, ...]:
             pod.owner.name
             if pod.owner and not pod.conduct.mirror
             else pod.name.removesuffix(f"-{node_name}"),
-            PodShape(pod.namespace, pod.shape.requests, host_ports=pod.shape.host_ports),
+            PodShape(
+                pod.namespace,
+                pod.shape.requests,
+                host_ports=pod.shape.host_ports,
+                device_claims=tuple(use for use in pod.shape.device_claims if use.template),
+            ),
             pod.labels,
             conduct=_OF_DAEMON_SET if pod.owner and pod.owner.kind == "DaemonSet" else _STATIC,
         )

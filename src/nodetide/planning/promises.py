@@ -1,11 +1,13 @@
 """How a real node compares with the template that it was bought for."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
 from msgspec.structs import replace
 
+from nodetide.model.devices import Slice, pools_of
 from nodetide.model.frozen import FrozenMap
 from nodetide.model.node import HOSTNAME, Node, NodeTemplate
 from nodetide.model.quantity import format_amount
@@ -29,11 +31,13 @@ class Gaps:
     extra_taints: list[Taint]
     devices: list[str]
     drivers: list[str]
+    pools: list[str]
+    """The device drivers that have published fewer complete pools than promised."""
 
     @property
     def may_be_a_fault(self) -> bool:
         """Whether a sound machine that failed to start fully would look the same."""
-        return bool(self.extra_taints or self.devices or self.drivers)
+        return bool(self.extra_taints or self.devices or self.drivers or self.pools)
 
 
 def gaps_of(real: NodeTemplate, promise: NodeTemplate) -> Gaps:
@@ -44,6 +48,7 @@ def gaps_of(real: NodeTemplate, promise: NodeTemplate) -> Gaps:
         [taint for taint in node.taints if taint.repels and taint not in promised.taints],
         [name for name in promised.allocatable if "/" in name and name not in node.allocatable],
         [driver for driver in _limits(promise) if driver not in _limits(real)],
+        _unpublished(node, promised),
     )
 
 
@@ -57,6 +62,7 @@ def once_started(real: NodeTemplate, promise: NodeTemplate) -> NodeTemplate:
         capacity=FrozenMap(promised.capacity | node.capacity),
         taints=promised.taints,
         cordoned=False,
+        slices=_with_slices_of(_unpublished(node, promised), node.slices, promised.slices),
     )
     drivers = real.csi_node or promise.csi_node
     return NodeTemplate(
@@ -81,7 +87,18 @@ def with_devices_back(
         for name in lost.drivers
         if any(name in _limits(each) for each in witnesses)
     }
-    node = Node("", allocatable=FrozenMap(devices), capacity=FrozenMap(devices), taints=real.node.taints)
+    slices = tuple(
+        each
+        for each in earlier.node.slices
+        if each.driver in lost.pools and any(each.driver in device_counts(other.node) for other in witnesses)
+    )
+    node = Node(
+        "",
+        allocatable=FrozenMap(devices),
+        capacity=FrozenMap(devices),
+        taints=real.node.taints,
+        slices=slices,
+    )
     return once_started(real, NodeTemplate(node, (), CsiNode(FrozenMap(drivers)) if drivers else None))
 
 
@@ -97,6 +114,8 @@ def amended(real: NodeTemplate, before: NodeTemplate, after: NodeTemplate) -> No
     stated = {**old.capacity, **confirmed}
     taints = [taint for taint in node.taints if taint not in old.taints or taint in new.taints]
     taints += [taint for taint in new.taints if taint not in old.taints and taint not in taints]
+    has, promised, promises = device_counts(node), device_counts(old), device_counts(new)
+    redeclared = [name for name in promised | promises if promises[name] not in (promised[name], has[name])]
     limits = _changed(_limits(real), _limits(before), _limits(after))
     return NodeTemplate(
         replace(
@@ -105,6 +124,7 @@ def amended(real: NodeTemplate, before: NodeTemplate, after: NodeTemplate) -> No
             allocatable=_changed(node.allocatable, stated, new.capacity),
             capacity=_changed(node.capacity, stated, new.capacity),
             taints=tuple(taints),
+            slices=_with_slices_of(redeclared, node.slices, new.slices),
         ),
         real.pods,
         replace(real.csi_node or CsiNode(), limits=limits) if limits or real.csi_node else None,
@@ -129,6 +149,12 @@ def shortfalls(real: NodeTemplate, promise: NodeTemplate, share: float = 1.0) ->
         for key, value in promise.node.labels.items()
         if real.node.labels.get(key, value) != value and key != HOSTNAME
     ]
+    published = device_counts(real.node)
+    found += [
+        f"device driver {driver} publishes {published[driver]} devices, not {count}"
+        for driver, count in device_counts(promise.node).items()
+        if published[driver] < count
+    ]
     found += [f"label {key} is missing" for key in gaps.labels]
     found += [f"taint {taint} is not declared" for taint in gaps.extra_taints]
     found += [f"{name} is missing" for name in gaps.devices]
@@ -139,6 +165,28 @@ def mismatches(real: NodeTemplate, declared: NodeTemplate) -> list[str]:
     """The differences that are worth an operator's time."""
     absent = [f"taint {taint} is missing" for taint in gaps_of(real, declared).taints]
     return shortfalls(real, declared, _NOTABLE_SHARE) + absent
+
+
+def device_counts(node: Node) -> Counter[str]:
+    """By driver."""
+    return Counter(pool.driver for pool in pools_of(node.slices) for _ in pool.devices)
+
+
+def _unpublished(node: Node, promised: Node) -> list[str]:
+    """A driver may publish an empty pool while it looks for its devices."""
+
+    def filled(slices: tuple[Slice, ...]) -> Counter[str]:
+        return Counter(pool.driver for pool in pools_of(slices) if pool.complete and pool.devices)
+
+    return sorted(filled(promised.slices) - filled(node.slices)) if promised.slices else []
+
+
+def _with_slices_of(
+    drivers: list[str], real: tuple[Slice, ...], promised: Iterable[Slice]
+) -> tuple[Slice, ...]:
+    """The real slices, with the promised ones in place of those of some drivers."""
+    kept = tuple(each for each in real if each.driver not in drivers)
+    return kept + tuple(each for each in promised if each.driver in drivers)
 
 
 def _limits(template: NodeTemplate) -> Mapping[str, int | None]:

@@ -26,7 +26,7 @@ class Readiness:
         )
 
     def lacks_gpu(self, node: Node) -> bool:
-        return self._gpu_label in node.labels and not node.gpu_resource
+        return self._gpu_label in node.labels and not (node.gpu_resource or node.has_devices)
 
     def has_started(self, node: Node) -> bool:
         return self.is_ready(node) and not any(taint.key in _UNINITIALIZED for taint in node.taints)

@@ -4,10 +4,14 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from nodetide.fit.cluster import Cluster
+from nodetide.fit.devices.inventory import claims_of
 from nodetide.model.demand import Demand
+from nodetide.model.devices import DeviceClaim, Slice
 from nodetide.model.groups import GroupListing
-from nodetide.model.kinds import CONTROLLER_KINDS, DEVICE_KINDS, Kind
+from nodetide.model.kinds import CONTROLLER_KINDS, Kind
 from nodetide.model.node import Node
 from nodetide.model.plan import Removal
 from nodetide.model.pod import Pod, Stage
@@ -25,6 +29,7 @@ class Snapshot:
         self.nodes: dict[str, Node] = {}
         self.pods: dict[str, Pod] = {}
         self.unbound: dict[str, Pod] = {}
+        """Here pods whose device claims come to the same have one shape."""
         self.bystanders: dict[str, set[Pod]] = {}
         """By node: the bound pods of schedulers that are not allowed, which take no room."""
         self.pods_by_owner: Counter[str] = Counter()
@@ -39,10 +44,9 @@ class Snapshot:
         """By node: the removals that this process has under way."""
         self.stale: tuple[str, ...] = ()
         """The caches that may be behind."""
-        self.denied: frozenset[Kind] = frozenset()
-        """The kinds that may not be read."""
 
         self._counted = counted
+        self._inventory = self.cluster.devices.inventory
         self._keepers: dict[Kind, Callable[[str, Any], None]] = {
             Kind.POD: self._put_pod,
             Kind.NODE: self._put_node,
@@ -50,7 +54,20 @@ class Snapshot:
             Kind.NAMESPACE: self.cluster.census.set_namespace,
             Kind.DISRUPTION_BUDGET: self.budgets.put,
             Kind.PRIORITIES: self._put_priorities,
+            Kind.DEVICE_CLASS: self._inventory.put_class,
+            Kind.DEVICE_CLAIM_TEMPLATE: self._inventory.put_template,
+            Kind.DEVICE_CLAIM: self._put_device_claim,
+            Kind.DEVICE_SLICE: self._put_slice,
         }
+
+    @property
+    def denied(self) -> frozenset[Kind]:
+        """The kinds that may not be read."""
+        return self._inventory.denied
+
+    @denied.setter
+    def denied(self, kinds: frozenset[Kind]) -> None:
+        self._inventory.denied = kinds
 
     def put(self, kind: Kind, key: str, item: Any) -> None:
         """Add or replace an object, or with None remove it. Keys are `namespace/name`, or `name`."""
@@ -58,7 +75,7 @@ class Snapshot:
             keeper(key, item)
         elif kind in CONTROLLER_KINDS:
             _store(self.controllers[kind], key, item)
-        elif kind not in DEVICE_KINDS:
+        else:
             self.cluster.catalog.put(kind, key, item)
 
     def is_expendable(self, pod: Pod) -> bool:
@@ -75,8 +92,33 @@ class Snapshot:
         return self.controllers[Kind(owner.kind)].get(f"{pod.namespace}/{owner.name}")
 
     def _put_node(self, name: str, node: Node | None) -> None:
+        if node and (slices := self._inventory.slices_on(name)) != node.slices:
+            node = replace(node, slices=slices)
         _store(self.nodes, name, node)
         self.cluster.put_node(name, node)
+
+    def _put_slice(self, name: str, published: Slice | None) -> None:
+        for node_name in self._inventory.put_slice(name, published) & self.nodes.keys():
+            self._put_node(node_name, self.nodes[node_name])
+
+    def _put_device_claim(self, key: str, claim: DeviceClaim | None) -> None:
+        self._inventory.put_claim(key, claim)
+        self._liken_users(key)
+
+    def _liken_users(self, claim_key: str) -> None:
+        for key, pod in self._inventory.users.get(claim_key, {}).items():
+            if not pod.node_name:
+                self.unbound[key] = self._inventory.likened(pod)
+
+    def _count_claims(self, key: str, pod: Pod, change: int) -> None:
+        inventory = self._inventory
+        inventory.note_user(pod, present=change > 0)
+        if change > 0 and not pod.node_name:
+            self.unbound[key] = inventory.likened(pod)
+        for _, claim_key in claims_of(pod):
+            # A claim stops being one pod's own with its second user.
+            if claim_key and len(inventory.users.get(claim_key, ())) == (2 if change > 0 else 1):
+                self._liken_users(claim_key)
 
     def _put_priorities(self, key: str, priorities: Priorities | None) -> None:
         self.priorities = priorities
@@ -97,9 +139,11 @@ class Snapshot:
                 del self.pods_by_owner[pod.owner.uid]
         if not pod.node_name:
             _store(self.unbound, key, pod if change > 0 else None)
-        elif self.is_expendable(pod):
+        if pod.shape.device_claims:
+            self._count_claims(key, pod, change)
+        if not pod.node_name or self.is_expendable(pod):
             return
-        elif self.is_allowed(pod):
+        if self.is_allowed(pod):
             (self.cluster.bind if change > 0 else self.cluster.unbind)(pod)
         else:
             _store(self.bystanders, pod.node_name, self.bystanders.get(pod.node_name, set()) ^ {pod} or None)

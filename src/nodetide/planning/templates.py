@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from nodetide.model.devices import template_slices
 from nodetide.model.frozen import FrozenMap
 from nodetide.model.groups import NodeGroup
 from nodetide.model.kinds import Kind
@@ -134,7 +135,7 @@ class Templates:
         if promise is None:
             return False
         gaps = promises.gaps_of(self._look(node), promise)
-        if gaps.devices or (gaps.drivers and self._settings.volume_limits):
+        if gaps.devices or gaps.pools or (gaps.drivers and self._settings.volume_limits):
             return True
         # A cordon that was there before the first decision is taken for someone's.
         closed = gaps.extra_taints or (node.cordoned and self._memory.decided_at > 0)
@@ -212,7 +213,14 @@ class Templates:
         labels = {key: OWN_NAME if value in own_names else value for key, value in node.labels.items()}
         look = self._look(node)
         return NodeTemplate(
-            Node("template", FrozenMap(labels), node.allocatable, node.capacity, look.node.taints),
+            Node(
+                "template",
+                FrozenMap(labels),
+                node.allocatable,
+                node.capacity,
+                look.node.taints,
+                slices=template_slices(node.slices),
+            ),
             daemons.system_pods(self._residents(node), node.name),
             look.csi_node,
         )

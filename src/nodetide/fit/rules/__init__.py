@@ -2,6 +2,7 @@
 
 from nodetide.fit.rule import Rule
 from nodetide.fit.rules.cordon import Cordon
+from nodetide.fit.rules.device_claims import DeviceClaims
 from nodetide.fit.rules.disk_conflicts import DiskConflicts
 from nodetide.fit.rules.host_ports import HostPorts
 from nodetide.fit.rules.node_affinity import NodeAffinity
@@ -35,5 +36,6 @@ RULES: tuple[type[Rule], ...] = (
     TopologySpread,
     PodAffinity,
     PodAntiAffinity,
+    DeviceClaims,
 )
 """In the scheduler's order, so that a node is refused for the reason that the scheduler would give."""

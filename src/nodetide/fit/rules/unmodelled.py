@@ -7,8 +7,7 @@ from nodetide.model.pod import Pod
 
 class Unmodelled(Rule):
     def concerns(self, pod: Pod) -> bool:
-        return bool(pod.shape.unmodelled or pod.shape.device_claims)
+        return bool(pod.shape.unmodelled)
 
     def check(self, pod: Pod, verdict: Verdict) -> None:
-        why = pod.shape.unmodelled or "it claims devices (spec.resourceClaims)"
-        verdict.refuse(True, f"pod cannot be judged: {why}")
+        verdict.refuse(True, f"pod cannot be judged: {pod.shape.unmodelled}")

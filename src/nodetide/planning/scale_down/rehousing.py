@@ -58,7 +58,10 @@ class Rehousing:
         urgency = self._urgency
         hosts: list[int] = []
         homeless = [entry for entry in leaving if entry[0].outlives_its_node]
-        for pod, count in sorted(homeless, key=lambda entry: (urgency[entry[0].shape], entry[0].name)):
+        homeless.sort(key=lambda entry: (urgency[entry[0].shape], entry[0].name))
+        if node.slices:
+            homeless.sort(key=lambda entry: self._device_urgency(entry[0]))
+        for pod, count in homeless:
             if not self._move(pod, count, hosts):
                 obstacle = self._explain(pod)
                 cluster.roll_back(mark)
@@ -66,6 +69,10 @@ class Rehousing:
                 return obstacle
         self.hosts.update(hosts)
         return ""
+
+    def _device_urgency(self, pod: Pod) -> tuple[bool, int]:
+        specs = self._cluster.devices.needs(pod).specs if pod.shape.device_claims else ()
+        return bool(pod.shape.affinity), -sum(spec.size for spec in specs)
 
     def _move(self, pod: Pod, count: int, hosts: list[int]) -> bool:
         cluster = self._cluster

@@ -1,7 +1,9 @@
 """How much of a node its pods request."""
 
 from nodetide.fit.cluster import Cluster
+from nodetide.fit.devices.inventory import claims_of
 from nodetide.model.node import Node
+from nodetide.model.pod import Pod
 from nodetide.model.quantity import CPU, MEMORY, add_resources
 from nodetide.planning.clock import Clock
 
@@ -15,15 +17,21 @@ def utilization(
     ignore_daemons: bool,
     ignore_mirrors: bool,
 ) -> tuple[float, str]:
-    """The fullest of `resources`, and its name. The node must offer them all."""
+    """The fullest of `resources`, and its name. The node must offer them all.
+
+    A node that publishes devices, and has no GPU resource, is judged by its fullest pool instead.
+    """
     columns, row = cluster.columns, cluster.row_of[node.name]
     stuck, ignored = [], []
     for pod in columns.residents[row]:
         if pod.gone_by is not None and clock.passed(pod.gone_by):
-            stuck.append(pod.shape.requests)
+            stuck.append(pod)
         elif (ignore_daemons and pod.conduct.daemon) or (ignore_mirrors and pod.conduct.mirror):
-            ignored.append(pod.shape.requests)
-    discounted, reserved = add_resources(stuck + ignored), add_resources(ignored)
+            ignored.append(pod)
+    if node.slices and node.has_devices and not node.gpu_resource:
+        return _fullest_pool(cluster, node, ignored)
+    discounted = add_resources(pod.shape.requests for pod in stuck + ignored)
+    reserved = add_resources(pod.shape.requests for pod in ignored)
     ratios = []
     for name in resources:
         index = columns.resource(name)
@@ -34,8 +42,23 @@ def utilization(
     return max(ratios)
 
 
+def _fullest_pool(cluster: Cluster, node: Node, ignored: list[Pod]) -> tuple[float, str]:
+    stock, claims = cluster.devices.stock, cluster.devices.inventory.claims
+    held = (claims.get(key or "") for pod in ignored for _, key in claims_of(pod))
+    reserved = {device for claim in held if claim and claim.allocation for device in claim.allocation.devices}
+    row = cluster.row_of[node.name]
+    reach, taken = stock.reach(row), stock.taken(row)
+    pools: dict[tuple[str, str], list[int]] = {}
+    for number, device in enumerate(reach.ids):
+        if reach.nodes[number] is None and device not in reserved:
+            pools.setdefault(device[:2], []).append(taken >> number & 1)
+    ratios = ((sum(use) / len(use), f"{driver} device pool") for (driver, _), use in pools.items())
+    return max(ratios, default=(0.0, ""))
+
+
 def measured_resources(node: Node, gpu_label: str) -> tuple[tuple[str, ...], bool]:
     """What a node is judged by, and whether it is a GPU node."""
     if gpu := node.gpu_resource:
         return (gpu,), True
-    return ((), True) if gpu_label in node.labels else ((CPU, MEMORY), False)
+    labelled = gpu_label in node.labels
+    return () if labelled and not node.has_devices else (CPU, MEMORY), labelled

@@ -14,6 +14,7 @@ from nodetide.model.node import HOSTNAME, NodeTemplate
 from nodetide.model.pod import Pod, PodShape
 from nodetide.model.selector_index import SelectorIndex
 from nodetide.model.selectors import ANY_NODE
+from nodetide.planning.promises import device_counts
 from nodetide.planning.wanted import Want
 
 _MOST_TURNS = 200
@@ -58,14 +59,18 @@ def batches_in_order(
         for name, amount in template.node.allocatable.items():
             largest[name] = max(largest.get(name, 0), amount)
 
+    most_devices = max((device_counts(template.node).total() for template in templates), default=0)
+
     def rank(want: Want) -> tuple[object, ...]:
         pod = want.demand.sample
         shape = pod.shape
         size = sum(amount / largest[name] for name, amount in shape.requests.items() if name in largest)
+        if shape.device_claims and most_devices:
+            size += sum(use.spec.size for use in shape.device_claims if use.spec) / most_devices
         apart = any(rule.topology_key == HOSTNAME for rule in shape.anti_affinity + shape.spread)
         barred = want.barred is not None
         if tight:
-            pinned = bool(pod.volumes) or shape.node_selector != ANY_NODE
+            pinned = bool(pod.volumes or shape.device_claims) or shape.node_selector != ANY_NODE
             return barred, not has_rules_between_pods(shape), not pinned, -size, pod.created, pod.key
         return -shape.priority, barred, not apart, -size, pod.created, pod.key
 

@@ -7,6 +7,7 @@ from nodetide.model.frozen import FrozenMap
 from nodetide.model.node import BETA_REGION, BETA_ZONE, HOSTNAME, OWN_NAME, REGION, ZONE, NodeTemplate
 from nodetide.model.quantity import EPHEMERAL_STORAGE, MEMORY, Resources, add_resources
 from nodetide.model.settings import BalanceSettings
+from nodetide.planning.promises import device_counts
 
 _IGNORED_LABELS = {
     HOSTNAME,
@@ -25,16 +26,18 @@ class _Size(NamedTuple):
     capacity: Resources
     allocatable: Resources
     free: Resources
+    devices: FrozenMap[str, int]
 
     @classmethod
     def of(cls, template: NodeTemplate) -> Self:
         node, used = template.node, add_resources(pod.shape.requests for pod in template.pods)
         free = FrozenMap((name, amount - used.get(name, 0)) for name, amount in node.allocatable.items())
-        return cls(node.capacity, node.allocatable, free)
+        return cls(node.capacity, node.allocatable, free, FrozenMap(device_counts(node)))
 
     def near(self, other: Self, settings: BalanceSettings) -> bool:
         return (
-            _within(self.capacity, other.capacity, 0, settings.memory_ratio)
+            self.devices == other.devices
+            and _within(self.capacity, other.capacity, 0, settings.memory_ratio)
             and _within(self.allocatable, other.allocatable, settings.allocatable_ratio)
             and _within(self.free, other.free, settings.free_ratio)
         )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
+from nodetide.model.devices import NEW_POOL, Attribute, Device, Slice, Traits
 from nodetide.model.frozen import FrozenMap, Value
 from nodetide.model.node import HOSTNAME, OWN_NAME, Node, NodeTemplate
 from nodetide.model.pod import Conduct, Pod, PodShape, Stage
@@ -17,6 +18,7 @@ T = TypeVar("T")
 
 _NODE_NAME = "template"
 _DEFAULT_PODS = 110
+_MOST_DEVICES = 1024
 _QUANTITIES = {"cpu": CPU, "memory": MEMORY, "ephemeral-disk": EPHEMERAL_STORAGE}
 _MANAGED_DOMAINS = (".node-restriction.kubernetes.io", ".node.cluster.x-k8s.io")
 _EFFECTS = (NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE)
@@ -44,6 +46,7 @@ class Declaration(Value, frozen=True):
 def declare(group: Scalable, infrastructure: Infrastructure, default_arch: str) -> Declaration:
     stated = _Stated(group.annotations)
     capacity = {PODS: _DEFAULT_PODS, **infrastructure.capacity, **stated.resources()}
+    slices = stated.slices()
     malformed = "; ".join(stated.complaints)
     labels = {
         "kubernetes.io/arch": infrastructure.architecture or default_arch,
@@ -61,12 +64,13 @@ def declare(group: Scalable, infrastructure: Infrastructure, default_arch: str) 
         drivers[driver] = limit or drivers.get(driver)
     if stated.get("gpu-count") and not (stated.get("gpu-type") or stated.get("dra-driver")):
         stated.complain("gpu-count", f"ignored without {CAPACITY}gpu-type")
-    if stated.get("gpu-type") and not stated.get("gpu-count"):
-        stated.complain("gpu-type", f"ignored without {CAPACITY}gpu-count")
+    for name in ("gpu-type", "dra-driver"):
+        if stated.get(name) and not stated.get("gpu-count"):
+            stated.complain(name, f"ignored without {CAPACITY}gpu-count")
 
     undeclared = malformed or _missing(capacity, infrastructure)
     resources = FrozenMap(sorted(capacity.items()))
-    node = Node(_NODE_NAME, FrozenMap(labels), resources, resources, tuple(taints.values()))
+    node = Node(_NODE_NAME, FrozenMap(labels), resources, resources, tuple(taints.values()), slices=slices)
     template = NodeTemplate(node, (_KUBE_PROXY,), CsiNode(FrozenMap(drivers)) if drivers else None)
     return Declaration(
         template=None if undeclared else template,
@@ -126,6 +130,17 @@ class _Stated:
         if gpu_type := self.get("gpu-type"):
             milli[gpu_type] = gpus * 1000
         return from_milli(milli)
+
+    def slices(self) -> tuple[Slice, ...]:
+        driver = self.get("dra-driver")
+        # Where the count is malformed, `resources` has said so.
+        count = self._number("gpu-count", parse_count) if driver and not self.complaints else 0
+        if count > _MOST_DEVICES:
+            self.complain("gpu-count", f"with {CAPACITY}dra-driver it must be at most {_MOST_DEVICES}")
+        if not 0 < count <= _MOST_DEVICES:
+            return ()
+        traits = Traits(driver, FrozenMap({f"{driver}/type": Attribute("string", "gpu")}))
+        return (Slice(driver, NEW_POOL, tuple(Device(f"gpu-{n}", traits) for n in range(count))),)
 
     def entries(self, name: str, parse: Callable[[str], T]) -> list[T]:
         parsed = []

@@ -1,0 +1,200 @@
+"""What a pod's claims need as things stand, and what trials do to claims.
+
+A claim that is one pod's own has no identity here: each placing of the pod takes devices afresh, so a sample
+can stand for thousands. Any other claim is allocated once, binds its later pods to the nodes that reach its
+devices, and is deallocated when its last consumer leaves.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from nodetide.fit.columns import Columns
+from nodetide.fit.devices.inventory import Inventory, claims_of, fault_of
+from nodetide.fit.devices.stock import Grant, Stock
+from nodetide.model.devices import ClaimSpec, ClaimUse
+from nodetide.model.kinds import Kind
+from nodetide.model.pod import Pod
+from nodetide.model.selectors import NodeSelector
+
+Steps = list[Callable[[], object]]
+"""What undoes a change, when called from last to first."""
+
+UNJUDGED = "pod cannot be judged: "
+
+_NEEDED_KINDS = frozenset({Kind.DEVICE_CLASS, Kind.DEVICE_SLICE, Kind.DEVICE_CLAIM})
+
+
+class Standing(NamedTuple):
+    """A claim's."""
+
+    nodes: NodeSelector | None
+    """Where it can be used, or None while it is not allocated."""
+    holders: frozenset[str]
+    """Its real consumers."""
+    guests: int = 0
+    """The pods that a trial has added."""
+    grant: Grant | None = None
+
+
+@dataclass(slots=True)
+class Needs:
+    fresh: list[tuple[str, ClaimSpec]] = field(default_factory=list)
+    """The claims to allocate, each with its key unless it is the pod's own."""
+    shared: dict[str, Standing] = field(default_factory=dict)
+    fault: str = ""
+    """Why the pod fits nowhere."""
+
+    @property
+    def specs(self) -> tuple[ClaimSpec, ...]:
+        return tuple(spec for _, spec in self.fresh)
+
+
+class Allocations:
+    def __init__(self, columns: Columns) -> None:
+        self.inventory = Inventory()
+        self.stock = Stock(columns, self.inventory)
+        self._columns = columns
+        self._standings: dict[str, Standing] = {}
+        """Where a trial has changed them."""
+        self._own: dict[tuple[Pod, int], list[list[Grant]]] = {}
+        """For each time that a trial put the pod on the row."""
+
+    def needs(self, pod: Pod) -> Needs:
+        """For a bound pod, those of the pod that would replace it."""
+        needs = Needs()
+        if denied := self.inventory.denied & _NEEDED_KINDS:
+            needs.fault = f"{UNJUDGED}{', '.join(sorted(denied))} objects may not be read"
+        for use, key in claims_of(pod):
+            if key is not None and not needs.fault:
+                needs.fault = self._add(needs, pod, use, key)
+        return needs
+
+    def _add(self, needs: Needs, pod: Pod, use: ClaimUse, key: str) -> str:
+        claim, spec = self.inventory.claims.get(key), use.spec
+        if use.template and (pod.node_name or not claim):
+            spec = self.inventory.template(use.template) or (claim.spec if claim else None)
+            if spec is None and not key:
+                return self._no_template(use.template)
+        if spec is not None:
+            needs.fresh.append(("", spec))
+            return self._fault_in(spec)
+        if claim is None:
+            return f'resourceclaim "{key.partition("/")[2]}" not found'
+        if fault := fault_of(claim, use, pod):
+            return f'resourceclaim "{key.partition("/")[2]}" {fault}'
+        if key not in needs.shared:
+            needs.shared[key] = self._standing(key)
+            if needs.shared[key].nodes is None:
+                needs.fresh.append((key, claim.spec))
+                return self._fault_in(claim.spec)
+        return ""
+
+    def _no_template(self, key: str) -> str:
+        if Kind.DEVICE_CLAIM_TEMPLATE in self.inventory.denied:
+            return f"{UNJUDGED}{Kind.DEVICE_CLAIM_TEMPLATE} objects may not be read"
+        return f'resourceclaimtemplate "{key.partition("/")[2]}" not found'
+
+    def _fault_in(self, spec: ClaimSpec) -> str:
+        if spec.unmodelled:
+            return f"{UNJUDGED}its device claim {spec.unmodelled}"
+        for asks in spec.requests:
+            for ask in asks:
+                device_class = self.inventory.classes.get(ask.device_class)
+                if device_class is None:
+                    return f"request {ask.name}: device class {ask.device_class} does not exist"
+                if device_class.unmodelled:
+                    return f"{UNJUDGED}device class {ask.device_class} {device_class.unmodelled}"
+        return ""
+
+    def _standing(self, key: str) -> Standing:
+        if standing := self._standings.get(key):
+            return standing
+        claim = self.inventory.claims[key]
+        bound = [pod.name for pod in self.inventory.users.get(key, {}).values() if pod.node_name]
+        return Standing(claim.allocation.nodes if claim.allocation else None, claim.reserved_for.union(bound))
+
+    # Trying
+
+    def occupy(self, pod: Pod, row: int, count: int) -> Steps:
+        steps: Steps = []
+        while count:
+            needs = self.needs(pod)
+            if needs.fault:
+                break
+            if pod.conduct.daemon:  # It is on sketches too, to which no shared claim may be tied.
+                needs = Needs([entry for entry in needs.fresh if not entry[0]])
+            turn = 1 if needs.shared else count
+            count -= turn
+            for grants in self.stock.allocate(needs.specs, row, turn):
+                self._record(pod, row, needs, grants, steps)
+        return steps
+
+    def _record(self, pod: Pod, row: int, needs: Needs, grants: list[Grant], steps: Steps) -> None:
+        own = []
+        for (key, _), grant in zip(needs.fresh, grants, strict=True):
+            steps.append(partial(self.stock.hold, grant, False))
+            if key:
+                nodes = grant.nodes(self._columns.names[row])
+                needs.shared[key] = needs.shared[key]._replace(nodes=nodes, grant=grant)
+            else:
+                own.append(grant)
+        for key, standing in needs.shared.items():
+            self._set(
+                key, standing._replace(guests=standing.guests + (pod.name not in standing.holders)), steps
+            )
+        self._push(pod, row, own)
+        steps.append(partial(self._pop, pod, row))
+
+    def vacate(self, pod: Pod, row: int, count: int) -> Steps:
+        steps: Steps = []
+        for _ in range(count):
+            placed = (pod, row) in self._own
+            if placed:
+                own = self._pop(pod, row)
+                steps.append(partial(self._push, pod, row, own))
+                for grant in own:
+                    self._release(grant, steps)
+            for key in dict.fromkeys(key for _, key in claims_of(pod)):
+                if key and key in self.inventory.claims:
+                    self._leave(key, pod, row, placed, steps)
+        return steps
+
+    def _leave(self, key: str, pod: Pod, row: int, placed: bool, steps: Steps) -> None:
+        standing = self._standing(key)
+        if pod.name in standing.holders:
+            standing = standing._replace(holders=standing.holders - {pod.name})
+        elif placed and standing.guests and not (pod.node_name and key in pod.generated_claims):
+            standing = standing._replace(guests=standing.guests - 1)
+        else:
+            return
+        if standing.nodes is not None and not (standing.holders or standing.guests):
+            if standing.grant:
+                self._release(standing.grant, steps)
+            elif allocation := self.inventory.claims[key].allocation:
+                devices = frozenset(allocation.devices).intersection(self.stock.reach(row).ids)
+                self.stock.free(row, devices, True)
+                steps.append(partial(self.stock.free, row, devices, False))
+            standing = Standing(None, frozenset())
+        self._set(key, standing, steps)
+
+    def _release(self, grant: Grant, steps: Steps) -> None:
+        self.stock.hold(grant, False)
+        steps.append(partial(self.stock.hold, grant, True))
+
+    def _set(self, key: str, standing: Standing, steps: Steps) -> None:
+        before = self._standings.get(key)
+        steps.append(
+            partial(self._standings.update, {key: before}) if before else partial(self._standings.pop, key)
+        )
+        self._standings[key] = standing
+
+    def _push(self, pod: Pod, row: int, own: list[Grant]) -> None:
+        self._own.setdefault((pod, row), []).append(own)
+
+    def _pop(self, pod: Pod, row: int) -> list[Grant]:
+        own = self._own[pod, row].pop()
+        if not self._own[pod, row]:
+            del self._own[pod, row]
+        return own

@@ -1,0 +1,172 @@
+"""Finding devices for one pod's claims on one node.
+
+Devices are numbered, and a set of them is a bit mask. A Problem holds no names, so nodes that are alike pose
+the same one. The search backtracks, and finds the allocation that the scheduler would find first.
+"""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
+
+from nodetide.model.devices import MOST_DEVICES
+from nodetide.model.frozen import Value
+
+_MOST_STEPS = 20_000
+_TOO_HARD = "its claims have too many combinations of devices to try"
+
+_Pins = dict[int, int]
+"""By constraint: the value that the devices chosen so far have."""
+
+
+class Fault(Exception):
+    """The scheduler would give up on the pod, rather than go on to the next node."""
+
+
+class Option(Value, frozen=True):
+    """One way to meet a request."""
+
+    devices: int
+    """Those that its selectors accept, free or not."""
+    count: int | None
+    admin: bool
+    constraints: tuple[int, ...]
+    failing: int = 0
+    """The devices on which a selector fails."""
+    failure: str = ""
+
+
+class Problem(Value, frozen=True):
+    requests: tuple[tuple[int, tuple[Option, ...]], ...]
+    """Each with the number of its claim."""
+    values: tuple[tuple[int, ...], ...]
+    """By constraint and device: a number for the attribute's value, or -1 where it has none."""
+    fault: str = ""
+
+
+class Pick(NamedTuple):
+    claim: int
+    devices: int
+    admin: bool
+
+
+def solve(problem: Problem, taken: int) -> tuple[Pick, ...] | None:
+    """Raises Fault."""
+    if problem.fault:
+        raise Fault(problem.fault)
+    try:
+        later = (option for _, options in problem.requests for option in options[1:])
+        if (
+            any(option.count is None for option in later)
+            and _Search(problem, as_1_34=True).run(taken) is None
+        ):
+            return None
+        return _Search(problem).run(taken)
+    except RecursionError:
+        raise Fault(_TOO_HARD) from None
+
+
+def members(devices: int) -> Iterator[int]:
+    while devices:
+        lowest = devices & -devices
+        yield lowest.bit_length() - 1
+        devices ^= lowest
+
+
+class _Search:
+    def __init__(self, problem: Problem, *, as_1_34: bool = False) -> None:
+        self._problem = problem
+        self._as_1_34 = as_1_34
+        self._options = list(chain.from_iterable(options for _, options in problem.requests))
+        self._steps = 0
+
+    def run(
+        self, used: int, request: int = 0, own: int = 0, pins: _Pins | None = None
+    ) -> tuple[Pick, ...] | None:
+        """`own` are the devices of the present claim, and `used` includes them."""
+        requests = self._problem.requests
+        if request == len(requests):
+            return ()
+        claim, options = requests[request]
+        if request and requests[request - 1][0] != claim:
+            own = 0
+        for option in options:
+            if self._as_1_34 and option.count is None and option is not options[0]:
+                choices = self._choices_in_1_34(option, options[0], used, own, pins or {})
+            else:
+                choices = self._choices(option, used, own, pins or {})
+            for chosen, pinned in choices:
+                if (rest := self.run(used | chosen, request + 1, own | chosen, pinned)) is not None:
+                    return Pick(claim, chosen, option.admin), *rest
+        return None
+
+    def _choices(self, option: Option, used: int, own: int, pins: _Pins) -> Iterator[tuple[int, _Pins]]:
+        barred = own if option.admin else used
+        if own.bit_count() + (option.count or option.devices.bit_count()) > MOST_DEVICES:
+            return
+        if option.count is None:
+            if option.devices:
+                yield from self._every(option, option.devices, barred, pins)
+        elif option.failing & ~barred:
+            raise Fault(option.failure)
+        else:
+            yield from self._some(option, option.devices & ~barred, option.count, used, pins)
+
+    def _choices_in_1_34(
+        self, option: Option, preferred: Option, used: int, own: int, pins: _Pins
+    ) -> Iterator[tuple[int, _Pins]]:
+        """After one device of a fallback that asks for all, 1.34 goes on with the first alternative."""
+        first = option.devices & -option.devices
+        for _, pinned in self._every(option, first, own if option.admin else used, pins) if first else ():
+            free = preferred.devices & ~(used | first)
+            if preferred.count is not None:
+                rest = self._some(preferred, free, preferred.count - 1, used, pinned)
+            elif preferred.devices:
+                rest = self._every(
+                    preferred, preferred.devices & (preferred.devices - 1), used | first, pinned
+                )
+            else:
+                return
+            yield from ((first | chosen, final) for chosen, final in rest)
+
+    def _every(self, option: Option, devices: int, barred: int, pins: _Pins) -> Iterator[tuple[int, _Pins]]:
+        for device in members(devices):
+            if barred >> device & 1:
+                return
+            pinned = self._pin(option, device, pins)
+            if pinned is None:
+                raise Fault("it asks for all devices, and they do not meet its matchAttribute")
+            pins = pinned
+        yield devices, pins
+
+    def _some(
+        self, option: Option, free: int, count: int, used: int, pins: _Pins
+    ) -> Iterator[tuple[int, _Pins]]:
+        if not count:
+            yield 0, pins
+            return
+        tried = set()
+        for device in members(free):
+            self._steps += 1
+            if self._steps > _MOST_STEPS:
+                raise Fault(_TOO_HARD)
+            if free.bit_count() < count:
+                return
+            free ^= 1 << device
+            # A device that no request can tell from one already tried would lead to the same dead end.
+            if (likeness := self._likeness(device, used)) not in tried:
+                tried.add(likeness)
+                if (pinned := self._pin(option, device, pins)) is not None:
+                    for rest, final in self._some(option, free, count - 1, used, pinned):
+                        yield rest | 1 << device, final
+
+    def _likeness(self, device: int, used: int) -> tuple[int, ...]:
+        accepted = (option.devices >> device & 1 for option in self._options)
+        return used >> device & 1, *accepted, *(values[device] for values in self._problem.values)
+
+    def _pin(self, option: Option, device: int, pins: _Pins) -> _Pins | None:
+        for constraint in option.constraints:
+            value = self._problem.values[constraint][device]
+            if value < 0 or pins.get(constraint, value) != value:
+                return None
+            pins = pins | {constraint: value}
+        return pins

@@ -1,0 +1,247 @@
+"""Which devices each row has free, and how many pods with given claims that makes room for.
+
+Two steps keep this quick. A row is a code for its layout and the devices taken there. For some claims, each
+code is a Case, and as a Case holds no names, a cluster has few of them. Only Cases are ever searched.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from nodetide.fit import masks
+from nodetide.fit.arrays import PLENTY, Ints, Rows
+from nodetide.fit.columns import Columns
+from nodetide.fit.devices.inventory import Inventory
+from nodetide.fit.devices.problems import Layout, Reach, pose
+from nodetide.fit.devices.search import Fault, Pick, Problem, members, solve
+from nodetide.model.devices import ClaimSpec, DeviceId, Slice
+from nodetide.model.frozen import Memo, Value
+from nodetide.model.selectors import ANY_NODE, NODE_NAME, NodeSelector, Operator, Requirement
+
+Specs = tuple[ClaimSpec, ...]
+
+_EVERY_ROW = -1
+
+
+class Case(Value, frozen=True):
+    problem: Problem
+    unmodelled: str
+    taken: int
+    shared: tuple[tuple[int, DeviceId], ...]
+    """The devices that the claims could take and that other rows reach too. They are not in `taken`."""
+
+
+class Outcome(NamedTuple):
+    pods: tuple[tuple[Pick, ...], ...]
+    """What one pod after another would get."""
+    endless: bool = False
+    """Whether the last takes nothing, so that any number can follow."""
+    fault: str = ""
+
+    @property
+    def room(self) -> int:
+        return PLENTY if self.endless else len(self.pods)
+
+
+class Grant(NamedTuple):
+    """What a trial gave to one claim."""
+
+    row: int
+    own: tuple[DeviceId, ...]
+    shared: tuple[DeviceId, ...]
+    reached_by: tuple[NodeSelector | None, ...]
+    """For each device, those for admin access included."""
+
+    def nodes(self, node_name: str) -> NodeSelector:
+        """Where other pods can use the claim."""
+        nodes = ANY_NODE
+        for selector in dict.fromkeys(self.reached_by):
+            terms = selector or ((Requirement(NODE_NAME, Operator.IN, (node_name,)),),)
+            nodes = tuple(one + other for one in nodes for other in terms)
+        return nodes
+
+
+@dataclass(slots=True)
+class Casebook:
+    """For one set of claims."""
+
+    by_code: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """An index into `cases`, or -1."""
+    cases: list[Case] = field(default_factory=list)
+    numbers: dict[Case, int] = field(default_factory=dict)
+    doubtful: bool = False
+    """Whether any case may end in a fault."""
+
+
+class Stock:
+    def __init__(self, columns: Columns, inventory: Inventory) -> None:
+        self._columns = columns
+        self._inventory = inventory
+        self._assumed: dict[int, set[DeviceId]] = {}
+        """What trials have taken, by row."""
+        self._freed: set[DeviceId] = set()
+        """What trials have taken back from real claims."""
+        self._reach_codes = columns.derived(np.int64)
+        self._codes = columns.derived(np.int64)
+        self._outcomes = Memo(_outcome)
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._revisions = self._inventory.supply_revision, self._inventory.allocation_revision
+        self._reach_codes.values[:] = self._codes.values[:] = 0
+        # Both kinds of code start at 1, as a derived column returns to 0 when its node is written.
+        self._reaches = [Reach.of(())]
+        self._reach_code_of: dict[tuple[Slice, ...], int] = {}
+        self._states: list[tuple[Layout, int]] = [(self._reaches[0].layout, 0)]
+        self._code_of: dict[tuple[Layout, int], int] = {}
+        self._casebooks: Memo[Specs, Casebook] = Memo(lambda specs: Casebook(), size=1000)
+
+    def forget_unused(self) -> None:
+        if max(len(self._states), len(self._reaches)) > 8 * self._columns.capacity:
+            self._start_afresh()
+
+    # Asking
+
+    def reach(self, row: int) -> Reach:
+        if not self._is_current() or not self._reach_codes.values[row]:
+            self._refresh()
+        return self._reaches[self._reach_codes.values.item(row)]
+
+    def taken(self, row: int) -> int:
+        reach = self.reach(row)
+        return self._taken(row, enumerate(reach.ids)) | self._taken(_EVERY_ROW, reach.layout.shared)
+
+    def casebook(self, specs: Specs) -> tuple[Casebook, Ints]:
+        """With each row's case."""
+        self._refresh()
+        casebook, codes = self._casebooks[specs], self._codes.values[: len(self._columns)]
+        if (more := len(self._states) - len(casebook.by_code)) > 0:
+            casebook.by_code = np.concatenate((casebook.by_code, np.full(more + 64, -1)))
+        cases = casebook.by_code[codes]
+        if len(cases) and cases.min() < 0:
+            for code in np.unique(codes[cases < 0]).tolist():
+                case = self._case(specs, *self._states[code])
+                if case not in casebook.numbers:
+                    casebook.numbers[case] = len(casebook.cases)
+                    casebook.cases.append(case)
+                    casebook.doubtful |= bool(case.shared or self.outcome(case).fault)
+                casebook.by_code[code] = casebook.numbers[case]
+            cases = casebook.by_code[codes]
+        return casebook, cases
+
+    def outcome(self, case: Case) -> Outcome:
+        return self._outcomes[case, self._taken(_EVERY_ROW, case.shared) if case.shared else 0]
+
+    # Trying
+
+    def allocate(self, specs: Specs, row: int, count: int) -> Iterator[list[Grant]]:
+        """Take devices for up to `count` pods, and yield for each a Grant to a claim."""
+        reach = self.reach(row)
+        while count:
+            casebook, cases = self.casebook(specs)
+            turns = self.outcome(casebook.cases[cases[row]]).pods[:count]
+            if not turns:
+                return
+            for picks in turns:
+                grants = [_grant(row, reach, picks, claim) for claim in range(len(specs))]
+                for grant in grants:
+                    self.hold(grant, True)
+                count -= 1
+                yield grants
+
+    def hold(self, grant: Grant, held: bool) -> None:
+        self._codes.values[grant.row] = 0
+        for scope, devices in ((grant.row, grant.own), (_EVERY_ROW, grant.shared)):
+            if devices and held:
+                self._assumed.setdefault(scope, set()).update(devices)
+            elif devices:
+                self._assumed[scope].difference_update(devices)
+
+    def free(self, row: int, devices: frozenset[DeviceId], freed: bool) -> None:
+        """Treat really allocated devices that the row reaches as free, or stop doing so."""
+        self._codes.values[row] = 0
+        (self._freed.update if freed else self._freed.difference_update)(devices)
+
+    # Keeping the codes
+
+    def _is_current(self) -> bool:
+        return self._revisions == (self._inventory.supply_revision, self._inventory.allocation_revision)
+
+    def _refresh(self) -> None:
+        if self._revisions[0] != self._inventory.supply_revision:
+            self._start_afresh()
+        elif not self._is_current():
+            self._revisions = self._revisions[0], self._inventory.allocation_revision
+            self._codes.values[:] = 0
+        stale = np.flatnonzero(self._codes.values[: len(self._columns)] == 0)
+        if len(stale):
+            self._find_reaches(stale[self._reach_codes.values[stale] == 0])
+            self._codes.values[stale] = list(map(self._code, stale.tolist()))
+
+    def _find_reaches(self, rows: Rows) -> None:
+        if not len(rows):
+            return
+        visible = [self._columns.nodes[row].slices for row in rows.tolist()]
+        for _, each in sorted(self._inventory.shared_slices.items()):
+            for index in np.flatnonzero(masks.selected(self._columns, each.nodes or (), rows)).tolist():
+                visible[index] += (each,)
+        for slices in visible:
+            if slices not in self._reach_code_of:
+                self._reach_code_of[slices] = len(self._reaches)
+                self._reaches.append(Reach.of(slices))
+        self._reach_codes.values[rows] = [self._reach_code_of[slices] for slices in visible]
+
+    def _code(self, row: int) -> int:
+        layout, ids, _ = self._reaches[self._reach_codes.values.item(row)]
+        state = layout, self._taken(row, enumerate(ids[: len(ids) - len(layout.shared)]))
+        code = self._code_of.setdefault(state, len(self._states))
+        if code == len(self._states):
+            self._states.append(state)
+        return code
+
+    def _taken(self, scope: int, devices: Iterable[tuple[int, DeviceId]]) -> int:
+        assumed, allocated, freed = self._assumed.get(scope, ()), self._inventory.allocated, self._freed
+        return sum(
+            1 << number
+            for number, each in devices
+            if each in assumed or (each in allocated and each not in freed)
+        )
+
+    def _case(self, specs: Specs, layout: Layout, taken: int) -> Case:
+        problem, unmodelled = pose(specs, self._inventory.classes, layout)
+        wanted = 0
+        for _, options in problem.requests:
+            for option in options:
+                wanted |= option.devices | option.failing
+        shared = tuple(each for each in layout.shared if wanted >> each[0] & 1)
+        return Case(problem, unmodelled, taken & wanted, shared)
+
+
+def _outcome(facts: tuple[Case, int]) -> Outcome:
+    case, taken_elsewhere = facts
+    taken, pods = case.taken | taken_elsewhere, list[tuple[Pick, ...]]()
+    try:
+        # What a pod takes of shared devices changes the outcome on other rows, so none is planned after it.
+        while not (pods and case.shared) and (picks := solve(case.problem, taken)) is not None:
+            pods.append(picks)
+            if not (gone := sum(pick.devices for pick in picks if not pick.admin)):
+                return Outcome(tuple(pods), endless=True)
+            taken |= gone
+    except Fault as fault:
+        return Outcome(tuple(pods), fault="" if pods else str(fault))
+    return Outcome(tuple(pods))
+
+
+def _grant(row: int, reach: Reach, picks: tuple[Pick, ...], claim: int) -> Grant:
+    given = [
+        (number, pick.admin) for pick in picks if pick.claim == claim for number in members(pick.devices)
+    ]
+    taken = [number for number, admin in given if not admin]
+    return Grant(
+        row,
+        tuple(reach.ids[number] for number in taken if reach.nodes[number] is None),
+        tuple(reach.ids[number] for number in taken if reach.nodes[number] is not None),
+        tuple(reach.nodes[number] for number, _ in given),
+    )

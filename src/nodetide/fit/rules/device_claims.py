@@ -1,0 +1,136 @@
+"""A node must reach the devices of a pod's allocated claims, and have devices free for its other claims."""
+
+from functools import partial
+
+import numpy as np
+
+from nodetide.fit import masks
+from nodetide.fit.arrays import Ints
+from nodetide.fit.devices.allocations import UNJUDGED, Standing, Steps
+from nodetide.fit.devices.problems import selection
+from nodetide.fit.devices.stock import Casebook, Specs
+from nodetide.fit.rule import Rule, Undo
+from nodetide.fit.verdict import Verdict
+from nodetide.model.devices import NEW_POOL, Ask
+from nodetide.model.pod import Pod, PodShape
+
+_MOST_CONSUMERS = 256
+
+
+class DeviceClaims(Rule):
+    def tracks(self, shape: PodShape) -> bool:
+        return bool(shape.device_claims)
+
+    def concerns(self, pod: Pod) -> bool:
+        return bool(pod.shape.device_claims)
+
+    def check(self, pod: Pod, verdict: Verdict) -> None:
+        needs = self.devices.needs(pod)
+        if needs.fault:
+            verdict.refuse(True, needs.fault)
+            return
+        for key, standing in needs.shared.items():
+            self._join(pod, key, standing, verdict)
+        if needs.fresh:
+            self._allocate(pod, needs.specs, verdict)
+
+    def recheck(self, pod: Pod, nominees: list[Pod], verdict: Verdict) -> None:
+        """The scheduler sets no device aside for a nominated pod."""
+
+    def occupy(self, pod: Pod, row: int, count: int) -> Undo | None:
+        return partial(_undo, self.devices.occupy(pod, row, count))
+
+    def vacate(self, pod: Pod, row: int, count: int) -> Undo | None:
+        return partial(_undo, self.devices.vacate(pod, row, count))
+
+    def forget_unused(self) -> None:
+        self.devices.stock.forget_unused()
+
+    def _join(self, pod: Pod, key: str, standing: Standing, verdict: Verdict) -> None:
+        verdict.one_at_a_time = True
+        consumers = len(standing.holders) + standing.guests
+        if consumers >= _MOST_CONSUMERS and pod.name not in standing.holders:
+            verdict.refuse(
+                True, "resourceclaim in use", lambda _: f"{key} has {consumers} consumers, the most allowed"
+            )
+        elif (nodes := standing.nodes) is not None:
+            verdict.refuse(
+                ~masks.selected(self.columns, nodes, verdict.rows),
+                "resourceclaim not available on the node",
+                lambda row: f"{key} is allocated, and {masks.explain_mismatch(self.columns, nodes, row)}",
+            )
+        verdict.next_rule()
+
+    def _allocate(self, pod: Pod, specs: Specs, verdict: Verdict) -> None:
+        stock = self.devices.stock
+        casebook, case_of_row = stock.casebook(specs)
+        if casebook.doubtful and (stopper := self._stopper(pod, casebook, case_of_row, verdict)):
+            verdict.refuse(True, UNJUDGED + stopper[1], lambda _: f"on node {stopper[0]}")
+            return
+        cases, room = case_of_row[verdict.rows], np.zeros(len(casebook.cases), np.int64)
+        for number in np.bincount(cases).nonzero()[0].tolist():
+            case = casebook.cases[number]
+            outcome = stock.outcome(case)
+            room[number] = outcome.room
+            verdict.one_at_a_time |= bool(case.shared)
+            if outcome.fault:
+                verdict.refuse(cases == number, UNJUDGED + outcome.fault)
+            elif case.unmodelled and not outcome.room:
+                verdict.refuse(cases == number, f"{UNJUDGED}a device that it selects uses {case.unmodelled}")
+        verdict.next_rule()
+        verdict.limit(room[cases], "cannot allocate all claims", partial(self._shortfall, specs))
+
+    def _stopper(
+        self, pod: Pod, casebook: Casebook, case_of_row: Ints, verdict: Verdict
+    ) -> tuple[str, str] | None:
+        """A fault on one real node that the scheduler gets to makes it give up on the pod everywhere."""
+        columns, stock = self.columns, self.devices.stock
+        numbers = np.bincount(case_of_row).nonzero()[0].tolist()
+        faults = {each: fault for each in numbers if (fault := stock.outcome(casebook.cases[each]).fault)}
+        if not faults:
+            return None
+        suspect = np.isin(case_of_row, list(faults)) & columns.present_mask()
+        suspect[verdict.rows] &= verdict.fits
+        rows = np.flatnonzero(suspect)
+        rows = rows[masks.selected(columns, pod.shape.node_selector, rows)]
+        rows = rows[masks.tolerated(columns, pod.shape.tolerations, rows)]
+        real = [
+            row
+            for row in rows.tolist()
+            if not any(each.pool.startswith(NEW_POOL) for each in columns.nodes[row].slices)
+        ]
+        return min(((columns.names[row], faults[case_of_row[row]]) for row in real), default=None)
+
+    def _shortfall(self, specs: Specs, row: int) -> str:
+        requests = [[self._supply(ask, row) for ask in asks] for spec in specs for asks in spec.requests]
+        if short := [each for each in requests if not any(enough for enough, _ in each)]:
+            return "; or ".join(text for _, text in short[0])
+        attributes = [match.attribute for spec in specs for match in spec.matches]
+        together = f"with the same {', '.join(attributes)}" if attributes else "all at once"
+        return "; ".join(each[0][1] for each in requests) + f"; but not {together}"
+
+    def _supply(self, ask: Ask, row: int) -> tuple[bool, str]:
+        """Whether the row could meet this request alone, and the numbers."""
+        stock = self.devices.stock
+        layout = stock.reach(row).layout
+        devices = selection(ask, self.devices.inventory.classes, layout).devices
+        matching, free = (
+            devices.bit_count(),
+            (devices if ask.admin else devices & ~stock.taken(row)).bit_count(),
+        )
+        amount = "all devices" if ask.count is None else f"{ask.count} device{'s' * (ask.count != 1)}"
+        node = "the node" if self.columns.present.values[row] else "a new node"
+        if not layout.traits:
+            has = "has no devices"
+        elif matching:
+            has = f"has {free} free of {matching} matching"
+        else:
+            has = f"has 0 matching among {len(layout.traits)}"
+        return free >= (
+            ask.count or max(matching, 1)
+        ), f"needs {amount} of class {ask.device_class}, {node} {has}"
+
+
+def _undo(steps: Steps) -> None:
+    for step in reversed(steps):
+        step()
