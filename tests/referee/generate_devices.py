@@ -37,7 +37,7 @@ GPU_SELECTORS = [
     f'{_ATTRIBUTES}.model.matches("^[AH]1") && {_ATTRIBUTES}.index < 2.5',
     f'{_ATTRIBUTES}.model.find("[0-9]+") == "100"',
     f'{_ATTRIBUTES}.model.findAll("0").size() == 2 && {_ATTRIBUTES}.model.indexOf("1") == 1',
-    f'[2, 0, 2].lastIndexOf(int({_ATTRIBUTES}.index)) >= 1',
+    f"[2, 0, 2].lastIndexOf(int({_ATTRIBUTES}.index)) >= 1",
     f"[int({_ATTRIBUTES}.index), 1].sum() <= 2",
     f"[1, int({_ATTRIBUTES}.index), 3].isSorted()",
     f'sets.contains(["A100", "L4"], [string({_ATTRIBUTES}.model)])',

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import random
 from collections import Counter
 from functools import partial
 
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from nodetide.fit.arrays import as_rows
 from nodetide.fit.feasibility import judge
 from nodetide.kube.resources import PODS
+from nodetide.model.devices import template_slices
 from nodetide.model.frozen import FrozenMap
 from nodetide.model.groups import GroupListing, NodeGroup
 from nodetide.model.memory import Memory
@@ -24,6 +26,7 @@ from nodetide.sandbox import manifests
 from nodetide.sandbox.control_plane import ControlPlane
 from tests.referee import ours, scheduler
 from tests.referee.generate import Generator
+from tests.support.devices import ask, claiming, device_claim, device_class, resource_slice
 from tests.support.waiting import eventually
 from tests.support.world import START, apart, near, spread
 
@@ -51,6 +54,14 @@ class Scenario:
             for n in range(10)
         ]
         self.groups = {f"group-{n}": self._group(f"group-{n}") for n in range(7)}
+        self._device_dice = random.Random(seed)
+        self.gpus = {
+            name: self._device_dice.choice([0, 2, 4]) for name in (*generator.node_names, *self.groups)
+        }
+        self.cluster += [
+            device_class(),
+            *(resource_slice(name, self.gpus[name]) for name in generator.node_names),
+        ]
         self.pending = {scheduler.key_of(pod): pod for n in range(22) for pod in self._workload(n)}
         self.cluster += generator.foundations()
         expander = dice.choice(["least-waste", "least-nodes", "most-pods", "random"])
@@ -105,13 +116,17 @@ class Scenario:
                 leader,
             ]
         )
-        own_volume = dice.chance(0.2)
+        own_volume, gpus = dice.chance(0.2), self._device_dice.choice([0, 0, 0, 0, 1, 2])
         for replica in range(dice.choice([1, 3, 6, 12])):
             pod = copy.deepcopy(sample)
             pod["metadata"]["name"] = f"{app}-{replica}"
             if own_volume:
                 source = self.generator.storage.waiting_claim(pod["metadata"]["namespace"])
                 pod["spec"].setdefault("volumes", []).append({"name": "own", **source})
+            if gpus:
+                self.cluster.append(claim := device_claim(f"{app}-{replica}", ask(gpus)))
+                claim["metadata"]["namespace"] = pod["metadata"]["namespace"]
+                pod["spec"] |= claiming(claim=f"{app}-{replica}")
             yield pod
 
     def plan(self, seed):
@@ -120,8 +135,11 @@ class Scenario:
             snapshot.put(kind, key, replace(pod, stage=Stage.UNSCHEDULABLE))
         groups = []
         for name, objects in self.groups.items():
-            node, csi_node = (value for _, _, value in ours.decoded(objects))
-            node = replace(node, labels=FrozenMap(node.labels | {HOSTNAME: OWN_NAME}))
+            published = resource_slice(name, self.gpus[name])
+            node, csi_node, pool = (value for _, _, value in ours.decoded([*objects, published]))
+            node = replace(
+                node, labels=FrozenMap(node.labels | {HOSTNAME: OWN_NAME}), slices=template_slices([pool])
+            )
             groups.append(
                 NodeGroup(name, 0, self.dice.choice([2, 8, 30]), 0, declared=NodeTemplate(node, (), csi_node))
             )
@@ -131,7 +149,12 @@ class Scenario:
     def new_node(self, group, name):
         node, csi_node = copy.deepcopy(self.groups[group])
         node["metadata"]["name"] = csi_node["metadata"]["name"] = node["metadata"]["labels"][HOSTNAME] = name
-        return [node, csi_node, manifests.pod(f"agent-{name}", node_name=name, **AGENT)]
+        return [
+            node,
+            csi_node,
+            resource_slice(name, self.gpus[group]),
+            manifests.pod(f"agent-{name}", node_name=name, **AGENT),
+        ]
 
 
 def turns(cluster, pod, seats, dead_ends):

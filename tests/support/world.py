@@ -8,8 +8,10 @@ from msgspec.structs import replace
 
 from nodetide.cli.flags.options import parse_run_flags
 from nodetide.fit.arrays import as_rows
+from nodetide.kube.decode.devices import decode_slice
 from nodetide.kube.decode.readers import READERS
 from nodetide.kube.watch import key_of
+from nodetide.model.devices import template_slices
 from nodetide.model.frozen import FrozenMap
 from nodetide.model.groups import GroupListing, GroupOptions, Instance, InstanceState, NodeGroup
 from nodetide.model.kinds import Kind
@@ -23,6 +25,7 @@ from nodetide.planning import outcomes
 from nodetide.planning.planner import plan
 from nodetide.planning.snapshot import Snapshot
 from nodetide.sandbox import manifests
+from tests.support.devices import resource_slice
 
 START = 1_800_000_000.0
 LONG_AGO = START - 86_400
@@ -30,8 +33,11 @@ GPU_LABEL = "cluster-api/accelerator"
 GPU = "nvidia.com/gpu"
 
 
-def template(cpu="4", memory="16Gi", *, resources=None, allocatable=None, labels=None, taints=(), csi=None):
-    """Taints are written `key=value:Effect`, and `csi` gives each driver's limit."""
+def template(
+    cpu="4", memory="16Gi", *, resources=None, allocatable=None, labels=None, taints=(), csi=None, devices=0
+):
+    """Taints are written `key=value:Effect`, `csi` gives each driver's limit, and `devices` make one pool."""
+    published = [decode_slice(msgspec.json.encode(resource_slice("template", devices)))] if devices else []
     capacity = {"cpu": cpu, "memory": memory, "pods": "110", **(resources or {})}
     node = Node(
         "template",
@@ -39,6 +45,7 @@ def template(cpu="4", memory="16Gi", *, resources=None, allocatable=None, labels
         parse_resources(capacity | (allocatable or {})),
         parse_resources(capacity),
         tuple(Taint(**manifests.taint(text)) for text in taints),
+        slices=template_slices(published),
     )
     return NodeTemplate(node, (), None if csi is None else CsiNode(FrozenMap(csi)))
 
@@ -159,6 +166,8 @@ class World:
         node = replace(like.node, name=name, uid=name, labels=labels, created=created, ready_since=created)
         self.snapshot.put(Kind.NODE, name, replace(node, **changes))
         self.snapshot.put(Kind.CSI_NODE, name, like.csi_node)
+        for pool in like.node.slices:
+            self.snapshot.put(Kind.DEVICE_SLICE, name, replace(pool, pool=name, node_name=name))
         return name
 
     def change_node(self, name, **changes):
@@ -268,7 +277,7 @@ class World:
         group.instances = [each for each in group.instances if each.id != instance_id]
         group.target -= 1
         self.delete_pods(key for key, pod in self.snapshot.pods.items() if pod.node_name == instance_id)
-        for kind in (Kind.NODE, Kind.CSI_NODE):
+        for kind in (Kind.NODE, Kind.CSI_NODE, Kind.DEVICE_SLICE):
             self.snapshot.put(kind, instance_id, None)
 
     def schedule(self):

@@ -152,3 +152,21 @@ def test_options_that_do_not_parse_are_left_to_their_flags():
     listing = listed(deployment(annotations={KEYS.options + name: text for name, text in options.items()}))
     assert listing.groups[0].options == GroupOptions(utilization_threshold=0.25, unneeded_time=90)
     assert len(listing.problems) == 3
+
+
+def test_a_dra_driver_declares_one_pool_of_gpus_and_no_resource():
+    node = only(deployment(annotations=stating(dra_driver="gpu.example.com", gpu_count="2"))).declared.node
+    (pool,) = node.slices
+    assert (pool.driver, [device.name for device in pool.devices]) == ("gpu.example.com", ["gpu-0", "gpu-1"])
+    assert pool.devices[0].traits.attributes["gpu.example.com/type"].value == "gpu"
+    assert node.allocatable.keys() == {"cpu", "memory", "pods"}
+
+
+@pytest.mark.parametrize(
+    ("count", "cause", "declared"),
+    [("", "ignored without", True), ("two", "whole number", False), ("2000000000", "at most 1024", False)],
+)
+def test_a_dra_driver_without_a_usable_count_is_reported_once(count, cause, declared):
+    listing = listed(deployment(annotations=stating(dra_driver="gpu.example.com", gpu_count=count)))
+    assert [problem.message.count(cause) for problem in listing.problems] == [1]
+    assert (listing.groups[0].declared is not None) == declared

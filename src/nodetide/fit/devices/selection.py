@@ -15,7 +15,7 @@ Answer = bool | str
 _EXTENSIONS = ("bindings", "optional", "strings", "lists", "sets", "two-var-comprehensions", "regex")
 _SIGNATURE = re.compile(r"(?:(\w+)\.)?(\w+)\((.*)\)")
 _MISSING_KEY = re.compile(r'Key not found in map : "(.*)"')
-_STATUS_CODE = re.compile(r"^[A-Z_]+: (ERROR: <input>:)?| \[[A-Z_]+\]$")
+_STATUS_CODE = re.compile(r"^([A-Z_]+: )+(ERROR: <input>:)?| \[[A-Z_]+\]$")
 _LONGEST_ERROR = 200
 # The library has these for strings and will not have them extended to lists, so ours go by other names.
 _RENAMED = {"indexOf": "position", "lastIndexOf": "lastPosition"}
