@@ -333,6 +333,10 @@ async def test_the_notes_match_what_was_installed(helm):
     assert f"{NAMESPACE}/{FULL_NAME} runs mine:{__version__}" in plain
     assert "clusterapi:namespace=n1" in plain
     assert f"kubectl -n {NAMESPACE} get configmap s " in plain
+    assert f"port-forward deployment/{FULL_NAME} 8433\n" in plain
+    dry = await helm.notes(dryRun=True, extraArgs={"page-address": ""})
+    assert "This is a dry run" in dry
+    assert "port-forward" not in dry
     assert "WARNING" not in plain + await helm.notes(**built, **REMOTE)
 
     risky = await helm.notes(**REMOTE, autoDiscovery={"namespace": "n1"}, expanderPriorities={1: [".*"]})

@@ -38,6 +38,7 @@ def test_in_a_pipe_it_plays_every_scene_in_plain_lines(tmp_path):
     assert ended.returncode == 0, ended.stdout + ended.stderr
     assert ended.stdout.count(" ok: ") == len(SCENES)
     assert "scaled up group=web-a old=0 " in ended.stdout
+    assert "Watch it live at http://127.0.0.1:" in ended.stdout
     assert "no pod died with its node" in ended.stdout
     assert all(line.isascii() and line.isprintable() for line in ended.stdout.splitlines())
     assert list(tmp_path.iterdir()) == []
@@ -157,14 +158,16 @@ def test_a_crowded_cluster_fits_a_small_terminal_and_text_stays_text(encoding):
         file=output, force_terminal=True, color_system=None, width=80, height=24, _environ={"TERM": "xterm"}
     )
     machines = [Machine(f"n{number}", State.READY, 4000, (WEB, WEB)) for number in range(30)]
+    page = LogLine(0, "info", "serving the live page", {"url": "http://127.0.0.1:1/"})
 
     with Screen(console) as screen:
         screen.announce("A title", "A caption")
-        screen.show(one_group(*machines), [LogLine(0, "info", "[red]said", {"why": "é\x1b[2J"})])
+        screen.show(one_group(*machines), [page, LogLine(0, "info", "[red]said", {"why": "é\x1b[2J"})])
 
     output.seek(0)
     shown = output.read()
     assert "45% 2 web" in shown
     assert "and 18 more" in shown
+    assert "Its live page: http://127.0.0.1:1/" in shown
     assert "[red]said" in shown
     assert "\x1b[2J" not in shown

@@ -13,13 +13,13 @@ from nodetide.cli.flags.flag import Honoured, Noted, Refused
 from nodetide.cli.flags.options import parse_run_flags
 from nodetide.cli.flags.reference import refreshed
 from nodetide.cli.flags.sections import default_sections, default_text
-from nodetide.cli.flags.table import FLAGS, GROUPS
+from nodetide.cli.flags.table import ADDRESS_OR_OFF, FLAGS, GROUPS
 from nodetide.control.settings import DrainTier
 from nodetide.model.settings import Bounds
 from nodetide.report.settings import Address
 
 ROOT = Path(__file__).parents[2]
-OUR_OWN = {"clusterapi-shrink-machineless-pools", "dry-run"}
+OUR_OWN = {"clusterapi-shrink-machineless-pools", "dry-run", "page-address"}
 OTHER_DEFAULTS = {
     "cloud-provider",
     "kube-client-qps",
@@ -50,6 +50,7 @@ def another_value(flag):
         return f"{default}1s"
     return {
         kinds.ADDRESS: "127.0.0.1:1",
+        ADDRESS_OR_OFF: "",
         kinds.BOUNDS: "1:2",
         kinds.DISCOVERY: "clusterapi:namespace=blue",
         kinds.EXPANDERS: "random",

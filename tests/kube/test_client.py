@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from nodetide.kube.access import FixedCredentials
-from nodetide.kube.client import ApiClient
+from nodetide.kube.client import ApiClient, WriteAttempted
 from nodetide.kube.errors import (
     ApiError,
     Conflict,
@@ -35,6 +35,18 @@ async def client(api, proxy):
     await api.create(ALL, BODY)
     async with proxy.connect() as through_proxy:
         yield through_proxy
+
+
+async def test_a_read_only_client_and_its_views_send_no_write(api, control_plane):
+    await api.create(ALL, BODY)
+    before = await contents(api)
+    async with ApiClient(FixedCredentials(control_plane.access()), read_only=True) as client:
+        for view in (client, client.guarded(lambda: None), client.unthrottled()):
+            assert (await view.get(ONE))["data"] == BODY["data"]
+            for write in WRITES.values():
+                with pytest.raises(WriteAttempted):
+                    await write(view)
+    assert await contents(api) == before
 
 
 async def contents(api):

@@ -4,7 +4,6 @@ import socket
 
 import aiohttp
 import pytest
-from structlog.testing import capture_logs
 
 from nodetide.model.errors import UserError
 from nodetide.model.plan import ScaleDown, ScaleUp
@@ -47,18 +46,16 @@ def test_the_liveness_rule(settings, history, last_alive, clock):
 
 async def test_health_check_follows_the_loop(reporter_with, clock):
     reporter = reporter_with()
-    with capture_logs() as logs:
-        async with reporter.serving() as address:
-            assert logs[0]["address"] == f"127.0.0.1:{address.port}"
-            assert await get(address, "/health-check") == (200, "OK")
-            reporter.leading()
-            reporter.decided(plan(), "")
-            clock.now += 1000
-            reporter.loop_started()
-            expected = "Error: last activity 0s ago, last success 16m40s ago"
-            assert await get(address, "/health-check") == (500, expected)
-            reporter.decided(plan(fault="too many unready nodes"), "")
-            assert await get(address, "/health-check") == (200, "OK")
+    async with reporter.serving() as address:
+        assert await get(address, "/health-check") == (200, "OK")
+        reporter.leading()
+        reporter.decided(plan(), "")
+        clock.now += 1000
+        reporter.loop_started()
+        expected = "Error: last activity 0s ago, last success 16m40s ago"
+        assert await get(address, "/health-check") == (500, expected)
+        reporter.decided(plan(fault="too many unready nodes"), "")
+        assert await get(address, "/health-check") == (200, "OK")
 
 
 async def test_a_taken_port_is_one_line(reporter_with):

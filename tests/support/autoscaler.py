@@ -15,6 +15,7 @@ from tests.support.waiting import eventually
 QUICK = {
     "cloud-provider": "clusterapi",
     "address": "127.0.0.1:0",
+    "page-address": "127.0.0.1:0",
     "logging-format": "json",
     "scan-interval": "200ms",
     "scale-down-unneeded-time": "300ms",
@@ -60,6 +61,10 @@ class Autoscaler:
         address = json.loads(self.logged("serving metrics")[0])["address"]
         async with aiohttp.ClientSession() as http, http.get(f"http://{address}{path}") as reply:
             return reply.status, await reply.text()
+
+    async def page_url(self):
+        (line,) = await eventually(lambda: self.logged("serving the live page"))
+        return json.loads(line)["url"]
 
     async def snapshot(self):
         """The latest decision. Needs --debugging-snapshot-enabled."""

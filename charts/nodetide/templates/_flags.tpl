@@ -84,6 +84,7 @@ and notes follow a flag however it was given.
 {{- include "nodetide.checkValues" . -}}
 {{- $args := include "nodetide.args" . | fromJsonArray -}}
 {{- $texts := dict "namespace" "" "kubeconfig" "" "cloud-config" "" "address" ":8085" "expander" ""
+  "page-address" "127.0.0.1:8433"
   "leader-elect-resource-name" "cluster-autoscaler" "leader-elect-resource-lock" "leases"
   "status-config-map-name" "cluster-autoscaler-status" "node-group-auto-discovery" "" -}}
 {{- $switches := dict "leader-elect" true "write-status-configmap" true "scale-down-enabled" true "dry-run" false
@@ -134,6 +135,7 @@ and notes follow a flag however it was given.
   "managementHere" (and (not (get $texts "cloud-config")) (or $workloadHere (get $switches "clusterapi-cloud-config-authoritative")))
   "host" (regexReplaceAll ":[^:]*$" $texts.address "" | trimAll "[]")
   "port" (splitList ":" $texts.address | last)
+  "pagePort" (regexFind ":[1-9][0-9]*$" (get $texts "page-address") | trimPrefix ":")
   "lock" (get $texts "leader-elect-resource-lock")
   "dryRun" (not $writes)
   "lease" (and $writes (get $switches "leader-elect") | ternary (get $texts "leader-elect-resource-name") "")

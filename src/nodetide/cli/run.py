@@ -18,6 +18,7 @@ from nodetide.model.errors import UserError
 from nodetide.providers.clusterapi.provider import ClusterApiProvider
 from nodetide.providers.protocol import Provider
 from nodetide.report.logs import configure_logging
+from nodetide.report.page.server import serving_page
 from nodetide.report.reporter import Reporter
 
 log = structlog.get_logger()
@@ -64,10 +65,15 @@ async def _run(options: RunOptions) -> None:
             options.buffers,
         )
         address = await stack.enter_async_context(reporter.serving())
+        page = await stack.enter_async_context(serving_page(options.report.page_address, reporter.board))
         # Nothing is logged until here, so that a mistake in the set-up is the only line.
         await _check_briefly(provider, stop)
         log.info("starting", version=__version__)
         log.info("serving metrics and health", address=str(address))
+        if page:
+            log.info("serving the live page", url=page)
+        elif options.report.page_address:
+            log.warning("the live page is off, as nothing can listen on 127.0.0.1; set --page-address")
         for notice in options.notices:
             log.info(notice)
         try:

@@ -56,6 +56,7 @@ class Loop:
         self._buffers = Buffers(client, buffers, view.items(Kind.POD), self._buffers_changed)
         if buffers.controller:
             reporter.follow_buffers(self._buffers.oldest_reconciliation)
+        reporter.board.follow(view.items(Kind.POD), self._buffers.states)
         self._decisions = Decisions(
             view,
             provider,

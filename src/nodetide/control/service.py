@@ -29,6 +29,7 @@ async def serve(loop: Loop, leadership: Leadership, reporter: Reporter, stop: as
 
 async def _work(loop: Loop, leadership: Leadership, reporter: Reporter) -> None:
     await loop.synced()
+    reporter.synced()
     gc.freeze()  # The caches hold no cycles, and walking them would stall the event loop.
     await leadership.acquire()
     async with asyncio.TaskGroup() as tasks:

@@ -4,13 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-import structlog
-
 from nodetide.model.plan import Plan
 from nodetide.model.reasons import WaitReason
+from nodetide.report.journal import Journal
 from nodetide.report.wording import UNHELPED, why_not
-
-log = structlog.get_logger()
 
 T = TypeVar("T")
 
@@ -19,7 +16,8 @@ _IN_HAND = (WaitReason.FITS_EXISTING_NODE, WaitReason.NODE_ARRIVING, WaitReason.
 
 
 class ChangeLog:
-    def __init__(self) -> None:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
         self._unhealthy = False
         self._stale: tuple[str, ...] = ()
         self._groups: set[str] = set()
@@ -35,29 +33,31 @@ class ChangeLog:
 
     def _log_health(self, plan: Plan) -> None:
         if plan.health.fault and not self._unhealthy:
-            log.warning("cluster is unhealthy; scaling has stopped", why=plan.health.fault)
+            self._journal.warning("cluster is unhealthy; scaling has stopped", why=plan.health.fault)
         elif self._unhealthy and not plan.health.fault:
-            log.info("cluster is healthy again")
+            self._journal.info("cluster is healthy again")
         if plan.stale and plan.stale != self._stale:
-            log.warning("caches are stale; no node is removed until they recover", caches=plan.stale)
+            self._journal.warning(
+                "caches are stale; no node is removed until they recover", caches=plan.stale
+            )
         elif self._stale and not plan.stale:
-            log.info("caches are fresh again")
+            self._journal.info("caches are fresh again")
         self._unhealthy, self._stale = bool(plan.health.fault), plan.stale
 
     def _log_groups(self, plan: Plan) -> None:
         groups, known = plan.health.groups, self._groups
-        for key in _some(groups.keys() - known, "node groups found"):
+        for key in self._some(groups.keys() - known, "node groups found"):
             group = groups[key].group
-            log.info(
+            self._journal.info(
                 "node group found", group=key, min=group.min_size, max=group.max_size, target=group.target
             )
-        for key in _some(known - groups.keys(), "node groups gone"):
-            log.info("node group gone", group=key)
+        for key in self._some(known - groups.keys(), "node groups gone"):
+            self._journal.info("node group gone", group=key)
         problems = {(problem.group_id, problem.message) for problem in plan.problems}
         for key, message in sorted(problems - self._problems):
-            log.warning(message, **({"group": key} if key else {}))
+            self._journal.warning(message, **({"group": key} if key else {}))
         for key in sorted({key for key, _ in self._problems} - {key for key, _ in problems}):
-            log.info("problem cleared", **({"group": key} if key else {}))
+            self._journal.info("problem cleared", **({"group": key} if key else {}))
         self._groups, self._problems = set(groups), problems
 
     def _log_waiting(self, plan: Plan) -> None:
@@ -70,25 +70,26 @@ class ChangeLog:
                 )
                 why = why_not(waiting) if waiting.reason in UNHELPED else ""
                 counts[workload, waiting.reason.value, why] += waiting.share.count
-        for key in _some(counts.keys() - self._waiting, "workloads get no new node"):
+        for key in self._some(counts.keys() - self._waiting, "workloads get no new node"):
             workload, reason, why = key
             details = {"why": why} if why else {}
-            log.info("pods get no new node", workload=workload, pods=counts[key], reason=reason, **details)
+            self._journal.info(
+                "pods get no new node", workload=workload, pods=counts[key], reason=reason, **details
+            )
         self._waiting = set(counts)
 
     def _log_unneeded(self, plan: Plan) -> None:
         kept = plan.scale_down.kept
         unneeded = {name for name, each in kept.items() if each.unneeded_since is not None}
-        for name in _some(unneeded - self._unneeded, "nodes are unneeded"):
-            log.info("node is unneeded", node=name, waits_for=kept[name].reason.value)
-        for name in _some((self._unneeded - unneeded) & kept.keys(), "nodes are no longer unneeded"):
-            log.info("node is no longer unneeded", node=name, reason=kept[name].reason.value)
+        for name in self._some(unneeded - self._unneeded, "nodes are unneeded"):
+            self._journal.info("node is unneeded", node=name, waits_for=kept[name].reason.value)
+        for name in self._some((self._unneeded - unneeded) & kept.keys(), "nodes are no longer unneeded"):
+            self._journal.info("node is no longer unneeded", node=name, reason=kept[name].reason.value)
         self._unneeded = unneeded
 
-
-def _some(items: Iterable[T], what: str) -> Iterator[T]:
-    """The first few in order. The rest get one line between them."""
-    ordered = sorted(items, key=str)
-    yield from ordered[:MOST_LINES]
-    if len(ordered) > MOST_LINES:
-        log.info(f"more {what}", count=len(ordered) - MOST_LINES)
+    def _some(self, items: Iterable[T], what: str) -> Iterator[T]:
+        """The first few in order. The rest get one line between them."""
+        ordered = sorted(items, key=str)
+        yield from ordered[:MOST_LINES]
+        if len(ordered) > MOST_LINES:
+            self._journal.info(f"more {what}", count=len(ordered) - MOST_LINES)

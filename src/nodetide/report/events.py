@@ -18,6 +18,8 @@ from nodetide.kube.pacing import RateLimit, RetryPause
 from nodetide.kube.resources import EVENTS
 from nodetide.model.frozen import Value
 from nodetide.model.groups import ObjectRef
+from nodetide.model.node import Node
+from nodetide.model.pod import Pod
 from nodetide.report.settings import ReportSettings
 from nodetide.report.text import printable, rfc3339, truncated
 
@@ -42,12 +44,21 @@ class Event(Value, frozen=True):
     warning: bool = False
 
 
+def pod_ref(pod: Pod) -> ObjectRef:
+    return ObjectRef("v1", "Pod", pod.namespace, pod.name, pod.uid)
+
+
+def node_ref(node: Node) -> ObjectRef:
+    return ObjectRef("v1", "Node", "", node.name, node.uid)
+
+
 class Lane(IntEnum):
     """A flood of Events in one lane neither delays nor displaces those in an earlier one."""
 
     ACTIONS = 0
     SERVED_PODS = 1
     WAITING_PODS = 2
+    BLOCKED_NODES = 3
 
 
 class _Recent(OrderedDict[Hashable, V], Generic[V]):

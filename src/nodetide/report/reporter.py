@@ -5,7 +5,6 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
-from itertools import islice
 from typing import Literal
 
 import structlog
@@ -22,11 +21,15 @@ from nodetide.model.pod import Pod
 from nodetide.model.reasons import WaitReason
 from nodetide.model.settings import Settings
 from nodetide.report import wording
+from nodetide.report.blockers import BlockerEvents
 from nodetide.report.changes import ChangeLog
-from nodetide.report.events import Event, EventSink, Lane
+from nodetide.report.events import Event, EventSink, Lane, node_ref, pod_ref
 from nodetide.report.findings import Finding
+from nodetide.report.journal import Journal
 from nodetide.report.liveness import Liveness
 from nodetide.report.metrics import PROVIDER_ERROR, TIMEOUT, Metrics
+from nodetide.report.page.board import Board, Role
+from nodetide.report.pod_events import waiting_events
 from nodetide.report.server import serving
 from nodetide.report.settings import Address, ReportSettings
 from nodetide.report.snapshot import snapshot_json
@@ -37,7 +40,6 @@ log = structlog.get_logger()
 PRIORITY_CONFIG_MAP = "cluster-autoscaler-priority-expander"
 _STATUS_FLUSH_TIME = 3.0
 _EVENT_FLUSH_TIME = 1.0
-_MOST_CONSUMER_EVENTS = 50
 
 Failure = BaseException | str
 
@@ -60,7 +62,10 @@ class Reporter:
         self._metrics = Metrics(settings, planning_settings, clock)
         self._events = EventSink(client, settings, clock)
         self._status = StatusWriter(client, settings)
-        self._changes = ChangeLog()
+        self._journal = Journal()
+        self._changes = ChangeLog(self._journal)
+        self._blockers = BlockerEvents(self._events, planning_settings.scale_down.unneeded_time, clock)
+        self.board = Board(self._journal, dry_run=settings.dry_run)
         self._plan: Plan | None = None
         self._priority_problem = ""
 
@@ -87,13 +92,17 @@ class Reporter:
 
     # The loop
 
+    def synced(self) -> None:
+        self.board.role = Role.STANDBY
+
     def leading(self) -> None:
+        self.board.role = Role.LEADING
         self._liveness.leading()
         self._metrics.leading()
         if self._keeps_status:
             self._status.initializing()
         elif self._settings.dry_run:
-            log.info("this is a dry run: nothing is written, and no Lease is taken")
+            self._journal.info("this is a dry run: nothing is written, and no Lease is taken")
         else:
             log.warning(
                 "--write-status-configmap=false: a restart forgets timers, backoff and learned templates"
@@ -109,6 +118,7 @@ class Reporter:
 
     def loop_failed(self, error: BaseException) -> None:
         self._metrics.loop_failed(error)
+        self.board.failure = _cause(error)
         expected = isinstance(error, ApiError | UserError | TimeoutError)
         log.error("loop failed", error=_cause(error), exc_info=None if expected else error)
 
@@ -125,12 +135,14 @@ class Reporter:
         """Call it in every loop, also with a Plan that is reused."""
         self._liveness.succeeded()
         self._metrics.decided(plan)
+        self.board.decided(plan)
         if self._keeps_status:
             self._status.decided(plan, saved_state, time.time())
         if plan is not self._plan:
             self._plan = plan
             self._changes.decided(plan)
             self._report_incidents(plan)
+        self._blockers.decided(plan)
         if plan.health.fault:
             self._on_status("ClusterUnhealthy", wording.unhealthy_message(plan, self._planning), warning=True)
         if any(waiting.reason is WaitReason.MAX_NODES_TOTAL for waiting in plan.scale_up.waiting):
@@ -141,7 +153,7 @@ class Reporter:
                 who, why = wording.placeholders(waiting.share), wording.why_not(waiting)
                 message = f"{who} didn't trigger scale-up: {why}"
                 self._on_buffer(waiting.share, "NotTriggerScaleUp", message, Lane.WAITING_PODS)
-        for event in _waiting_events(plan):
+        for event in waiting_events(plan):
             if not self._events.record(event, Lane.WAITING_PODS):
                 break
 
@@ -155,7 +167,7 @@ class Reporter:
 
     def found(self, finding: Finding) -> None:
         """A dry run's counterpart to all that follows."""
-        log.info(finding.verdict.value, **finding.facts)
+        self._journal.info(finding.verdict.value, **finding.facts)
         self._metrics.found(finding)
 
     # Scale-up
@@ -166,14 +178,16 @@ class Reporter:
         )
 
     def resized(self, plan: Plan, resize: Resize) -> None:
-        log.info(
+        self._journal.info(
             "scaled up", group=resize.group_id, old=resize.current, new=resize.target, max=resize.max_size
         )
         self._metrics.resized(plan, resize)
         self._on_status("ScaledUpGroup", f"Scale-up: group {resize.group_id} size set to {_sizes(resize)}")
 
     def resize_failed(self, plan: Plan, resize: Resize, error: Failure) -> None:
-        log.warning("scale-up failed", group=resize.group_id, new=resize.target, error=_cause(error))
+        self._journal.warning(
+            "scale-up failed", group=resize.group_id, new=resize.target, error=_cause(error)
+        )
         self._metrics.scale_up_failed(plan, resize.group_id, PROVIDER_ERROR, resize.target - resize.current)
         message = f"Scale-up failed for group {resize.group_id}: {_cause(error)}"
         self._on_status("FailedToScaleUpGroup", message, warning=True)
@@ -183,7 +197,9 @@ class Reporter:
             if share.demand.origin is Origin.BUFFER:
                 self._on_buffer(share, "TriggeredScaleUp", message, Lane.ACTIONS)
             for pod in share.pods:
-                if not self._events.record(Event(_pod(pod), "TriggeredScaleUp", message), Lane.SERVED_PODS):
+                if not self._events.record(
+                    Event(pod_ref(pod), "TriggeredScaleUp", message), Lane.SERVED_PODS
+                ):
                     break
 
     # Scale-down
@@ -193,7 +209,7 @@ class Reporter:
 
     def removal_started(self, plan: Plan, removal: Removal) -> None:
         name, utilization = removal.node.name, round(removal.utilization, 3)
-        log.info(
+        self._journal.info(
             "removing node",
             node=name,
             group=removal.group_id,
@@ -213,11 +229,11 @@ class Reporter:
 
     def node_tainted(self, removal: Removal) -> None:
         self._events.record(
-            Event(_node(removal.node), "ScaleDown", "marked the node as toBeDeleted/unschedulable")
+            Event(node_ref(removal.node), "ScaleDown", "marked the node as toBeDeleted/unschedulable")
         )
 
     def pod_evicting(self, pod: Pod) -> None:
-        self._events.record(Event(_pod(pod), "ScaleDown", "deleting pod for node scale down"))
+        self._events.record(Event(pod_ref(pod), "ScaleDown", "deleting pod for node scale down"))
 
     def pod_evicted(self, pod: Pod) -> None:
         log.info("pod evicted", pod=pod.key, node=pod.node_name)
@@ -227,26 +243,26 @@ class Reporter:
         log.warning("eviction failed", pod=pod.key, node=pod.node_name)
         self._metrics.evicted(succeeded=False)
         self._events.record(
-            Event(_pod(pod), "ScaleDownFailed", "failed to delete pod for ScaleDown", warning=True)
+            Event(pod_ref(pod), "ScaleDownFailed", "failed to delete pod for ScaleDown", warning=True)
         )
 
     def removal_failed(
         self, removal: Removal, stage: Literal["taint", "drain", "delete"], cause: str
     ) -> None:
-        log.warning("removal called off", node=removal.node.name, stage=stage, cause=cause)
+        self._journal.warning("removal called off", node=removal.node.name, stage=stage, cause=cause)
         if stage == "taint":
             step = "mark the node as toBeDeleted/unschedulable"
         else:
             step = "drain and delete node" if removal.pods else "delete empty node"
         self._events.record(
-            Event(_node(removal.node), "ScaleDownFailed", f"failed to {step}: {cause}", warning=True)
+            Event(node_ref(removal.node), "ScaleDownFailed", f"failed to {step}: {cause}", warning=True)
         )
 
     def removed(self, plan: Plan, removal: Removal) -> None:
         name = removal.node.name
-        log.info("node removed", node=name, group=removal.group_id)
+        self._journal.info("node removed", node=name, group=removal.group_id)
         self._metrics.removed(plan, removal)
-        self._events.record(Event(_node(removal.node), "ScaleDown", "nodes removed by cluster autoscaler"))
+        self._events.record(Event(node_ref(removal.node), "ScaleDown", "nodes removed by cluster autoscaler"))
         if removal.pods:
             self._on_status("ScaleDown", f"Scale-down: node {name} removed with drain")
         else:
@@ -264,15 +280,17 @@ class Reporter:
             )
             message = f"failed to clean {taint_key} on node {node.name}: {_cause(error)}"
         self._events.record(
-            Event(_node(node), "ClusterAutoscalerCleanup", message, warning=error is not None)
+            Event(node_ref(node), "ClusterAutoscalerCleanup", message, warning=error is not None)
         )
 
     def discarded(self, discard: Discard, error: Failure | None = None) -> None:
         machines = {"group": discard.group_id, "machines": [instance.id for instance in discard.instances]}
         if error is None:
-            log.info("removed machines that never had a node", **machines)
+            self._journal.info("removed machines that never had a node", **machines)
         else:
-            log.warning("cannot remove machines that never had a node", **machines, error=_cause(error))
+            self._journal.warning(
+                "cannot remove machines that never had a node", **machines, error=_cause(error)
+            )
         for instance in discard.instances:
             if error is not None:
                 message = f"Failed to remove node {instance.id}: {_cause(error)}"
@@ -284,16 +302,20 @@ class Reporter:
     def target_repaired(self, resize: Resize, error: Failure | None = None) -> None:
         sizes = {"group": resize.group_id, "old": resize.current, "new": resize.target}
         if error is None:
-            log.info("lowered a target whose machines never came", **sizes)
+            self._journal.info("lowered a target whose machines never came", **sizes)
         else:
-            log.warning("cannot lower a target whose machines never came", **sizes, error=_cause(error))
+            self._journal.warning(
+                "cannot lower a target whose machines never came", **sizes, error=_cause(error)
+            )
             message = f"Failed to decrease target size for group {resize.group_id}: {_cause(error)}"
             self._on_status("FailedToRevertScaleUp", message, warning=True)
 
     def _report_incidents(self, plan: Plan) -> None:
         for incident in plan.incidents:
             message = wording.incident_message(incident)
-            log.warning("scale-up failed; the group is backed off", group=incident.group_id, why=message)
+            self._journal.warning(
+                "scale-up failed; the group is backed off", group=incident.group_id, why=message
+            )
             reason = TIMEOUT if incident.kind is IncidentKind.TIMED_OUT else incident.code or PROVIDER_ERROR
             self._metrics.scale_up_failed(plan, incident.group_id, reason, incident.count)
             self._on_status(incident.kind.value, message, warning=True)
@@ -309,34 +331,6 @@ class Reporter:
 
     def _snapshot(self) -> bytes | None:
         return snapshot_json(self._plan) if self._plan else None
-
-
-def _waiting_events(plan: Plan) -> Iterator[Event]:
-    pending = [waiting for waiting in plan.scale_up.waiting if waiting.share.demand.origin is Origin.PENDING]
-    consumers = (
-        pod
-        for waiting in pending
-        if waiting.reason is WaitReason.PROVISIONING_REQUEST
-        for pod in waiting.share.pods
-    )
-    for pod in islice(consumers, _MOST_CONSUMER_EVENTS):
-        request = f"ProvisioningRequest {pod.namespace}/{pod.conduct.provisioning_request}"
-        yield Event(
-            _pod(pod), "", f"Unschedulable pod didn't trigger scale-up, because it's consuming {request}"
-        )
-    for waiting in pending:
-        if waiting.reason in wording.UNHELPED:
-            message = f"pod didn't trigger scale-up: {wording.why_not(waiting)}"
-            for pod in waiting.share.pods:
-                yield Event(_pod(pod), "NotTriggerScaleUp", message)
-
-
-def _pod(pod: Pod) -> ObjectRef:
-    return ObjectRef("v1", "Pod", pod.namespace, pod.name, pod.uid)
-
-
-def _node(node: Node) -> ObjectRef:
-    return ObjectRef("v1", "Node", "", node.name, node.uid)
 
 
 def _sizes(resize: Resize) -> str:

@@ -45,9 +45,16 @@ async def serving(
     app.router.add_get("/health-check", serve_health)
     app.router.add_get("/metrics", serve_metrics)
     app.router.add_get("/snapshotz", serve_snapshot)
+    async with listening(app, listen(address, "--address")) as bound:
+        yield bound
+
+
+@asynccontextmanager
+async def listening(app: web.Application, listener: socket.socket) -> AsyncIterator[Address]:
+    """Serve `app` on the socket, and close that afterwards."""
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
-    with _listen(address) as listener:
+    with listener:
         await runner.setup()
         try:
             await web.SockSite(runner, listener).start()
@@ -61,7 +68,8 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
     return not (record.exc_info and getattr(record.exc_info[1], "code", None) == 400)
 
 
-def _listen(address: Address) -> socket.socket:
+def listen(address: Address, flag: str) -> socket.socket:
+    """Raises UserError, which names the flag."""
     try:
         if address.host in ("", "::") and socket.has_dualstack_ipv6():
             return socket.create_server(("", address.port), family=socket.AF_INET6, dualstack_ipv6=True)
@@ -72,6 +80,4 @@ def _listen(address: Address) -> socket.socket:
         cause = "the host is unknown"
     except OSError as error:
         cause = os.strerror(error.errno or 0).lower()
-    raise UserError(
-        f"cannot listen on --address={address}: {cause}; choose another, or port 0 for any free one"
-    )
+    raise UserError(f"cannot listen on {flag}={address}: {cause}; choose another, or port 0 for any free one")

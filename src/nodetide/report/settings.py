@@ -17,9 +17,14 @@ class Address:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
+PAGE_ADDRESS = Address("127.0.0.1", 8433)
+"""Not next to 8085, where a second autoscaler on the same machine is likely to be put."""
+
+
 @dataclass(frozen=True, slots=True)
 class ReportSettings:
     address: Address = Address("", 8085)
+    page_address: Address | None = PAGE_ADDRESS
     namespace: str = "kube-system"
     dry_run: bool = False
     write_status: bool = True

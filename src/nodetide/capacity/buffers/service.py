@@ -14,10 +14,12 @@ from nodetide.capacity.buffers.objects import Buffer
 from nodetide.capacity.buffers.reconciler import Reconciler
 from nodetide.capacity.buffers.resolver import Means
 from nodetide.capacity.buffers.settings import BufferSettings
+from nodetide.capacity.buffers.status import state_of
 from nodetide.capacity.buffers.stores import LocalStore, ServerStore, Store
 from nodetide.capacity.buffers.target_watches import TargetWatches
 from nodetide.kube.client import ApiClient
 from nodetide.kube.discovery import Discovery
+from nodetide.model.buffers import BufferState
 from nodetide.model.demand import Demand
 from nodetide.model.pod import Pod
 
@@ -99,6 +101,9 @@ class Buffers:
 
     def demands(self) -> tuple[Demand, ...]:
         return tuple(self._demands.values())
+
+    def states(self) -> list[BufferState]:
+        return [state_of(buffer) for buffer in self._cache.buffers]
 
     def stale(self) -> tuple[str, ...]:
         """The caches that may be behind, or could never be read."""

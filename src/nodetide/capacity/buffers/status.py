@@ -8,6 +8,7 @@ from nodetide.capacity.buffers.objects import ACTIVE_CAPACITY, Buffer, Named, Po
 from nodetide.capacity.buffers.resource_quotas import Admission, Ask
 from nodetide.capacity.conditions import Condition, find, upsert, without
 from nodetide.kube.resources import Resource
+from nodetide.model.buffers import BufferState
 
 READY = "ReadyForProvisioning"
 LIMITED = "LimitedByQuotas"
@@ -19,6 +20,7 @@ QUOTAS_UNREADABLE = Condition(
     LIMITED, "Unknown", "Forbidden", "Quotas are not applied: no permission to list and watch resourcequotas"
 )
 _NOT_READY = "Buffer not ready for provisioning: "
+_TROUBLES = ((READY, "False"), (LIMITED, "True"), (PROVISIONING, "False"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +79,15 @@ def with_resolution(
     if ask is None or not ask.requests:
         return without_condition(buffer, LIMITED)
     return with_condition(buffer, _limited(ask, admission) if admission else QUOTAS_UNREADABLE, now)
+
+
+def state_of(buffer: Buffer) -> BufferState:
+    spec, status = buffer.spec, buffer.status
+    target, named = spec.scalable_ref, spec.pod_template_ref
+    follows = f"{target.kind} {target.name}" if target else f"PodTemplate {named.name}" if named else ""
+    found = (each for bad in _TROUBLES for each in status.conditions if (each.type, each.status) == bad)
+    trouble = next((each.message or each.reason for each in found), "")
+    return BufferState(buffer.metadata.key, follows, status.replicas, trouble)
 
 
 def is_left_over(buffer: Buffer) -> bool:

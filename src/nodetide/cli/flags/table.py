@@ -1,5 +1,7 @@
 """Every flag of `nodetide run`, and what becomes of it. An honoured flag's default is its setting's."""
 
+from dataclasses import replace
+
 from nodetide.cli.flags import kinds as k
 from nodetide.cli.flags.flag import Flag, Honoured, Noted, Refused
 from nodetide.cli.flags.gates import leave_fit_alone
@@ -13,6 +15,8 @@ _STDERR = "logs always go to standard error, unbuffered"
 _LINE_FORMAT = "log lines have one layout, without source positions"
 _GO = "it tunes the Go runtime or libraries, which Nodetide does not use"
 _OTHER_CLOUD = "it belongs to a provider other than Cluster API"
+
+ADDRESS_OR_OFF = replace(k.ADDRESS, parse=lambda text: k.ADDRESS.parse(text) if text else None)
 
 # fmt: off
 GROUPS: dict[str, tuple[Flag, ...]] = {
@@ -238,6 +242,9 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
     "Metrics, status and Events": (
         Honoured("address", k.ADDRESS, "report.address",
                  "Where to serve /metrics and /health-check. Port 0 picks a free one, and logs it."),
+        Honoured("page-address", ADDRESS_OR_OFF, "report.page_address",
+                 "Where to serve the live page, which has no login. Empty turns it off. If the default "
+                 "port is taken, a free one is picked and logged."),
         Honoured("max-inactivity", k.DURATION, "report.max_inactivity",
                  "/health-check fails when no loop has started or ended for this long."),
         Honoured("max-failing-time", k.DURATION, "report.max_failing_time",

@@ -24,6 +24,11 @@ class LogLine:
     fields: Mapping[str, Any]
 
     @property
+    def page_url(self) -> str:
+        """Empty on every line but the one that tells it."""
+        return self.fields["url"] if self.message == "serving the live page" else ""
+
+    @property
     def cause(self) -> str:
         """An error's own text, which is the last line of a traceback."""
         return str(self.fields.get("exception") or self.fields.get("error", "")).rpartition("\n")[2]
@@ -32,7 +37,7 @@ class LogLine:
 class Autoscaler:
     def __init__(self, kubeconfig: Path, flags: Sequence[str]) -> None:
         wiring = [f"--kubeconfig={kubeconfig}", f"--address={LOOPBACK}:0", "--logging-format=json"]
-        self._arguments = ["-m", "nodetide", "run", *wiring, *flags]
+        self._arguments = ["-m", "nodetide", "run", *wiring, f"--page-address={LOOPBACK}:0", *flags]
         self.log: list[LogLine] = []
         self._offset = 0
         self._last_line = ""

@@ -41,6 +41,7 @@ class Screen:
         self._live = Live(console=console, screen=True, auto_refresh=False)
         self._started = time.time()
         self._title = ""
+        self._page_url = ""
         self._caption: list[Text] = []
         self._results: list[Text] = []
         self._log: deque[Text] = deque(maxlen=200)
@@ -67,6 +68,7 @@ class Screen:
         self._caption = [Text(printable(command), "cyan") for command in commands]
 
     def show(self, picture: Picture, logged: Sequence[LogLine]) -> None:
+        self._page_url = next((line.page_url for line in logged if line.page_url), self._page_url)
         self._log.extend(map(self._log_line, logged))
         frame = self._frame(picture, *self._console.size)
         if frame != self._shown:
@@ -83,7 +85,8 @@ class Screen:
         bar_width = min(max(width - _WIDTH_BESIDE_BAR, 8), 40)
         heading = f"{'GROUP':<8}{'SIZE':<9}{'NODE':<20}{'STATE':<9}{'CPU REQUESTED':<{bar_width + 6}}PODS"
         top = [title, *caption, _rule(_totals(picture), width), Text(heading, "dim")]
-        bottom = [_waiting(picture.waiting), _rule("What Nodetide logs", width)]
+        page = f". Its live page: {self._page_url}" if self._page_url else ""
+        bottom = [_waiting(picture.waiting), _rule(f"What Nodetide logs{page}", width)]
         rows = [row for group in picture.groups for row in _rows(group, bar_width)]
         room = max(height - len(top) - len(bottom) - _FEWEST_LOG_LINES, 1)
         if len(rows) > room:

@@ -21,6 +21,7 @@ class Transcript:
     def __init__(self) -> None:
         self._started = time.time()
         self._picture = Picture()
+        self._page = ""
 
     def announce(self, title: str, text: str) -> None:
         self._print(f"{title}. {text}")
@@ -30,12 +31,17 @@ class Transcript:
         self._print(f"  ok: {printable(result)}")
 
     def invite(self, commands: Sequence[str]) -> None:
-        print("The cluster stays up until Ctrl-C. In another terminal:", *commands, sep="\n  ", flush=True)
+        print("The cluster stays up until Ctrl-C. In another terminal:", *commands, sep="\n  ")
+        print(self._page, flush=True)
 
     def show(self, picture: Picture, logged: Sequence[LogLine]) -> None:
         self._picture = picture
         for line in logged:
-            self._print(f"  log: {printable(line.message)} {details(line)}".rstrip())
+            if line.page_url:
+                self._page = f"Watch it live at {line.page_url}"
+                self._print(self._page)
+            else:
+                self._print(f"  log: {printable(line.message)} {details(line)}".rstrip())
 
     def _print(self, text: str) -> None:
         print(f"{time.time() - self._started:5.1f}s {text}", flush=True)
