@@ -2,6 +2,8 @@
 
 import pytest
 
+from msgspec.structs import replace
+
 from nodetide.control import saved_state
 from nodetide.model.demand import Demand, Origin
 from nodetide.model.groups import ObjectRef
@@ -208,6 +210,19 @@ class TestShrinking:
         (node,) = world.group("gpu", 1, devices=4)
         world.claimants("agent", 1, ask(3), on=node, holding=[0, 1, 2], owner="DaemonSet")
         assert len(removed(world.once_due())) == gone
+
+    def test_an_expendable_pod_keeps_no_node_but_is_not_preempted_for_its_devices(self, world):
+        (node,) = world.group("gpu", 1, devices=1)
+        (key,) = world.claimants("filler", on=node, holding=[0])
+        world.change_pod(key, shape=replace(world.snapshot.pods[key].shape, priority=-100))
+        assert removed(world.once_due()) == [node]
+        world.claimants("train")
+        assert world.growth() == {"gpu": 2}
+
+    def test_devices_planned_for_pending_pods_keep_their_node(self, world):
+        (node,) = world.group("gpu", 1, devices=4)
+        world.claimants("train", 3)
+        assert kept(world.once_due()) == {node: "NotUnderutilized"}
 
     def test_a_free_device_is_promised_to_one_moved_pod_only(self, world):
         busy, *light = world.group("gpu", 3, devices=3)

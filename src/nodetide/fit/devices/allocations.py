@@ -5,18 +5,21 @@ can stand for thousands. Any other claim is allocated once, binds its later pods
 devices, and is deallocated when its last consumer leaves.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from nodetide.fit.columns import Columns
 from nodetide.fit.devices.inventory import Inventory, claims_of, fault_of
-from nodetide.fit.devices.stock import Grant, Stock
+from nodetide.fit.devices.stock import Grant, Grants, Stock
 from nodetide.model.devices import ClaimSpec, ClaimUse
 from nodetide.model.kinds import Kind
 from nodetide.model.pod import Pod
 from nodetide.model.selectors import NodeSelector
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 Steps = list[Callable[[], object]]
 """What undoes a change, when called from last to first."""
@@ -35,7 +38,8 @@ class Standing(NamedTuple):
     """Its real consumers."""
     guests: int = 0
     """The pods that a trial has added."""
-    grant: Grant | None = None
+    grant: tuple[int, Grant] | None = None
+    """What a trial gave it, and on which row."""
 
 
 @dataclass(slots=True)
@@ -58,7 +62,7 @@ class Allocations:
         self._columns = columns
         self._standings: dict[str, Standing] = {}
         """Where a trial has changed them."""
-        self._own: dict[tuple[Pod, int], list[list[Grant]]] = {}
+        self._own: dict[tuple[Pod, int], tuple[Grants, ...]] = {}
         """For each time that a trial put the pod on the row."""
 
     def needs(self, pod: Pod) -> Needs:
@@ -118,47 +122,42 @@ class Allocations:
     # Trying
 
     def occupy(self, pod: Pod, row: int, count: int) -> Steps:
+        """Pods for which the row has no devices take none."""
         steps: Steps = []
-        while count:
-            needs = self.needs(pod)
-            if needs.fault:
-                break
+        while count and not (needs := self.needs(pod)).fault:
             if pod.conduct.daemon:  # It is on sketches too, to which no shared claim may be tied.
                 needs = Needs([entry for entry in needs.fresh if not entry[0]])
-            turn = 1 if needs.shared else count
-            count -= turn
-            for grants in self.stock.allocate(needs.specs, row, turn):
-                self._record(pod, row, needs, grants, steps)
+            given = self.stock.offer(needs.specs, row)[: 1 if needs.shared else count]
+            if not given:
+                break
+            count -= len(given)
+            self._hold(row, given, True, steps)
+            if needs.shared:
+                given = (self._share(pod, row, needs, given[0], steps),)
+            _change(self._own, (pod, row), self._own.get((pod, row), ()) + given, steps)
         return steps
 
-    def _record(self, pod: Pod, row: int, needs: Needs, grants: list[Grant], steps: Steps) -> None:
-        own = []
-        for (key, _), grant in zip(needs.fresh, grants, strict=True):
-            steps.append(partial(self.stock.hold, grant, False))
-            if key:
-                nodes = grant.nodes(self._columns.names[row])
-                needs.shared[key] = needs.shared[key]._replace(nodes=nodes, grant=grant)
-            else:
-                own.append(grant)
+    def _share(self, pod: Pod, row: int, needs: Needs, grants: Grants, steps: Steps) -> Grants:
+        """Add the pod to its shared claims. Returns the grants to its own."""
+        keyed = [(key, grant) for (key, _), grant in zip(needs.fresh, grants, strict=True)]
+        granted = dict(keyed)
         for key, standing in needs.shared.items():
-            self._set(
-                key, standing._replace(guests=standing.guests + (pod.name not in standing.holders)), steps
-            )
-        self._push(pod, row, own)
-        steps.append(partial(self._pop, pod, row))
+            if grant := granted.get(key):
+                standing = standing._replace(nodes=grant.nodes(self._columns.names[row]), grant=(row, grant))
+            guests = standing.guests + (pod.name not in standing.holders)
+            _change(self._standings, key, standing._replace(guests=guests), steps)
+        return tuple(grant for key, grant in keyed if not key)
 
     def vacate(self, pod: Pod, row: int, count: int) -> Steps:
         steps: Steps = []
-        for _ in range(count):
-            placed = (pod, row) in self._own
-            if placed:
-                own = self._pop(pod, row)
-                steps.append(partial(self._push, pod, row, own))
-                for grant in own:
-                    self._release(grant, steps)
-            for key in dict.fromkeys(key for _, key in claims_of(pod)):
-                if key and key in self.inventory.claims:
-                    self._leave(key, pod, row, placed, steps)
+        placed = self._own.get((pod, row), ())
+        if placed:
+            self._hold(row, placed[-count:], False, steps)
+            _change(self._own, (pod, row), placed[:-count], steps)
+        for key in dict.fromkeys(key for _, key in claims_of(pod)):
+            if key and key in self.inventory.claims:
+                for number in range(count):
+                    self._leave(key, pod, row, number < len(placed), steps)
         return steps
 
     def _leave(self, key: str, pod: Pod, row: int, placed: bool, steps: Steps) -> None:
@@ -171,30 +170,19 @@ class Allocations:
             return
         if standing.nodes is not None and not (standing.holders or standing.guests):
             if standing.grant:
-                self._release(standing.grant, steps)
+                self._hold(standing.grant[0], [standing.grant[1:]], False, steps)
             elif allocation := self.inventory.claims[key].allocation:
                 devices = frozenset(allocation.devices).intersection(self.stock.reach(row).ids)
                 self.stock.free(row, devices, True)
                 steps.append(partial(self.stock.free, row, devices, False))
             standing = Standing(None, frozenset())
-        self._set(key, standing, steps)
+        _change(self._standings, key, standing, steps)
 
-    def _release(self, grant: Grant, steps: Steps) -> None:
-        self.stock.hold(grant, False)
-        steps.append(partial(self.stock.hold, grant, True))
+    def _hold(self, row: int, pods: Sequence[Grants], held: bool, steps: Steps) -> None:
+        self.stock.hold(row, pods, held)
+        steps.append(partial(self.stock.hold, row, pods, not held))
 
-    def _set(self, key: str, standing: Standing, steps: Steps) -> None:
-        before = self._standings.get(key)
-        steps.append(
-            partial(self._standings.update, {key: before}) if before else partial(self._standings.pop, key)
-        )
-        self._standings[key] = standing
 
-    def _push(self, pod: Pod, row: int, own: list[Grant]) -> None:
-        self._own.setdefault((pod, row), []).append(own)
-
-    def _pop(self, pod: Pod, row: int) -> list[Grant]:
-        own = self._own[pod, row].pop()
-        if not self._own[pod, row]:
-            del self._own[pod, row]
-        return own
+def _change(table: dict[K, V], key: K, value: V, steps: Steps) -> None:
+    steps.append(partial(table.__setitem__, key, table[key]) if key in table else partial(table.pop, key))
+    table[key] = value

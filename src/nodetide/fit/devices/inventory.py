@@ -1,7 +1,7 @@
 """The cluster's device classes, slices, claims and claim templates, and the pods that use the claims."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import repeat
 from typing import Any, TypeVar
 
@@ -80,6 +80,10 @@ class Inventory:
                 _file(self.users, key, pod.key, pod if present else None)
             if key and use.template:
                 _file(self._offspring, use.template, pod.key, key if present else None)
+
+    def held_by(self, pods: Iterable[Pod]) -> set[DeviceId]:
+        keys = (key for pod in pods if pod.shape.device_claims for _, key in claims_of(pod) if key)
+        return {device for key in keys for device in _devices_of(self.claims.get(key))}
 
     def template(self, key: str) -> ClaimSpec | None:
         """Where templates may not be read, the newest claim that was made from one stands in for it."""

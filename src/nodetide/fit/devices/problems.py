@@ -41,6 +41,10 @@ class Reach(NamedTuple):
     nodes: tuple[NodeSelector | None, ...]
     """For each device: the nodes that reach it, or None if it is this node's own."""
 
+    @property
+    def own(self) -> tuple[DeviceId, ...]:
+        return self.ids[: len(self.ids) - len(self.layout.shared)]
+
     @classmethod
     def of(cls, slices: tuple[Slice, ...]) -> Self:
         pools = pools_of(slices)

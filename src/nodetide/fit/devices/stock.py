@@ -4,7 +4,7 @@ Two steps keep this quick. A row is a code for its layout and the devices taken 
 code is a Case, and as a Case holds no names, a cluster has few of them. Only Cases are ever searched.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ class Case(Value, frozen=True):
     """The devices that the claims could take and that other rows reach too. They are not in `taken`."""
 
 
-class Outcome(NamedTuple):
+class Outcome(Value, frozen=True):
     pods: tuple[tuple[Pick, ...], ...]
     """What one pod after another would get."""
     endless: bool = False
@@ -48,7 +48,6 @@ class Outcome(NamedTuple):
 class Grant(NamedTuple):
     """What a trial gave to one claim."""
 
-    row: int
     own: tuple[DeviceId, ...]
     shared: tuple[DeviceId, ...]
     reached_by: tuple[NodeSelector | None, ...]
@@ -61,6 +60,10 @@ class Grant(NamedTuple):
             terms = selector or ((Requirement(NODE_NAME, Operator.IN, (node_name,)),),)
             nodes = tuple(one + other for one in nodes for other in terms)
         return nodes
+
+
+Grants = tuple[Grant, ...]
+"""To the claims of one pod."""
 
 
 @dataclass(slots=True)
@@ -96,6 +99,7 @@ class Stock:
         self._reach_code_of: dict[tuple[Slice, ...], int] = {}
         self._states: list[tuple[Layout, int]] = [(self._reaches[0].layout, 0)]
         self._code_of: dict[tuple[Layout, int], int] = {}
+        self._offers = Memo(self._offer, size=2000)
         self._casebooks: Memo[Specs, Casebook] = Memo(lambda specs: Casebook(), size=1000)
 
     def forget_unused(self) -> None:
@@ -113,21 +117,19 @@ class Stock:
         reach = self.reach(row)
         return self._taken(row, enumerate(reach.ids)) | self._taken(_EVERY_ROW, reach.layout.shared)
 
+    def assumed(self, row: int) -> set[DeviceId]:
+        """The row's own devices that trials have taken."""
+        return self._assumed.get(row, set())
+
     def casebook(self, specs: Specs) -> tuple[Casebook, Ints]:
         """With each row's case."""
         self._refresh()
         casebook, codes = self._casebooks[specs], self._codes.values[: len(self._columns)]
-        if (more := len(self._states) - len(casebook.by_code)) > 0:
-            casebook.by_code = np.concatenate((casebook.by_code, np.full(more + 64, -1)))
+        self._make_room(casebook)
         cases = casebook.by_code[codes]
         if len(cases) and cases.min() < 0:
             for code in np.unique(codes[cases < 0]).tolist():
-                case = self._case(specs, *self._states[code])
-                if case not in casebook.numbers:
-                    casebook.numbers[case] = len(casebook.cases)
-                    casebook.cases.append(case)
-                    casebook.doubtful |= bool(case.shared or self.outcome(case).fault)
-                casebook.by_code[code] = casebook.numbers[case]
+                self._enter(casebook, specs, code)
             cases = casebook.by_code[codes]
         return casebook, cases
 
@@ -136,28 +138,24 @@ class Stock:
 
     # Trying
 
-    def allocate(self, specs: Specs, row: int, count: int) -> Iterator[list[Grant]]:
-        """Take devices for up to `count` pods, and yield for each a Grant to a claim."""
-        reach = self.reach(row)
-        while count:
-            casebook, cases = self.casebook(specs)
-            turns = self.outcome(casebook.cases[cases[row]]).pods[:count]
-            if not turns:
-                return
-            for picks in turns:
-                grants = [_grant(row, reach, picks, claim) for claim in range(len(specs))]
-                for grant in grants:
-                    self.hold(grant, True)
-                count -= 1
-                yield grants
+    def offer(self, specs: Specs, row: int) -> tuple[Grants, ...]:
+        """What the row would give to one such pod after another. It may have more to offer after those."""
+        self.reach(row)
+        casebook, code = self._casebooks[specs], self._codes.values.item(row) or self._code(row)
+        self._make_room(casebook)
+        if casebook.by_code[code] < 0:
+            self._enter(casebook, specs, code)
+        outcome = self.outcome(casebook.cases[casebook.by_code[code]])
+        return self._offers[self._reach_codes.values.item(row), outcome, len(specs)]
 
-    def hold(self, grant: Grant, held: bool) -> None:
-        self._codes.values[grant.row] = 0
-        for scope, devices in ((grant.row, grant.own), (_EVERY_ROW, grant.shared)):
-            if devices and held:
-                self._assumed.setdefault(scope, set()).update(devices)
-            elif devices:
-                self._assumed[scope].difference_update(devices)
+    def hold(self, row: int, pods: Sequence[Grants], held: bool) -> None:
+        self._codes.values[row] = 0
+        change = set.update if held else set.difference_update
+        own, shared = self._assumed.setdefault(row, set()), self._assumed.setdefault(_EVERY_ROW, set())
+        for grants in pods:
+            for grant in grants:
+                change(own, grant.own)
+                change(shared, grant.shared)
 
     def free(self, row: int, devices: frozenset[DeviceId], freed: bool) -> None:
         """Treat really allocated devices that the row reaches as free, or stop doing so."""
@@ -194,8 +192,8 @@ class Stock:
         self._reach_codes.values[rows] = [self._reach_code_of[slices] for slices in visible]
 
     def _code(self, row: int) -> int:
-        layout, ids, _ = self._reaches[self._reach_codes.values.item(row)]
-        state = layout, self._taken(row, enumerate(ids[: len(ids) - len(layout.shared)]))
+        reach = self._reaches[self._reach_codes.values.item(row)]
+        state = reach.layout, self._taken(row, enumerate(reach.own))
         code = self._code_of.setdefault(state, len(self._states))
         if code == len(self._states):
             self._states.append(state)
@@ -208,6 +206,23 @@ class Stock:
             for number, each in devices
             if each in assumed or (each in allocated and each not in freed)
         )
+
+    def _make_room(self, casebook: Casebook) -> None:
+        if (more := len(self._states) - len(casebook.by_code)) > 0:
+            casebook.by_code = np.concatenate((casebook.by_code, np.full(more + 64, -1)))
+
+    def _enter(self, casebook: Casebook, specs: Specs, code: int) -> None:
+        case = self._case(specs, *self._states[code])
+        if case not in casebook.numbers:
+            casebook.numbers[case] = len(casebook.cases)
+            casebook.cases.append(case)
+            casebook.doubtful |= bool(case.shared or self.outcome(case).fault)
+        casebook.by_code[code] = casebook.numbers[case]
+
+    def _offer(self, facts: tuple[int, Outcome, int]) -> tuple[Grants, ...]:
+        reach_code, outcome, claims = facts
+        reach = self._reaches[reach_code]
+        return tuple(tuple(_grant(reach, picks, claim) for claim in range(claims)) for picks in outcome.pods)
 
     def _case(self, specs: Specs, layout: Layout, taken: int) -> Case:
         problem, unmodelled = pose(specs, self._inventory.classes, layout)
@@ -234,13 +249,12 @@ def _outcome(facts: tuple[Case, int]) -> Outcome:
     return Outcome(tuple(pods))
 
 
-def _grant(row: int, reach: Reach, picks: tuple[Pick, ...], claim: int) -> Grant:
+def _grant(reach: Reach, picks: tuple[Pick, ...], claim: int) -> Grant:
     given = [
         (number, pick.admin) for pick in picks if pick.claim == claim for number in members(pick.devices)
     ]
     taken = [number for number, admin in given if not admin]
     return Grant(
-        row,
         tuple(reach.ids[number] for number in taken if reach.nodes[number] is None),
         tuple(reach.ids[number] for number in taken if reach.nodes[number] is not None),
         tuple(reach.nodes[number] for number, _ in given),

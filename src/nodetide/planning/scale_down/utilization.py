@@ -29,7 +29,7 @@ def utilization(
         elif (ignore_daemons and pod.conduct.daemon) or (ignore_mirrors and pod.conduct.mirror):
             ignored.append(pod)
     if node.slices and node.has_devices and not node.gpu_resource:
-        return _fullest_pool(cluster, node, ignored)
+        return _fullest_pool(cluster, row, stuck, ignored)
     discounted = add_resources(pod.shape.requests for pod in stuck + ignored)
     reserved = add_resources(pod.shape.requests for pod in ignored)
     ratios = []
@@ -42,16 +42,15 @@ def utilization(
     return max(ratios)
 
 
-def _fullest_pool(cluster: Cluster, node: Node, ignored: list[Pod]) -> tuple[float, str]:
-    stock, claims = cluster.devices.stock, cluster.devices.inventory.claims
-    held = (claims.get(key or "") for pod in ignored for _, key in claims_of(pod))
-    reserved = {device for claim in held if claim and claim.allocation for device in claim.allocation.devices}
-    row = cluster.row_of[node.name]
-    reach, taken = stock.reach(row), stock.taken(row)
-    pools: dict[tuple[str, str], list[int]] = {}
-    for number, device in enumerate(reach.ids):
-        if reach.nodes[number] is None and device not in reserved:
-            pools.setdefault(device[:2], []).append(taken >> number & 1)
+def _fullest_pool(cluster: Cluster, row: int, stuck: list[Pod], ignored: list[Pod]) -> tuple[float, str]:
+    """Only the devices of pods that take room count, which an expendable pod does not."""
+    stock, held_by = cluster.devices.stock, cluster.devices.inventory.held_by
+    reserved = held_by(ignored)
+    used = held_by(pod for pod in cluster.columns.residents[row] if pod not in stuck) | stock.assumed(row)
+    pools: dict[tuple[str, str], list[bool]] = {}
+    for device in stock.reach(row).own:
+        if device not in reserved:
+            pools.setdefault(device[:2], []).append(device in used)
     ratios = ((sum(use) / len(use), f"{driver} device pool") for (driver, _), use in pools.items())
     return max(ratios, default=(0.0, ""))
 
