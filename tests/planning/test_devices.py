@@ -1,7 +1,6 @@
 """Decisions about pods that claim devices."""
 
 import pytest
-
 from msgspec.structs import replace
 
 from nodetide.control import saved_state

@@ -1,7 +1,6 @@
 """How much of a node its pods request."""
 
 from nodetide.fit.cluster import Cluster
-from nodetide.fit.devices.inventory import claims_of
 from nodetide.model.node import Node
 from nodetide.model.pod import Pod
 from nodetide.model.quantity import CPU, MEMORY, add_resources
