@@ -131,6 +131,21 @@ def test_a_removal_a_little_early_agrees_and_one_far_too_early_differs():
     assert world.says() == [(Verdict.SAME_REMOVAL, second)]
 
 
+def test_the_other_autoscalers_mark_on_one_machine_changes_no_verdict_on_the_rest():
+    world = DryWorld()
+    first, second = world.group("md", 2)
+    world.says()
+    assert len(world.says(UNNEEDED_TIME)) == 2
+
+    world.groups["md"].hold = Hold(HoldKind.SETTLING, "a machine has someone else's mark")
+    assert world.says() == []
+    world.remove("md", first)
+    assert world.says() == [(Verdict.SAME_REMOVAL, first)]
+    world.groups["md"].hold = None
+    assert world.says() == []
+    assert [removal.node.name for removal in world.plan.scale_down.removals] == [second]
+
+
 def test_a_rollout_and_a_stale_cache_are_no_news():
     world = DryWorld()
     (old,) = world.group("rolling", 1)

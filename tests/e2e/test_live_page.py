@@ -33,9 +33,12 @@ async def test_the_page_follows_a_real_cluster_and_markup_stays_text(browser, cl
     (node,) = await cluster.nodes("md")
     await cluster.create(manifests.pod("shell", node_name=node), manifests.pod("huge", cpu="6"))
     autoscaler = await autoscale()
-    url = await autoscaler.page_url()
+    await autoscaler.loops(1)
+    urls = await autoscaler.page_url(), await (await autoscale()).page_url()
 
-    await browser.open(url)
+    await browser.open(urls[1])
+    await browser.shows("#notices", "on standby")
+    await browser.open(urls[0])
     await browser.shows("#problems", "MachineDeployment/default/typo", MARKUP)
     await browser.shows("#timeline", MARKUP)
     assert await browser.count("main img, #problems b, #timeline b") == 0
@@ -54,7 +57,7 @@ async def test_the_page_follows_a_real_cluster_and_markup_stays_text(browser, cl
 
     await autoscaler.stop()
     await browser.shows("#notices", "The connection is lost")
-    assert [each for each in browser.requested if not each.startswith(url)] == []
+    assert [each for each in browser.requested if not each.startswith(urls)] == []
 
 
 async def test_the_page_is_usable_on_a_large_cluster_and_says_what_it_cannot_know(browser):
@@ -65,13 +68,12 @@ async def test_the_page_is_usable_on_a_large_cluster_and_says_what_it_cannot_kno
     async with serving_page(ANY_PORT, board) as url:
         await browser.open(url)
         await browser.shows("#notices", "Still reading the cluster")
-        board.role = Role.STANDBY
-        await browser.shows("#notices", "on standby")
         assert await browser.text("#totals") == ""
 
         board.role, board.dry_run = Role.LEADING, True
         board.decided(replace(plan, stale=("pods",)))
-        await browser.shows("#notices", "Dry run", "Caches are stale", "pods")
+        board.failure = "the server is gone"
+        await browser.shows("#notices", "Dry run", "Caches are stale", "pods", "failing", board.failure)
         await browser.shows("#totals", "5,000", "50,000")
         assert await browser.count("#map .cells i") == 5000
         assert await browser.count("#nodes tbody tr") == PAGE_SIZE

@@ -24,6 +24,7 @@ class ChangeLog:
         self._problems: set[tuple[str, str]] = set()
         self._waiting: set[tuple[str, str, str]] = set()
         self._unneeded: set[str] = set()
+        self._due: set[str] = set()
 
     def decided(self, plan: Plan) -> None:
         self._log_health(plan)
@@ -81,11 +82,11 @@ class ChangeLog:
     def _log_unneeded(self, plan: Plan) -> None:
         kept = plan.scale_down.kept
         unneeded = {name for name, each in kept.items() if each.unneeded_since is not None}
-        for name in self._some(unneeded - self._unneeded, "nodes are unneeded"):
+        for name in self._some(unneeded - self._unneeded - self._due, "nodes are unneeded"):
             self._journal.info("node is unneeded", node=name, waits_for=kept[name].reason.value)
         for name in self._some((self._unneeded - unneeded) & kept.keys(), "nodes are no longer unneeded"):
             self._journal.info("node is no longer unneeded", node=name, reason=kept[name].reason.value)
-        self._unneeded = unneeded
+        self._unneeded, self._due = unneeded, {removal.node.name for removal in plan.scale_down.removals}
 
     def _some(self, items: Iterable[T], what: str) -> Iterator[T]:
         """The first few in order. The rest get one line between them."""

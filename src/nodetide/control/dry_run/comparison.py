@@ -11,7 +11,8 @@ from nodetide.model.plan import Plan, Removal, Resize
 from nodetide.model.reasons import KeepReason, Kept
 from nodetide.report.findings import Finding, Verdict
 
-_ONLY_QUEUED = (KeepReason.REMOVAL_TURN, KeepReason.BUDGET_TURN)
+_ONLY_QUEUED = (KeepReason.REMOVAL_TURN, KeepReason.BUDGET_TURN, KeepReason.GROUP_SETTLING)
+"""The node's time has come. Each removal that the other autoscaler makes puts the rest in this state."""
 
 
 @dataclass(slots=True)
@@ -48,7 +49,7 @@ class Comparison:
         self._repairs: dict[str, Finding] = {}
 
     def observe(self, plan: Plan) -> list[Finding]:
-        """Call it in every loop, with the Plan's `time` current."""
+        """Call it in every loop. A Plan that is reused needs its `time` brought up to date."""
         return [
             *self._real_resizes(plan),
             *self._real_removals(plan),
@@ -130,9 +131,9 @@ class Comparison:
                 fate = self._fates[name] = _Fate(plan.nodes[name].uid, key, verdict)
             fate.verdict = verdict
             if isinstance(verdict, Kept):
-                if fate.wait:
+                if fate.wait and verdict.reason not in _ONLY_QUEUED:
+                    fate.wait = None
                     yield _finding(Verdict.WOULD_KEEP, node=name, group=key, **_why(verdict))
-                fate.wait = None
             elif fate.wait is None:
                 fate.wait = _Wait(plan.time)
                 load = {"utilization": round(verdict.utilization, 3), "pods": len(verdict.pods)}
