@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 
 from nodetide.kube.client import Json
-from nodetide.kube.decode.wire import seconds
+from nodetide.kube.decode.pods import decode_pod
+from nodetide.kube.decode.wire import Wire, seconds
 from nodetide.model.kinds import Kind
 from nodetide.offline import kinds
-from nodetide.offline.inventory import Layers
+from nodetide.offline.inventory import Layers, encoded
 
 DEFAULT_CLASS_KEYS = (
     "storageclass.kubernetes.io/is-default-class",
@@ -18,6 +19,44 @@ DEFAULT_CLASS_KEYS = (
 )
 
 _BUILT_IN_PRIORITY_CLASSES = ("system-node-critical", "system-cluster-critical")
+
+
+class _Named(Wire):
+    name: str
+
+
+class _Container(Wire):
+    volume_mounts: list[_Named] | None = None
+    volume_devices: list[_Named] | None = None
+
+
+class _ClaimTemplate(Wire):
+    spec: Json
+    metadata: Json | None = None
+
+
+class _Ephemeral(Wire):
+    volume_claim_template: _ClaimTemplate | None = None
+
+
+class _Volume(_Named):
+    ephemeral: _Ephemeral | None = None
+
+
+class _Spec(Wire):
+    containers: list[_Container] | None = None
+    init_containers: list[_Container] | None = None
+    volumes: list[_Volume] | None = None
+
+
+class _Template(Wire):
+    spec: _Spec | None = None
+
+
+def validate(template: Json) -> None:
+    """That it parses as a pod, and has the few further fields that expanding it uses. Raises ValueError."""
+    decode_pod(encoded(template))
+    msgspec.convert(template, _Template)
 
 
 class Admission:
@@ -41,7 +80,8 @@ class Admission:
         self.default_storage_class = newest.name if newest else ""
 
     def template(self, template: Json, namespace: str) -> Json:
-        """A copy of a pod or a template, which must have parsed as one."""
+        """A copy of a pod or a template, filled in. Raises ValueError."""
+        validate(template)
         spec = copy.deepcopy(template.get("spec") or {})
         for container in (*(spec.get("initContainers") or ()), *(spec.get("containers") or ())):
             self._apply_ranges(container, namespace)

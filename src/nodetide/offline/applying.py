@@ -84,6 +84,8 @@ def _apply_pod(draft: Draft, found: FileObject) -> None:
         has = existing.shape.requests  # More, perhaps, since webhooks add containers.
         if all(amount <= has.get(resource, 0) for resource, amount in pod.shape.requests.items()):
             return
+    if pod.stage is Stage.RUNNING and not (written.get("status") or {}).get("conditions"):
+        pod = replace(pod, stage=Stage.READY)
     draft.pods[found.key] = pod
     draft.add_ephemeral_claims(admitted, pod)
 
@@ -99,8 +101,7 @@ def _apply_budget(draft: Draft, found: FileObject) -> None:
             for pod in draft.pods.values()
             if pod.shape.namespace == namespace and is_alive(pod) and matches(budget.selector, pod.labels)
         ]
-        ready = (Stage.READY, Stage.RUNNING)
-        healthy = sum(pod.stage in (ready[:1] if pod.uid else ready) for pod in pods)
+        healthy = sum(pod.stage is Stage.READY for pod in pods)
         if written.spec.max_unavailable is None:
             wanted = _amount(written.spec.min_available or 0, len(pods))
         else:

@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from nodetide.capacity.buffers.cache import read_template
@@ -23,12 +25,18 @@ from nodetide.model.frozen import FrozenMap
 from nodetide.model.pod import Pod
 from nodetide.model.selectors import Selector
 from nodetide.model.storage import ClaimRef
+from nodetide.offline.admission import validate
 from nodetide.offline.definitions import define
 from nodetide.offline.draft import Draft, is_alive
-from nodetide.offline.inventory import as_json
 from nodetide.offline.workloads import controller_for
 
 _LABELS_OF_ONE_POD = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index")
+
+
+def _read_template(raw: Raw) -> PodTemplate:
+    template = read_template(raw)
+    validate(template.template)
+    return template
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +53,14 @@ class BufferDemands:
         self._draft = draft
         self._layers = layers = draft.layers
         self._of_cluster, self._of_files = of_cluster, of_files
-        self._templates = {found.key: each for found, each in layers.each(POD_TEMPLATES.kind, read_template)}
+        self._templates = {found.key: each for found, each in layers.each(POD_TEMPLATES.kind, _read_template)}
+
+    @cached_property
+    def _pods_by_namespace(self) -> dict[str, dict[str, Pod]]:
+        pods: dict[str, dict[str, Pod]] = defaultdict(dict)
+        for pod in filter(is_alive, self._draft.pods.values()):
+            pods[pod.namespace][pod.name] = pod
+        return pods
 
     def demands(self) -> tuple[Demand, ...]:
         """Raises UserError."""
@@ -109,12 +124,12 @@ class BufferDemands:
         namespace, named = buffer.metadata.namespace, buffer.spec.pod_template_ref
         if named is None:
             raise NotReady("it has no shape; set podTemplateRef or scalableRef")
-        found = self._layers.get(POD_TEMPLATES.kind, f"{namespace}/{named.name}")
-        if found is None:
+        key = f"{namespace}/{named.name}"
+        found = self._layers.get(POD_TEMPLATES.kind, key)
+        if found is None or key not in self._templates:
             raise NotReady(f'PodTemplate "{named.name}" was not found')
-        return (found.served and self._admitted(buffer)) or self._draft.admission.template(
-            as_json(found)["template"], namespace
-        )
+        admitted = self._admitted(buffer) if found.served else None
+        return admitted or self._draft.admission.template(self._templates[key].template, namespace)
 
     def _admitted(self, buffer: Buffer) -> Json | None:
         """What a dry run made of its template, webhooks included, if that is of the present spec."""
@@ -139,7 +154,7 @@ class BufferDemands:
 
     def _like_newest(self, sample: Pod, selector: Selector) -> Pod | None:
         """A copy of the workload's newest pod, without what belongs to that pod alone."""
-        pods = NewestPods({key: pod for key, pod in self._draft.pods.items() if is_alive(pod)})
+        pods = NewestPods(self._pods_by_namespace[sample.namespace])
         newest = pods.follow(self, sample.namespace, selector, lambda: None)
         if newest is None:
             return None

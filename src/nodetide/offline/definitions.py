@@ -14,6 +14,7 @@ from nodetide.model.kinds import Kind
 from nodetide.model.pod import Owner, Pod
 from nodetide.model.selectors import Selector, matches
 from nodetide.offline import kinds
+from nodetide.offline.admission import validate
 from nodetide.offline.draft import Draft, is_alive
 from nodetide.offline.inventory import as_json
 
@@ -41,6 +42,7 @@ def define(draft: Draft, found: FileObject) -> Definition:
     def check(raw: Raw) -> None:
         _read_workload(raw)
         found.reader.decode(raw)
+        validate(msgspec.json.decode(raw)["spec"]["template"])
 
     whole = as_json(found, check)
     namespace, name = found.key.split("/", 1)

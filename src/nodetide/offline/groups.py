@@ -1,6 +1,6 @@
 """Node groups from Cluster API objects that were read once, or written in files."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -15,9 +15,12 @@ from nodetide.model.node import Node
 from nodetide.offline.inventory import Layers
 from nodetide.providers.clusterapi.decoding import decode_infrastructure, decode_machine, decode_scalable
 from nodetide.providers.clusterapi.listing import Lister, Objects
-from nodetide.providers.clusterapi.names import MACHINE, SCALABLE_KINDS, Keys
-from nodetide.providers.clusterapi.objects import Infrastructure, InfrastructureRef, Scalable
+from nodetide.providers.clusterapi.names import MACHINE, MACHINE_DEPLOYMENT, MACHINE_SET, SCALABLE_KINDS, Keys
+from nodetide.providers.clusterapi.objects import Infrastructure, InfrastructureRef, Machine, Scalable
 from nodetide.providers.clusterapi.settings import ClusterApiSettings
+
+MOST_REPLICAS = 100_000
+"""Each is planned as a node. The largest supported cluster has 5,000."""
 
 
 def list_groups(
@@ -34,6 +37,8 @@ def list_groups(
 
     machines = [_decoded(found, decode_machine, keys) for found in ours(MACHINE)]
     scalables = [_scalable(layers, found, keys) for kind in SCALABLE_KINDS for found in ours(kind)]
+    if not (machines or layers.knows_all(MACHINE)):
+        machines = list(_machines_named_by(nodes, scalables, keys))
     unreadable = {(gap.kind, gap.namespace): gap.cause for gap in gaps}
     refs = (each.template.infrastructure for each in scalables)
     infrastructure = {
@@ -56,6 +61,30 @@ def list_groups(
     return listing
 
 
+def _machines_named_by(nodes: Mapping[str, Node], scalables: list[Scalable], keys: Keys) -> Iterator[Machine]:
+    """For files without Machines. Cluster API annotates each node with its Machine and that one's owner."""
+    known = {(each.ref.namespace, each.ref.kind, each.ref.name) for each in scalables}
+    for node in nodes.values():
+        said = node.annotations
+        namespace, name = said.get(keys.cluster_namespace, "default"), said.get(keys.machine, node.name)
+        owner = said.get(keys.owner_kind, MACHINE_SET), said.get(keys.owner_name, "")
+        # A MachineDeployment names its sets after itself.
+        deployment = node.labels.get(keys.deployment_name) or owner[1].rpartition("-")[0]
+        if (namespace, *owner) not in known:
+            owner = MACHINE_DEPLOYMENT, deployment
+        if (namespace, *owner) in known:
+            yield Machine(
+                f"{namespace}/{name}",
+                namespace,
+                name,
+                cluster_name=said.get(keys.cluster_name, ""),
+                owner=owner,
+                provider_id=node.provider_id,
+                node_ref=node.name,
+                had_node=True,
+            )
+
+
 def _decoded(found: FileObject, decode: Any, keys: Keys) -> Any:
     def strictly(raw: Raw) -> Any:
         item = decode(raw, keys)
@@ -70,6 +99,9 @@ def _scalable(layers: Layers, found: FileObject, keys: Keys) -> Scalable:
     """A manifest for a group that exists changes what it states, and leaves the group's state alone."""
     read = partial(_decoded, decode=decode_scalable, keys=keys)
     new: Scalable = read(found)
+    if not 0 <= (new.replicas or 0) <= MOST_REPLICAS:
+        with found.blamed():
+            raise ValueError(f"spec.replicas must be from 0 to {MOST_REPLICAS}")
     new = replace(new, ref=replace(new.ref, kind=found.kind))  # The items of a typed list may state none.
     beneath = None if found.served else layers.beneath(found)
     if beneath is None:

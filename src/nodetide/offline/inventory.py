@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
 from nodetide.kube.client import Json
-from nodetide.kube.decode.readers import READERS
+from nodetide.kube.decode.readers import READERS, Reader
 from nodetide.kube.files import FileObject, read_files
 from nodetide.kube.files.snapshots import Header
 from nodetide.kube.files.sources import STDIN
@@ -53,7 +54,11 @@ class Inventory:
             self.written.append(found)
             return
         if found.kind in READERS:
-            item = found.reader.read(found.raw, lambda cause: self.warnings.append(unreadable(found, cause)))
+            try:
+                item = found.reader.decode(found.raw)
+            except ValueError as error:
+                self.warnings.append(unreadable(found, str(error)))
+                item = found.read(partial(_stand_in, found.reader, str(error)))
             if item is not None:
                 self.decoded[Kind(found.kind)][found.key] = item
         if found.kind not in READERS or found.kind in _READ_AGAIN:
@@ -121,6 +126,10 @@ class Layers:
                 if not found.served:
                     raise
                 self.warn(unreadable(found, str(error.__cause__)))
+
+
+def _stand_in(reader: Reader, cause: str, raw: Raw) -> Any:
+    return reader.stand_in(raw, cause)
 
 
 def unreadable(found: FileObject, cause: str) -> str:

@@ -23,6 +23,9 @@ LIMIT_RANGES = Resource("v1", "limitranges", "LimitRange")
 POD_AUTOSCALERS = Resource("autoscaling/v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler")
 CRON_JOBS = Resource("batch/v1", "cronjobs", "CronJob")
 
+UNDECODED = Raw.copy
+"""The decoder of Cluster API's kinds, whose real ones need settings."""
+
 
 class Headed(Wire):
     """Any object."""
@@ -163,5 +166,5 @@ def management_reader(api_version: str, kind: str, served: bool) -> Reader | Non
     own = kind in (MACHINE, *SCALABLE_KINDS)
     infrastructure = kind.endswith(("MachineTemplate", "MachinePool")) or group.startswith("infrastructure.")
     if own or ("." in group and (infrastructure or served) and not kind.endswith("List")):
-        return Reader(Resource(api_version, f"{kind.lower()}s", kind), True, Raw.copy)
+        return Reader(Resource(api_version, f"{kind.lower()}s", kind), True, UNDECODED)
     return None

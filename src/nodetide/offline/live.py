@@ -24,7 +24,7 @@ from nodetide.kube.files.snapshots import Gap, Header
 from nodetide.kube.pages import pages
 from nodetide.model.errors import UserError
 from nodetide.model.kinds import Kind
-from nodetide.offline.kinds import CLUSTER_READERS
+from nodetide.offline.kinds import CLUSTER_READERS, UNDECODED
 from nodetide.providers.clusterapi.decoding import decode_scalable
 from nodetide.providers.clusterapi.feed import not_permitted, not_served
 from nodetide.providers.clusterapi.management import why_absent
@@ -170,7 +170,7 @@ class Reading:
             if resource := await self._discovery.resolve(group, kind, version):
                 name = str(resource)
                 async for found in self._list(
-                    self._clients.management, Reader(resource, True, Raw.copy), namespace
+                    self._clients.management, Reader(resource, True, UNDECODED), namespace
                 ):
                     yield found
             elif kind not in SCALABLE_KINDS:

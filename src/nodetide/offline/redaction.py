@@ -9,10 +9,9 @@ from typing import Any
 
 import msgspec
 
-from nodetide.capacity.buffers import resource_quotas
-from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer
+from nodetide.capacity.buffers.objects import BUFFERS
 from nodetide.kube.client import Json
-from nodetide.kube.decode.readers import READERS, Reader
+from nodetide.kube.decode.readers import Reader
 from nodetide.kube.decode.wire import Identity, Wire
 from nodetide.kube.files import FileObject
 from nodetide.model.kinds import CONTROLLER_KINDS, Kind
@@ -36,16 +35,8 @@ _ANNOTATIONS = {
 }
 _ALSO_READ_AS: dict[str, type] = {Kind.STORAGE_CLASS: kinds.Headed}
 _ALSO_READ_AS |= dict.fromkeys(CONTROLLER_KINDS, kinds.Workload)
-_EXTRA_SHAPES: dict[str, type] = {
-    kinds.DEPLOYMENT: kinds.Workload,
-    kinds.PRIORITY_CLASSES.kind: kinds.PriorityClass,
-    kinds.RUNTIME_CLASSES.kind: kinds.RuntimeClass,
-    kinds.LIMIT_RANGES.kind: kinds.LimitRange,
-    POD_TEMPLATES.kind: kinds.PodTemplate,
-    BUFFERS.kind: Buffer,
-    MACHINE: decoding.MACHINE_FIELDS,
-    **dict.fromkeys(SCALABLE_KINDS, decoding.SCALABLE_FIELDS),
-}
+_OF_CLUSTER_API: dict[str, type] = dict.fromkeys(SCALABLE_KINDS, decoding.SCALABLE_FIELDS)
+_OF_CLUSTER_API[MACHINE] = decoding.MACHINE_FIELDS
 
 
 class _Named(Wire):
@@ -57,7 +48,7 @@ class Redactor:
         keys = self._keys = Keys(cluster_api_group)
         self._prefixes = (CAPACITY, keys.options)
         self._annotations = _ANNOTATIONS | {keys.min_size, keys.max_size, keys.machine}
-        self._annotations |= {keys.cluster_name, keys.cluster_namespace}
+        self._annotations |= {keys.cluster_name, keys.cluster_namespace, keys.owner_kind, keys.owner_name}
         self._marks = {keys.delete_machine, *keys.paused}
         self._fields = cache(lambda reader: Fields.of([_Named, *_shapes(reader)], self._listed))
         self._machine_template = Fields.of([decoding.TEMPLATE_FIELDS], self._listed)
@@ -92,11 +83,11 @@ class Redactor:
 
 def _shapes(reader: Reader) -> list[type]:
     kind = reader.resource.kind
-    if kind in _EXTRA_SHAPES:
-        return [_EXTRA_SHAPES[kind]]
-    if kind not in READERS and kind != resource_quotas.RESOURCE_QUOTAS.kind:
-        return [decoding.INFRASTRUCTURE_FIELDS]
-    # A reader does not tell which struct it decodes into, so this takes those of its module that are whole
+    if reader.decode is kinds.UNDECODED:
+        return [_OF_CLUSTER_API.get(kind, decoding.INFRASTRUCTURE_FIELDS)]
+    if isinstance(reader.decode, partial) and "type" in reader.decode.keywords:
+        return [reader.decode.keywords["type"]]
+    # This reader does not tell which struct it decodes into, so take those of its module that are whole
     # objects. The cost is that a kind may keep a field that is read only of its neighbour.
     function = reader.decode.func if isinstance(reader.decode, partial) else reader.decode
     objects = [

@@ -74,7 +74,7 @@ def decide(inventory: Inventory, premises: Premises) -> Outcome:
     snapshot.listing = list_groups(layers, header.gaps if header else [], snapshot.nodes, provider)
     snapshot.buffers = BufferDemands(draft, premises.buffers, premises.buffers_of_files).demands()
     if header:
-        _note_denials(snapshot, header, layers, premises.buffers)
+        _note_denials(snapshot, header, layers, premises.buffers, has_files=bool(inventory.written))
 
     now = seconds(header.time) if header else time.time()
     memory = _recall(inventory)
@@ -108,12 +108,16 @@ def _provider_settings(settings: ClusterApiSettings, header: Header | None) -> C
     return replace(settings, specs=specs, group=header.cluster_api_group or settings.group)
 
 
-def _note_denials(snapshot: Snapshot, header: Header, layers: Layers, buffers: BufferSettings) -> None:
+def _note_denials(
+    snapshot: Snapshot, header: Header, layers: Layers, buffers: BufferSettings, *, has_files: bool
+) -> None:
     snapshot.denied = frozenset(kind for kind in READERS if kind in header.denied)
     guards = (BUFFERS, POD_TEMPLATES) if layers.every(BUFFERS.kind) else (BUFFERS,)
     snapshot.stale = tuple(str(each) for each in guards if buffers.injection and each.kind in header.denied)
-    if header.denied:
-        layers.warn(f"no permission to list {', '.join(header.denied)}; the plan is made without them")
+    # The other kinds serve only to apply files and to size buffers.
+    needs_all = has_files or buffers.injection
+    if missed := [kind for kind in header.denied if needs_all or kind in READERS]:
+        layers.warn(f"no permission to list {', '.join(missed)}; the plan is made without them")
 
 
 def _recall(inventory: Inventory) -> Memory:

@@ -57,7 +57,7 @@ class FileObject:
         """Turns a ValueError into a UserError that names this object."""
         try:
             yield
-        except ValueError as error:
+        except (ValueError, OverflowError) as error:
             raise UserError(f"{self.source}: {self.kind} {self.key}: {_cause(error)}") from error
 
 
@@ -187,7 +187,7 @@ def _leniently(decode: Callable[[Raw], T], raw: Raw) -> T:
         return decode(tidied)
 
 
-def _cause(error: ValueError) -> str:
+def _cause(error: Exception) -> str:
     text = " ".join(str(error).replace("`$.", "`").split())
     return (
         text

@@ -32,6 +32,8 @@ class Keys:
         self.cluster_name = f"{group}/cluster-name"
         self.cluster_namespace = f"{group}/cluster-namespace"
         self.machine = f"{group}/machine"
+        self.owner_kind = f"{group}/owner-kind"
+        self.owner_name = f"{group}/owner-name"
         self.deployment_name = f"{group}/deployment-name"
 
 
