@@ -1,6 +1,15 @@
 """Dynamic resource allocation, with the real scheduler allocating."""
 
+import asyncio
+
+import pytest
+from structlog.testing import capture_logs
+
+from nodetide.control.view import ClusterView
+from nodetide.kube.errors import NotFound
 from nodetide.kube.resources import DEVICE_CLAIMS, PODS
+from nodetide.model.settings import Settings
+from nodetide.sandbox.control_plane import ControlPlane
 from nodetide.sandbox.simulation.profiles import Late, MachineProfile
 from tests.support.devices import DRIVER, claim_template, claiming, declaring, device_class
 from tests.support.waiting import eventually
@@ -52,3 +61,21 @@ async def test_an_empty_group_grows_to_one_and_stays_there_while_the_driver_star
     await cluster.wait_for_running("train", 1)
     await eventually(lambda: autoscaler.metric("nodes_count", state="ready"), equals=1)
     assert cluster.scale_writes() == [("gpu", 1)]
+
+
+async def test_a_server_without_the_api_is_a_current_view_with_no_devices_and_nothing_to_log():
+    async with ControlPlane(api_server_flags=["--runtime-config=resource.k8s.io/v1=false"]) as plane:
+        with pytest.raises(NotFound):
+            await plane.api.get(DEVICE_CLAIMS.path())
+        view = ClusterView(plane.api, Settings(), "kube-system")
+        with capture_logs() as logged:
+            running = asyncio.create_task(view.run())
+            try:
+                await view.synced()
+                assert await view.confirm()
+                with view.frozen() as snapshot:
+                    assert (snapshot.stale, snapshot.denied) == ((), frozenset())
+            finally:
+                running.cancel()
+                await asyncio.wait([running])
+    assert [line for line in logged if line["log_level"] != "debug"] == []
