@@ -1,8 +1,11 @@
 """How long the loop's steps take, and how long unneeded nodes stay."""
 
 import math
-from collections import defaultdict, deque
+from bisect import bisect_left
+from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import accumulate
 
 from prometheus_client import CollectorRegistry, Histogram, Metric
 
@@ -13,45 +16,62 @@ from nodetide.model.reasons import KeepReason
 from nodetide.model.settings import ScaleDownSettings
 from nodetide.report.gauges import PREFIX
 
+_BOUNDS = [0.1 * 18_000 ** (step / 149) for step in range(150)]
+_BOUND_TEXTS = [*map(repr, _BOUNDS), "+Inf"]
 _QUANTILES = (0.5, 0.9, 0.99)
 _WINDOW = 600.0
 _MOST_SAMPLES = 1000
 _TIMERS = (KeepReason.NOT_UNNEEDED_LONG_ENOUGH, KeepReason.NOT_UNREADY_LONG_ENOUGH)
 
 
+@dataclass(slots=True)
+class _Step:
+    buckets: list[int] = field(default_factory=lambda: [0] * len(_BOUND_TEXTS))
+    total: float = 0.0
+    recent: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=_MOST_SAMPLES))
+
+
 class StepDurations:
-    """A histogram and a summary. prometheus-client's own summary has no quantiles."""
+    """A histogram and a summary.
+
+    prometheus-client's summary has no quantiles, and its text for so many buckets would cost more than an
+    idle loop does.
+    """
 
     def __init__(self, registry: CollectorRegistry, clock: Callable[[], float]) -> None:
         self._clock = clock
-        self._histogram = Histogram(
-            f"{PREFIX}function_duration_seconds",
-            "Time taken by each step of the loop.",
-            ["function"],
-            buckets=[0.1 * 18_000 ** (step / 149) for step in range(150)],
-            registry=registry,
-        )
-        self._recent: dict[str, deque[tuple[float, float]]] = defaultdict(lambda: deque(maxlen=_MOST_SAMPLES))
-        self._totals: dict[str, tuple[int, float]] = {}
+        self._steps: dict[str, _Step] = {}
         registry.register(self)
 
     def observe(self, function: str, seconds: float) -> None:
-        self._histogram.labels(function).observe(seconds)
-        self._recent[function].append((self._clock(), seconds))
-        count, total = self._totals.get(function, (0, 0.0))
-        self._totals[function] = count + 1, total + seconds
+        step = self._steps.get(function) or self._steps.setdefault(function, _Step())
+        step.buckets[bisect_left(_BOUNDS, seconds)] += 1
+        step.total += seconds
+        step.recent.append((self._clock(), seconds))
+
+    def histogram_text(self) -> str:
+        name = f"{PREFIX}function_duration_seconds"
+        lines = [f"# HELP {name} Time taken by each step of the loop.\n# TYPE {name} histogram\n"]
+        for function, step in list(self._steps.items()):
+            label, counts = f'function="{function}"', list(accumulate(step.buckets))
+            lines += [
+                f'{name}_bucket{{{label},le="{bound}"}} {count}.0\n'
+                for bound, count in zip(_BOUND_TEXTS, counts, strict=True)
+            ]
+            lines.append(f"{name}_count{{{label}}} {counts[-1]}.0\n{name}_sum{{{label}}} {step.total}\n")
+        return "".join(lines)
 
     def collect(self) -> Iterator[Metric]:
         name = f"{PREFIX}function_duration_quantile_seconds"
         summary = Metric(name, "Time taken by each step of the loop, over the last ten minutes.", "summary")
         since = self._clock() - _WINDOW
-        for function, (count, total) in list(self._totals.items()):
-            recent = sorted(seconds for at, seconds in list(self._recent[function]) if at >= since)
+        for function, step in list(self._steps.items()):
+            recent = sorted(seconds for at, seconds in list(step.recent) if at >= since)
             for quantile in _QUANTILES:
                 value = recent[math.ceil(quantile * len(recent)) - 1] if recent else math.nan
                 summary.add_sample(name, {"function": function, "quantile": str(quantile)}, value)
-            summary.add_sample(f"{name}_sum", {"function": function}, total)
-            summary.add_sample(f"{name}_count", {"function": function}, count)
+            summary.add_sample(f"{name}_sum", {"function": function}, step.total)
+            summary.add_sample(f"{name}_count", {"function": function}, sum(step.buckets))
         yield summary
 
 

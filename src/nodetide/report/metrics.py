@@ -128,7 +128,7 @@ class Metrics:
     def exposition(self) -> bytes:
         text = generate_latest(self._process)
         if self._leading:
-            text += generate_latest(self._registry)
+            text += generate_latest(self._registry) + self.steps.histogram_text().encode()
             text += generate_latest(self._unsuffixed).replace(b" gauge\n", b" counter\n")
         return text
 

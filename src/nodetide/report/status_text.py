@@ -1,8 +1,10 @@
 """The `status` key of the status ConfigMap, in the Cluster Autoscaler's layout."""
 
+import json
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -12,6 +14,7 @@ from nodetide.model.plan import Plan
 from nodetide.report.text import printable, rfc3339, truncated
 
 _CLUSTER = ""
+_NOW = "__now__"
 _MOST_MESSAGE_BYTES = 16_384
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
@@ -63,16 +66,19 @@ class Status:
         if self.plan is None:
             return _dump({"time": self.stamp, "autoscalerStatus": "Initializing"})
         health, messages = self.plan.health, _messages(self.plan)
-        head = {
-            "time": self.stamp,
-            "autoscalerStatus": "Running",
-            "clusterWide": self._scope(_CLUSTER, health.counts),
-        }
+        head = {"autoscalerStatus": "Running", "clusterWide": self._scope(_CLUSTER, health.counts)}
         groups = [self._group(health.groups[key]) for key in sorted(health.groups)]
-        text = _dump(head | _present(message=_joined(messages), nodeGroups=groups))
+        text = self._dated(head | _present(message=_joined(messages), nodeGroups=groups))
         if len(text.encode()) > most_bytes:
-            text = _dump(head | {"message": _joined(["nodeGroups is left out: it would not fit", *messages])})
+            messages.insert(0, "nodeGroups is left out: it would not fit")
+            text = self._dated(head | {"message": _joined(messages)})
         return text
+
+    def _dated(self, document: dict[str, Any]) -> str:
+        """Writing YAML is slow, and from one loop to the next mostly just the times change."""
+        probed = f"lastProbeTime: '{rfc3339(self.time)}'"
+        undated = _yaml_of(json.dumps(document))
+        return undated.replace(f"lastProbeTime: {_NOW}", probed) + _dump({"time": self.stamp})
 
     def _group(self, health: GroupHealth) -> dict[str, Any]:
         group, backoff = health.group, health.backoff
@@ -94,7 +100,7 @@ class Status:
     def _scope(self, scope: str, counts: NodeCounts) -> dict[str, Any]:
         def section(name: str, **details: object) -> dict[str, Any]:
             condition = self.conditions[scope, name]
-            times = {"lastProbeTime": rfc3339(self.time), "lastTransitionTime": rfc3339(condition.since)}
+            times = {"lastProbeTime": _NOW, "lastTransitionTime": rfc3339(condition.since)}
             return {"status": condition.status, **times, **details}
 
         return {
@@ -143,6 +149,11 @@ def _joined(messages: list[str]) -> str:
 
 def _present(**fields: object) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}
+
+
+@lru_cache(maxsize=2)
+def _yaml_of(document: str) -> str:
+    return _dump(json.loads(document))
 
 
 def _dump(document: dict[str, Any]) -> str:
