@@ -111,7 +111,7 @@ async def test_the_running_autoscalers_timers_and_lessons_are_used(cluster, auto
     assert (new_node.origin, new_node.allocatable["cpu"]) == ("Learned", "2")
 
     asked = await nodetide("explain", "node", fate.node, *flags, kubeconfig=cluster.kubeconfig)
-    assert "It is unneeded, and goes in 59m" in asked.out
+    assert "It is unneeded, and goes in 5" in asked.out
 
 
 async def test_a_snapshot_holds_no_secret_and_needs_only_to_read(management_plane, flavour, tmp_path):

@@ -71,6 +71,12 @@ def test_a_changed_template_replaces_the_pods(plan):
     assert added(decided) == {"web-a": 1, "web-b": 1, "web-c": 1}  # Seven to a zone, three to a node.
 
 
+def test_an_edited_copy_of_a_saved_workload_is_compared_with_the_original(plan):
+    (web,) = (each for each in demo_objects("Deployment") if each["metadata"]["name"] == "web")
+    assert pods(plan(*demo_objects(), web), "web") == 0
+    assert pods(plan(*demo_objects(), sized(web, {"requests": {"cpu": "1"}})), "web") == 21
+
+
 def test_a_new_pod_is_like_its_sibling_that_a_webhook_enlarged(plan):
     running = saved(manifests.pod("app-1", cpu="3", labels={"app": "app"}, node_name="node"))
     assert added(plan(*group(), manifests.node("node"), running, deployment("app", 3, cpu="1"))) == {

@@ -50,8 +50,8 @@ def _replace(draft: Draft, found: FileObject) -> None:
         draft.objects[Kind(found.kind)][found.key] = item
 
 
-def _apply_volume(draft: Draft, found: FileObject) -> None:
-    if found.uid or found.key not in draft.objects[Kind.VOLUME]:
+def _add_if_new(draft: Draft, found: FileObject) -> None:
+    if found.uid or found.key not in draft.objects[Kind(found.kind)]:
         _replace(draft, found)
 
 
@@ -121,7 +121,8 @@ def _amount(stated: int | str, total: int) -> int:
 
 _APPLIERS: dict[Kind, Callable[[Draft, FileObject], None]] = {
     Kind.NODE: _apply_node,
-    Kind.VOLUME: _apply_volume,
+    Kind.VOLUME: _add_if_new,
+    Kind.DEVICE_CLAIM: _add_if_new,
     Kind.CLAIM: _apply_claim,
     Kind.POD: _apply_pod,
 }

@@ -91,11 +91,10 @@ class Layers:
             if namespace != "default" and found.reader.namespaced and found.key.startswith("default/"):
                 found = _in_namespace(found, namespace)
             earlier = self._written[found.kind].get(found.key)
-            if earlier and earlier.uid != found.uid and not (earlier.uid and found.uid):
-                # A manifest goes on top of a dump of the same object, whichever is named first.
-                self._beneath[found.kind, found.key], found = (
-                    (earlier, found) if earlier.uid else (found, earlier)
-                )
+            if earlier and found.uid and not earlier.uid:
+                earlier, found = found, earlier  # A manifest goes on top, whichever is named first.
+            if earlier and earlier.uid:
+                self._beneath[found.kind, found.key] = earlier
             self._written[found.kind][found.key] = found
 
     def written(self, kind: str) -> list[FileObject]:

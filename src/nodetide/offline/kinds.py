@@ -70,13 +70,13 @@ class PodTemplate(Headed):
 
 
 class PriorityClass(Headed):
-    value: int | str = 0
+    value: int | float | str = 0
     """YAML's `value` is read as text, as it is everywhere else in Kubernetes."""
     global_default: bool = False
     preemption_policy: str = ""
 
     def __post_init__(self) -> None:
-        self.value = int(self.value)
+        self.value = int(float(self.value))
 
 
 class _Overhead(Wire):

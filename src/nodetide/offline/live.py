@@ -1,6 +1,6 @@
 """Reading a cluster once, with nothing but GET requests."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -77,13 +77,15 @@ async def connect(clusters: Clusters, settings: ConnectionSettings) -> AsyncIter
 
 async def _greet(client: ApiClient, name: str) -> None:
     try:
-        await client.request("GET", "/version", timeout=FIRST_REPLY_WITHIN, attempts=1)
+        reply = await client.request("GET", "/version", timeout=FIRST_REPLY_WITHIN, attempts=1)
     except Unauthorized as error:
         raise UserError(f"cannot log in to {name}: {error}; check the kubeconfig and the context") from error
     except Unreachable as error:
         raise UserError(f"cannot reach {name}: {error}") from error
     except ApiError:
         return  # It answers, and the lists will tell the rest.
+    if not reply.lstrip().startswith(b"{"):
+        raise UserError(f"cannot reach {name}: what answers is not an API server; check the kubeconfig")
 
 
 class _Named(Wire):
@@ -118,14 +120,14 @@ class Reading:
     async def run(self) -> Header:
         """Raises UserError."""
         try:
-            await self._saved_state()
+            homes = await self._saved_state()
             # What refers comes before what is referred to, so that a newcomer does not look like an orphan.
             await self._management()
             await self._workload(READERS[Kind.POD], _UNFINISHED)
             for reader in (*READERS.values(), *CLUSTER_READERS):
                 if reader.resource.kind not in (Kind.POD, Kind.PRIORITIES):
                     await self._workload(reader)
-            if raw := await self._config_map(CONFIG_MAP):
+            if raw := await self._config_map(CONFIG_MAP, homes):
                 self._take(_found(READERS[Kind.PRIORITIES], raw))
         except ApiError as error:
             raise UserError(f"cannot read the cluster: {error}") from error
@@ -190,8 +192,9 @@ class Reading:
             count += len(page)
             self._progress(f"Reading {reader.resource}: {count:,}")
 
-    async def _saved_state(self) -> None:
-        raw = await self._config_map(self._scope.status_name)
+    async def _saved_state(self) -> list[str]:
+        """Returns the namespaces that may be the autoscaler's."""
+        raw = await self._config_map(self._scope.status_name, self._scope.namespaces)
         if text := raw and msgspec.json.decode(raw, type=_ConfigMap).data.get(STATE_KEY):
             try:
                 memory, _ = saved_state.unpack(text)
@@ -199,12 +202,13 @@ class Reading:
                 self._header.warnings.append(f"the autoscaler's saved state cannot be read: {error}")
             else:  # Packed again, it holds only the fields that are known.
                 self._header.saved_state = saved_state.envelope(saved_state.pack(memory), memory.decided_at)
+        return [_read_name(raw).metadata.namespace] if raw else list(filter(None, self._scope.namespaces))
 
-    async def _config_map(self, name: str) -> Raw | None:
+    async def _config_map(self, name: str, namespaces: Sequence[str]) -> Raw | None:
         """The loop gets one of its two by name and lists the other, so either permission will do."""
         client, only = self._clients.workload, {"fieldSelector": f"metadata.name={name}"}
         permitted = False
-        for namespace in self._scope.namespaces if name else ():
+        for namespace in namespaces if name else ():
             with suppress(Forbidden):
                 if namespace:
                     try:

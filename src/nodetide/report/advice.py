@@ -57,7 +57,9 @@ _BY_KEEP = {
     KeepReason.GROUP_HELD: "end the pause or the rollout, or do as the detail says",
     KeepReason.MIN_SIZE: "lower the group's cluster-api-autoscaler-node-group-min-size annotation",
     KeepReason.UNREADY_DISABLED: "set --scale-down-unready-enabled=true",
-    KeepReason.NOT_UNDERUTILIZED: "lower its pods' requests, or raise --scale-down-utilization-threshold",
+    KeepReason.NOT_UNDERUTILIZED: (
+        "lower its pods' requests, or raise --scale-down-utilization-threshold (or the GPU or group's one)"
+    ),
     KeepReason.NO_PLACE: "free room on another node that suits that pod, or relax the pod's constraints",
     KeepReason.RESOURCE_MINIMUM: "lower the minimum in --cores-total, --memory-total or --gpu-total",
     KeepReason.NOT_UNNEEDED_LONG_ENOUGH: "lower --scale-down-unneeded-time, or the group's own, to go sooner",
