@@ -7,11 +7,14 @@ import pytest
 from nodetide.api import UserError
 from nodetide.kube.resources import DEPLOYMENTS
 from nodetide.sandbox import manifests
+from nodetide.sandbox.cluster_api import CAPACITY_PREFIX
 from nodetide.sandbox.manifests import ZONE_LABEL, daemon_set, deployment, manifest, stateful_set
 from tests.offline.building import DEMO, EXAMPLES, added, group, job, pods, saved, sized
 from tests.support.buffers import CONTROLLER, INJECTION, fixed, following
 
 CLUSTER = EXAMPLES / "cluster"
+FOUR_GPUS = {f"{CAPACITY_PREFIX}dra-driver": "gpu.example.com", f"{CAPACITY_PREFIX}gpu-count": "4"}
+ONE_GPU = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}
 
 
 def demo_objects(*kinds):
@@ -213,3 +216,25 @@ def test_a_broken_object_is_named_with_its_file_and_cause(plan, broken, cause):
     with pytest.raises(UserError) as raised:
         plan(broken)
     assert f"0.json: {cause}" in str(raised.value)
+
+
+def test_each_replica_gets_devices_of_its_own_from_a_claim_template(plan):
+    objects = [
+        *group(annotations=FOUR_GPUS),
+        manifest("resource.k8s.io/v1", "ResourceClaimTemplate", "one", spec={"spec": ONE_GPU}),
+        deployment("app", 12, spec={"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "one"}]}),
+    ]
+    assert added(plan(*objects, manifest("resource.k8s.io/v1", "DeviceClass", "gpu", spec={}))) == {
+        "workers": 3
+    }
+    assert "DeviceClass" in plan(*objects).explain_pod("app").groups[0].advice
+
+
+def test_a_pod_with_a_claim_of_its_own_is_explained_as_it_was_planned(plan):
+    decided = plan(
+        *group(annotations=FOUR_GPUS),
+        manifest("resource.k8s.io/v1", "DeviceClass", "gpu", spec={}),
+        manifest("resource.k8s.io/v1", "ResourceClaim", "own", spec=ONE_GPU),
+        manifests.pod("app", spec={"resourceClaims": [{"name": "gpu", "resourceClaimName": "own"}]}),
+    )
+    assert decided.explain_pod("app").reason == "TriggersScaleUp"

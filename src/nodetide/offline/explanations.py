@@ -43,6 +43,7 @@ _Standing = tuple[str, str, str]
 
 def explain_pod(outcome: Outcome, pod: Pod) -> PodExplanation:
     plan, snapshot = outcome.plan, outcome.snapshot
+    pod = snapshot.unbound.get(pod.key, pod)  # As the planner saw it, with its device claims resolved.
     waiting = next((each for each in plan.scale_up.waiting if pod in each.share.pods), None)
     chosen = next((group_id for each, group_id in outlook.new_node_seats(plan) if each is pod), None)
     if chosen:

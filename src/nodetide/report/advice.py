@@ -7,8 +7,8 @@ _CAPACITY = f"capacity.{_ANNOTATION}"
 _SAFE_TO_EVICT = f"{_ANNOTATION}safe-to-evict"
 
 _BY_REFUSAL = (
-    ("Insufficient ", "request less, or add a group whose machines have more"),
-    ("Too many pods", f"raise the kubelet's maxPods, and {_CAPACITY}maxPods with it"),
+    ("insufficient ", "request less, or add a group whose machines have more"),
+    ("too many pods", f"raise the kubelet's maxPods, and {_CAPACITY}maxPods with it"),
     ("untolerated taint", "add a toleration for that taint to the pod"),
     (
         "node affinity/selector",
@@ -21,11 +21,19 @@ _BY_REFUSAL = (
     ("free ports", "use a host port that no DaemonSet uses, or none"),
     ("unbound immediate", "bind the claim, or give it a StorageClass that has a provisioner"),
     ("persistentvolumeclaim", "create or repair the claim; no new node can help until then"),
+    ("may not be read", "grant list and watch on those objects"),
+    ("cannot be judged", "add its nodes by hand, as Nodetide does not model this"),
+    (
+        "cannot allocate all",
+        f"ask for devices that these nodes have, or declare them in {_CAPACITY}dra-driver",
+    ),
+    ("device class", "create that DeviceClass, or name one that exists"),
+    ("resourceclaim not available", "add a group that reaches the claim's devices, or release the claim"),
+    ("resourceclaim", "create or repair the ResourceClaim or its template; no new node can help until then"),
     ("max volume count", "use fewer volumes, or machines that can attach more"),
-    ("CSI driver", f"run the driver on these nodes, and declare it in {_CAPACITY}csi-driver"),
+    ("csi driver", f"run the driver on these nodes, and declare it in {_CAPACITY}csi-driver"),
     ("volume", "add a group in the zone of the pod's volume, or provide a volume in this group's zone"),
     ("free storage", "ask for a smaller volume, or add storage where this group adds nodes"),
-    ("cannot be judged", "add its nodes by hand, as Nodetide does not model this"),
     ("max node group size", "raise the group's cluster-api-autoscaler-node-group-max-size annotation"),
     ("max total nodes", "raise --max-nodes-total"),
     ('"cluster-wide"', "raise --cores-total, --memory-total or --gpu-total"),
@@ -88,7 +96,7 @@ _BY_RULE = {
 
 def for_refusal(refusal: Refusal) -> str:
     """The scheduler's wording is all that tells its rules apart, so the first phrase found decides."""
-    return next((advice for phrase, advice in _BY_REFUSAL if phrase in refusal.text), "")
+    return next((advice for phrase, advice in _BY_REFUSAL if phrase in refusal.text.lower()), "")
 
 
 def for_waiting(reason: WaitReason, *, has_groups: bool = True) -> str:
