@@ -67,7 +67,7 @@ def test_a_later_file_replaces_objects_of_the_same_name(explain, saved):
 
 
 def test_sharing_answers_between_siblings_changes_none(explain, saved):
-    objects = generate(5, nodes=10, pending=60)
+    objects = generate(5, nodes=10, pending=60, claiming=40)
     twins = [
         each | {"metadata": each["metadata"] | {"name": each["metadata"]["name"] + "-twin"}}
         for each in objects

@@ -12,11 +12,11 @@ from nodetide.cli.terminal import table
 from nodetide.fit.feasibility import judge
 from nodetide.kube.decode.readers import READERS
 from nodetide.kube.files import read_files
-from nodetide.model.kinds import STORAGE_KINDS, Kind
+from nodetide.model.kinds import DEVICE_KINDS, STORAGE_KINDS, Kind
 from nodetide.model.settings import PodSettings
 from nodetide.planning.snapshot import Snapshot
 
-_READ_BY_SCHEDULER = (Kind.NODE, Kind.POD, Kind.NAMESPACE, *STORAGE_KINDS)
+_READ_BY_SCHEDULER = (Kind.NODE, Kind.POD, Kind.NAMESPACE, *STORAGE_KINDS, *DEVICE_KINDS)
 _LOWEST_PRIORITY = -(2**31)
 _NODES_IN_TABLE = 3
 

@@ -28,7 +28,7 @@ OnChange = Callable[[Kind, Any, Any], None]
 """Called with the kind, the old value and the new one. Either value may be None."""
 
 _ESSENTIAL = (Kind.NODE, Kind.POD)
-_UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 _TIDY_EVERY = 50_000
 
 
@@ -79,7 +79,7 @@ class ClusterView:
             if kind is not Kind.PRIORITIES or "priority" in settings.scale_up.expanders
         ]
         self._caches = {kind: _Cache(kind, self._changed) for kind in kinds}
-        params = {Kind.POD: _UNFINISHED, Kind.PRIORITIES: {"fieldSelector": f"metadata.name={CONFIG_MAP}"}}
+        params = {Kind.POD: UNFINISHED, Kind.PRIORITIES: {"fieldSelector": f"metadata.name={CONFIG_MAP}"}}
         self._watches = {
             kind: Watch(
                 client,

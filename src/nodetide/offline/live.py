@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from nodetide.control import saved_state
+from nodetide.control.view import UNFINISHED
 from nodetide.kube import resources
 from nodetide.kube.client import ApiClient, Params
 from nodetide.kube.connection import ConnectionSettings
@@ -36,7 +37,6 @@ from nodetide.report.status import STATE_KEY
 FIRST_REPLY_WITHIN = 5.0
 
 _SOURCE = "the cluster"
-_UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +123,7 @@ class Reading:
             homes = await self._saved_state()
             # What refers comes before what is referred to, so that a newcomer does not look like an orphan.
             await self._management()
-            await self._workload(READERS[Kind.POD], _UNFINISHED)
+            await self._workload(READERS[Kind.POD], UNFINISHED)
             for reader in (*READERS.values(), *CLUSTER_READERS):
                 if reader.resource.kind not in (Kind.POD, Kind.PRIORITIES):
                     await self._workload(reader)
