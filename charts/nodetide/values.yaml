@@ -47,6 +47,10 @@ capacityBuffers:
   scalableKinds: []
   aggregateRoles: true
 
+capacityQuotas:
+  enabled: false
+  installCRD: false
+
 rbac:
   create: true
   clusterScoped: true

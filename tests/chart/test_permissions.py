@@ -134,3 +134,13 @@ async def test_an_account_made_elsewhere(helm):
     rendered = await helm.render(rbac={"create": False, "serviceAccount": {"create": False, "name": "mine"}})
     assert {each["kind"] for each in rendered} == {"Deployment", "Service", "PodDisruptionBudget"}
     assert rendered.pod["serviceAccountName"] == "mine"
+
+
+async def test_quotas_add_their_flag_and_grants(helm):
+    plain, quotas = await helm.render(), await helm.render(capacityQuotas={"enabled": True})
+    assert "--capacity-quotas-enabled" in quotas.flags
+    assert quotas.grants() - plain.grants() == {
+        "list autoscaling.x-k8s.io/capacityquotas",
+        "watch autoscaling.x-k8s.io/capacityquotas",
+        "update autoscaling.x-k8s.io/capacityquotas/status",
+    }

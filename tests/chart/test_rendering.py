@@ -348,10 +348,11 @@ async def test_the_notes_match_what_was_installed(helm):
     ]
 
 
-async def test_the_charts_crd_is_the_packages_and_outlives_the_release(helm):
-    packaged = (ROOT / "src/nodetide/capacity/crds/capacitybuffers.yaml").read_text()
-    assert (CHART / "files/capacitybuffers.yaml").read_text() == packaged
-    installed = (await helm.render(capacityBuffers={"installCRD": True})).one("CustomResourceDefinition")
+@pytest.mark.parametrize("feature", ["capacityBuffers", "capacityQuotas"])
+async def test_the_charts_crd_is_the_packages_and_outlives_the_release(helm, feature):
+    packaged = (ROOT / f"src/nodetide/capacity/crds/{feature.lower()}.yaml").read_text()
+    assert (CHART / f"files/{feature.lower()}.yaml").read_text() == packaged
+    installed = (await helm.render(**{feature: {"installCRD": True}})).one("CustomResourceDefinition")
     assert installed["spec"] == yaml.safe_load(packaged)["spec"]
     assert installed["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
 

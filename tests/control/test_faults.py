@@ -5,8 +5,8 @@ import asyncio
 import pytest
 from structlog.testing import capture_logs
 
-from nodetide.capacity.buffers.service import Buffers
 from nodetide.capacity.buffers.settings import BufferSettings
+from nodetide.capacity.service import Capacity
 from nodetide.control.background import Background
 from nodetide.control.decisions import Decisions
 from nodetide.control.removal.batches import Batches
@@ -64,8 +64,9 @@ async def test_a_job_that_finds_the_lease_lost_ends_all_the_others():
 
 async def test_a_failed_decision_wakes_those_who_wait_and_withdraws_the_one_before():
     provider, asked = BreakingProvider(), asyncio.Event()
-    view, buffers = ClusterView(None, Settings(), "default"), Buffers(None, BufferSettings(), {}, asked.set)
-    decisions = Decisions(view, provider, buffers, Settings(), asked.set)
+    view = ClusterView(None, Settings(), "default")
+    capacity = Capacity(None, Settings(), BufferSettings(), {}, asked.set)
+    decisions = Decisions(view, provider, capacity, Settings(), asked.set)
     assert await decisions.decide(Memory(), {}, scan=True) is decisions.latest
     waiting = asyncio.create_task(decisions.refresh())
     await asked.wait()

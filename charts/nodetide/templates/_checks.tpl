@@ -54,8 +54,10 @@
     {{- fail "with rbac.clusterScoped false, groups can be watched only in named namespaces; set autoDiscovery.namespace, and namespace= in any further discovery flag" -}}
   {{- end -}}
 {{- end -}}
-{{- if and $values.capacityBuffers.installCRD (not $settings.workloadHere) -}}
-  {{- fail "the CapacityBuffer CRD belongs in the workload cluster; apply the chart's files/capacitybuffers.yaml there, and set capacityBuffers.installCRD to false" -}}
+{{- range $feature := list "capacityBuffers" "capacityQuotas" -}}
+  {{- if and (get $values $feature | default dict).installCRD (not $settings.workloadHere) -}}
+    {{- fail (printf "the %s CRD belongs in the workload cluster; apply the chart's files/%s.yaml there, and set %s.installCRD to false" (trimSuffix "s" $feature | title) (lower $feature) $feature) -}}
+  {{- end -}}
 {{- end -}}
 {{- end -}}
 

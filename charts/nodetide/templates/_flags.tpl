@@ -70,6 +70,7 @@ clusterapi:{{ join "," $pairs }}
 {{- if .Values.capacityBuffers.enabled -}}
   {{- $args = concat $args (list "--capacity-buffer-controller-enabled" "--capacity-buffer-pod-injection-enabled") -}}
 {{- end -}}
+{{- if (.Values.capacityQuotas).enabled }}{{ $args = append $args "--capacity-quotas-enabled" }}{{ end -}}
 {{- $args = concat $args (include "nodetide.userArgs" . | fromJsonArray) -}}
 {{- /* Last, so that no other value can turn it off. */ -}}
 {{- if .Values.dryRun }}{{ $args = append $args "--dry-run" }}{{ end -}}
@@ -89,7 +90,8 @@ and notes follow a flag however it was given.
   "status-config-map-name" "cluster-autoscaler-status" "node-group-auto-discovery" "" -}}
 {{- $switches := dict "leader-elect" true "write-status-configmap" true "scale-down-enabled" true "dry-run" false
   "clusterapi-cloud-config-authoritative" false "capacity-buffer-controller-enabled" false
-  "capacity-buffer-pod-injection-enabled" false "capacity-buffer-pod-dry-run-enabled" true -}}
+  "capacity-buffer-pod-injection-enabled" false "capacity-buffer-pod-dry-run-enabled" true
+  "capacity-quotas-enabled" false -}}
 {{- $specs := list -}}
 {{- range $index, $arg := $args -}}
   {{- $parts := splitn "=" 2 $arg -}}
@@ -142,6 +144,7 @@ and notes follow a flag however it was given.
   "status" (and $writes (get $switches "write-status-configmap") | ternary (get $texts "status-config-map-name") "")
   "priority" (has "priority" (splitList "," $texts.expander))
   "scaleDown" (get $switches "scale-down-enabled")
+  "quotas" (get $switches "capacity-quotas-enabled")
   "bufferController" $controller
   "buffers" (or $controller (get $switches "capacity-buffer-pod-injection-enabled")) -}}
 {{- $_ := set $settings "loopback" (regexMatch "^(127\\..*|localhost|::1)$" $settings.host) -}}

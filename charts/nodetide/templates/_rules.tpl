@@ -31,6 +31,14 @@
   resources: [pods/eviction]
   verbs: [create]
 {{- end }}
+{{- if $settings.quotas }}
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [capacityquotas]
+  verbs: [list, watch]
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [capacityquotas/status]
+  verbs: [update]
+{{- end }}
 {{- end -}}
 
 {{- define "nodetide.bufferRules" -}}

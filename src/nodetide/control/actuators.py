@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from nodetide.capacity.buffers.service import Buffers
+from nodetide.capacity.service import Capacity
 from nodetide.control.background import Background
 from nodetide.control.confirmation import Confirmation
 from nodetide.control.decisions import Decisions
@@ -50,7 +50,7 @@ class Surroundings:
     """The parts of the loop that acting leans on."""
 
     view: ClusterView
-    buffers: Buffers
+    capacity: Capacity
     decisions: Decisions
     pacer: Pacer
     background: Background
@@ -71,6 +71,7 @@ class Actuators:
     ) -> None:
         self._provider = provider
         self._view = view = around.view
+        self._capacity = around.capacity
         self._decisions = around.decisions
         self._pacer = pacer = around.pacer
         self._background = background = around.background
@@ -92,7 +93,7 @@ class Actuators:
         self._grower = Grower(provider, reporter, settings.health)
         self._repairer = Repairer(provider, marks, background, reporter)
         self._soft_taints = SoftTaints(marks, soft_taints)
-        self._confirmation = Confirmation((view.confirm, provider.confirm, around.buffers.confirm))
+        self._confirmation = Confirmation((view.confirm, provider.confirm, around.capacity.confirm))
         self._confirmed = False
         self._regrow_pause = RetryPause(first=0.05)
 
@@ -103,6 +104,7 @@ class Actuators:
 
     async def act(self, plan: Plan, memory: Memory, *, scan: bool) -> None:
         await self._grow(plan, memory)
+        self._capacity.quotas.counted(plan.quotas)
         for reprieve in plan.repairs.reprieves:
             self._repairer.reprieve(reprieve)
         if self._confirmed:

@@ -9,7 +9,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from nodetide.capacity.buffers.service import Buffers
+from nodetide.capacity.service import Capacity
 from nodetide.control.view import ClusterView
 from nodetide.model.kinds import Kind
 from nodetide.model.memory import Memory
@@ -24,7 +24,7 @@ class Decisions:
         self,
         view: ClusterView,
         provider: Provider,
-        buffers: Buffers,
+        capacity: Capacity,
         settings: Settings,
         ask_for_scan: Callable[[], None],
         timed: Stopwatch = nullcontext,
@@ -34,7 +34,7 @@ class Decisions:
         """None before the first decision, and after one that failed."""
         self._view = view
         self._provider = provider
-        self._buffers = buffers
+        self._capacity = capacity
         self._settings = settings
         self._ask_for_scan = ask_for_scan
         self._timed = timed
@@ -83,8 +83,9 @@ class Decisions:
         with self._view.frozen() as snapshot:
             with self._timed(Step.LIST_GROUPS):
                 snapshot.listing = self._provider.listing(self._view.items(Kind.NODE))
-            snapshot.buffers = self._buffers.demands()
-            snapshot.stale += (*self._provider.stale(), *self._buffers.stale())
+            snapshot.buffers = self._capacity.buffers.demands()
+            snapshot.quotas = self._capacity.quotas.limits()
+            snapshot.stale += (*self._provider.stale(), *self._capacity.stale())
             snapshot.removing = dict(removing)
             seed = random.getrandbits(32)
             given = snapshot, memory, self._settings, now

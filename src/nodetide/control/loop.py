@@ -5,8 +5,8 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from nodetide.capacity.buffers.service import Buffers
 from nodetide.capacity.buffers.settings import BufferSettings
+from nodetide.capacity.service import Capacity
 from nodetide.control.actuators import Actor, Actuators, Surroundings
 from nodetide.control.background import Background
 from nodetide.control.decisions import Decisions
@@ -53,21 +53,23 @@ class Loop:
         self._pace = pace
         self._pacer = Pacer(pace)
         self._view = view = ClusterView(client, settings, pace.namespace)
-        self._buffers = Buffers(client, buffers, view.items(Kind.POD), self._buffers_changed)
+        self._capacity = capacity = Capacity(
+            client, settings, buffers, view.items(Kind.POD), self._capacity_changed
+        )
         if buffers.controller:
-            reporter.follow_buffers(self._buffers.oldest_reconciliation)
-        reporter.board.follow(view.items(Kind.POD), self._buffers.states)
+            reporter.follow_buffers(capacity.buffers.oldest_reconciliation)
+        reporter.board.follow(view.items(Kind.POD), capacity.buffers.states, capacity.quotas.invalid)
         self._decisions = Decisions(
             view,
             provider,
-            self._buffers,
+            capacity,
             settings,
             lambda: self._pacer.scan_within(0, needed=True),
             reporter.timed,
             Rehearsal().plan if pace.dry_run else planner.plan,
         )
         self._background = Background()
-        around = Surroundings(view, self._buffers, self._decisions, self._pacer, self._background, reporter)
+        around = Surroundings(view, capacity, self._decisions, self._pacer, self._background, reporter)
         self._actor: Actor = (
             Onlooker(around, pace.scan_interval)
             if pace.dry_run
@@ -83,12 +85,12 @@ class Loop:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._view.run())
             tasks.create_task(self._provider.run(self._groups_changed))
-            tasks.create_task(self._buffers.watch())
+            tasks.create_task(self._capacity.watch())
 
     async def synced(self) -> None:
         await self._view.synced()
         await self._provider.synced()
-        await self._buffers.synced()
+        await self._capacity.synced()
         self._synced = True
 
     async def lead(self) -> None:
@@ -99,7 +101,8 @@ class Loop:
         nodes = self._view.items(Kind.NODE).values()
         adopt_soft_taints(self._memory, nodes, time.time(), self._settings.scale_down.candidate_ttl)
         async with self._background.running():
-            self._background.start("buffers", self._buffers.lead)
+            for name, job in self._capacity.jobs(dry_run=self._pace.dry_run).items():
+                self._background.start(name, job)
             while True:
                 with self._reporter.timed("loopWait"):
                     scan = await self._pacer.next_turn(self._view.snapshot)
@@ -153,15 +156,15 @@ class Loop:
             self._look_if_pods_wait()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        self._buffers.pod_changed(old, new)
+        self._capacity.pod_changed(old, new)
         if new and not new.node_name:
             pods = self._settings.pods
             if is_pending(new, pods) and not (old and old.uid == new.uid and is_pending(old, pods)):
                 self._pacer.pod_turned_pending(new, just_arrived=self._synced)
-        elif new and self._buffers.hold_room and not (old and old.node_name == new.node_name):
+        elif new and self._capacity.buffers.hold_room and not (old and old.node_name == new.node_name):
             self._pacer.look_within(_REFILL_WITHIN)
 
-    def _buffers_changed(self) -> None:
+    def _capacity_changed(self) -> None:
         self._decisions.invalidate()
         self._pacer.look_within(0)
 

@@ -9,6 +9,7 @@ from nodetide.model.health import Health
 from nodetide.model.memory import Memory
 from nodetide.model.node import Node
 from nodetide.model.pod import Pod
+from nodetide.model.quotas import QuotaUse
 from nodetide.model.reasons import Kept, Refusal, WaitReason
 
 
@@ -53,7 +54,7 @@ class ScaleUp(Value, frozen=True):
     placements: tuple[Placement, ...] = ()
     """In an order in which the scheduler would accept them once all new nodes exist."""
     exhausted: frozenset[str] = frozenset()
-    """The cluster-wide resource limits that kept a group from growing."""
+    """The resources whose limit, cluster-wide or in a quota, kept a group from growing."""
 
 
 class RemovalKind(StrEnum):
@@ -151,6 +152,7 @@ class Plan(Value, frozen=True):
     """Pods of bypassed schedulers that count as pending without having been refused."""
     valid_until: float = float("inf")
     """Unless the cluster or the memory changes, deciding again before then gives the same Plan."""
+    quotas: tuple[QuotaUse, ...] = ()
 
     @property
     def acts(self) -> bool:

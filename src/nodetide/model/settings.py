@@ -63,6 +63,8 @@ class LimitSettings:
     memory_gib: Bounds = Bounds(0, 6_400_000)
     gpus: dict[str, Bounds] = field(default_factory=dict)
     """By GPU type."""
+    quotas: bool = False
+    """Whether CapacityQuotas are read."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,7 @@ from nodetide.model.reasons import KeepReason, Kept, WaitReason
 from nodetide.model.settings import Settings
 from nodetide.planning.clock import Clock
 from nodetide.planning.leftovers import find_leftovers
+from nodetide.planning.quotas import quota_use
 from nodetide.planning.scale_down.decision import ScaleDownPlanner
 from nodetide.planning.scale_up.decision import ScaleUpPlanner
 from nodetide.planning.snapshot import Snapshot
@@ -42,6 +43,7 @@ def plan(
     with snapshot.cluster.trial():
         with timed(Step.SURVEY):
             survey = Survey(snapshot, memory, settings, clock)
+            quotas = quota_use(snapshot, survey)
         repairs = _repairs(survey, snapshot)
         discarded = [(each.group_id, instance.id) for each in repairs.discards for instance in each.instances]
         may_remove = settings.scale_down.enabled and not survey.health.fault
@@ -53,7 +55,9 @@ def plan(
             scale_up = _all_waiting(wanted)
         else:
             with timed(Step.SCALE_UP):
-                scale_up = ScaleUpPlanner(snapshot, survey, settings, Random(seed)).plan(wanted.wants, memory)
+                scale_up = ScaleUpPlanner(snapshot, survey, quotas, settings, Random(seed)).plan(
+                    wanted.wants, memory
+                )
 
         if not may_remove:
             scale_down = _all_kept(snapshot, memory, survey.health.fault)
@@ -92,6 +96,7 @@ def plan(
         wanted.unschedulable,
         wanted.untried,
         clock.next_deadline,
+        quotas,
     )
 
 

@@ -16,6 +16,7 @@ from nodetide.model.node import Node
 from nodetide.model.plan import Removal
 from nodetide.model.pod import Pod, Stage
 from nodetide.model.priorities import Priorities
+from nodetide.model.quotas import Quota
 from nodetide.model.settings import PodSettings
 from nodetide.model.workloads import Controller
 from nodetide.planning.budgets import Budgets
@@ -40,6 +41,7 @@ class Snapshot:
 
         self.listing = GroupListing()
         self.buffers: tuple[Demand, ...] = ()
+        self.quotas: tuple[Quota, ...] = ()
         self.removing: dict[str, Removal] = {}
         """By node: the removals that this process has under way."""
         self.stale: tuple[str, ...] = ()

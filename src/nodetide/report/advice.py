@@ -37,7 +37,7 @@ _BY_REFUSAL = (
     ("max node group size", "raise the group's cluster-api-autoscaler-node-group-max-size annotation"),
     ("max total nodes", "raise --max-nodes-total"),
     ('"cluster-wide"', "raise --cores-total, --memory-total or --gpu-total"),
-    ("exceeded quota", "raise that quota"),
+    ("exceeded quota", "raise that quota's spec.limits, or let the pod use a group that it does not select"),
     ("in backoff", "fix what made its machines fail; it is tried again when the backoff ends"),
     ("not ready for scale-up", "put that right, and the group can grow"),
 )

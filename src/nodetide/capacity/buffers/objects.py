@@ -1,10 +1,7 @@
 """Buffers and pod templates, as the API serves them."""
 
-from datetime import datetime
-
-import msgspec
-
 from nodetide.capacity.conditions import Conditions
+from nodetide.capacity.records import Metadata, Named, Record
 from nodetide.kube.client import Json
 from nodetide.kube.decode import wire
 from nodetide.kube.resources import Resource
@@ -24,31 +21,6 @@ class NotReady(Exception):
     def __init__(self, cause: str, *, retry: bool = False) -> None:
         super().__init__(cause)
         self.retry = retry
-
-
-class Record(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
-    pass
-
-
-class Metadata(Record, frozen=True):
-    name: str
-    namespace: str = "default"
-    uid: str = ""
-    resource_version: str = ""
-    generation: int = 0
-    creation_timestamp: datetime | None = None
-    deletion_timestamp: datetime | None = None
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
-    owner_references: list[wire.OwnerReference] = []
-
-    @property
-    def key(self) -> str:
-        return f"{self.namespace}/{self.name}"
-
-
-class Named(Record, frozen=True):
-    name: str
 
 
 class Target(Record, frozen=True):

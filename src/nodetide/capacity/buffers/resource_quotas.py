@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from nodetide.capacity.buffers.objects import Record
+
+from nodetide.capacity.records import Record
 from nodetide.capacity.buffers.sizing import in_milli
 from nodetide.kube.client import Json
 from nodetide.kube.decode.wire import Identity, Quantities

@@ -297,8 +297,11 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
         Honoured("capacity-buffer-pod-dry-run-enabled", k.BOOL, "buffers.dry_run",
                  "Apply LimitRanges, priorities and webhooks to a buffer's template, through a dry run."),
     ),
+    "Capacity quotas": (
+        Honoured("capacity-quotas-enabled", k.BOOL, "limits.quotas",
+                 "Add no node that would exceed a CapacityQuota, and write each quota's status."),
+    ),
     "Features that are not implemented": (
-        Refused("capacity-quotas-enabled", k.BOOL, "false", "CapacityQuotas are not implemented"),
         Refused("enable-provisioning-requests", k.BOOL, "false", _NO_REQUESTS),
         Noted("check-capacity-batch-processing", k.BOOL, "false", _NO_REQUESTS),
         Noted("check-capacity-processor-instance", k.NAME, "", _NO_REQUESTS),

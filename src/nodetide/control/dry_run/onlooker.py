@@ -24,7 +24,7 @@ class Onlooker:
     async def prepare(self, memory: Memory, *, scan: bool) -> Mapping[str, Removal]:
         """A tainted node is another autoscaler's removal under way, and no leftover to take back."""
         if not self._has_begun:  # No stored status tells what room the buffers hold.
-            await self._around.buffers.resolved()
+            await self._around.capacity.buffers.resolved()
             self._has_begun = True
         nodes = self._around.view.items(Kind.NODE).values()
         tainted = (node for node in nodes if node.taints and node.taint(HARD_TAINT))

@@ -7,12 +7,15 @@ from random import Random
 from nodetide.model.demand import Share
 from nodetide.model.health import NodeClass
 from nodetide.model.memory import Memory
+from nodetide.model.node import Node
 from nodetide.model.plan import Placement, Resize, ScaleUp, Waiting
 from nodetide.model.quantity import CPU
+from nodetide.model.quotas import NODES, QuotaUse
 from nodetide.model.reasons import WaitReason
 from nodetide.model.settings import Settings
 from nodetide.planning import daemons
-from nodetide.planning.limits import NODES, Cost, Margin, cost_of
+from nodetide.planning.limits import Cost, Margin, by_quota, charge_of, cost_of
+from nodetide.planning.quotas import UNKNOWN_NODE
 from nodetide.planning.scale_up.expanders import Expander
 from nodetide.planning.scale_up.offers import AT_MAX_NODES, Cart, Offer, node_name, standing_obstacle
 from nodetide.planning.scale_up.ordering import Batch, batches_in_order
@@ -31,7 +34,15 @@ _MOST_PURCHASES = 4
 class ScaleUpPlanner:
     """Use it inside a trial. It leaves the pods where it planned them, so scale-down spares their room."""
 
-    def __init__(self, snapshot: Snapshot, survey: Survey, settings: Settings, random: Random) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        survey: Survey,
+        quotas: tuple[QuotaUse, ...],
+        settings: Settings,
+        random: Random,
+    ) -> None:
+        self._quotas = quotas
         self._snapshot = snapshot
         self._cluster = snapshot.cluster
         self._survey = survey
@@ -47,7 +58,7 @@ class ScaleUpPlanner:
             return ScaleUp()
         self._set_the_scene()
         self._prefer_busy_nodes(memory)
-        margin = Margin.for_growth(self._settings.limits, self._costs())
+        margin = Margin.for_growth(self._settings.limits, self._costs(), self._quotas)
         batches = self._batches(wants)
         mark = self._cluster.mark()
         packing = self._pack_until_consistent(batches, margin, hints, by_priority=False)
@@ -108,7 +119,10 @@ class ScaleUpPlanner:
                 )
                 (sketch,) = cluster.add_nodes(template, [f"a new node of {group_id}"], sketch=True)
                 cost = cost_of(template.node, self._snapshot.listing.gpu_label)
-                self._offers.append(Offer(each, template, sketch, cost))
+                self._offers.append(Offer(each, template, sketch, cost, self._charge(template.node)))
+
+    def _charge(self, node: Node) -> Cost:
+        return charge_of(node, self._snapshot.listing.gpu_label, self._snapshot.quotas)
 
     def _prefer_busy_nodes(self, memory: Memory) -> None:
         """So that a buffer, or a pod about to be scheduled, does not hold on to a node that could go."""
@@ -204,8 +218,10 @@ class ScaleUpPlanner:
         # A minimum can be restored without knowing what the nodes will be.
         for group_id, short in self._shortfalls().items():
             if groups[group_id].template is None:
-                added[group_id] = min(short, max(margin.left.get(NODES, short), 0))
-                margin.spend({NODES: added[group_id]})
+                added[group_id], charge = 0, self._charge(UNKNOWN_NODE)
+                while added[group_id] < short and not margin.exceeded_by(charge):
+                    added[group_id] += 1
+                    margin.spend(charge)
         for group_id, count in sorted(added.items()):
             if count:
                 group = groups[group_id].group
@@ -239,7 +255,8 @@ class ScaleUpPlanner:
 
     def _exhausted(self, packing: Packing) -> frozenset[str]:
         wanting = self._offers if any(packing.left.values()) else []
-        return frozenset(key for offer in wanting for key in packing.cart.margin.exceeded_by(offer.cost))
+        keys = {key for offer in wanting for key in packing.cart.margin.exceeded_by(offer.charge)}
+        return frozenset(resource for resources in by_quota(keys).values() for resource in resources)
 
 
 def _refused(share: Share, refusals: Refusals) -> Waiting:

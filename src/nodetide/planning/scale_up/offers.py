@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
 
@@ -11,7 +11,8 @@ from nodetide.fit.cluster import Cluster
 from nodetide.model.duration import format_duration
 from nodetide.model.health import GroupHealth
 from nodetide.model.node import NodeTemplate
-from nodetide.planning.limits import NODES, Cost, Margin
+from nodetide.model.quotas import NODES
+from nodetide.planning.limits import Cost, Margin, by_quota, is_unread
 
 AT_MAX_NODES = "max total nodes in cluster reached"
 _NOT_READY = "not ready for scale-up"
@@ -25,6 +26,8 @@ class Offer:
     template: NodeTemplate
     sketch: int
     cost: Cost
+    charge: Cost = field(default_factory=dict)
+    """Its cost, and what it takes from the quotas that select it."""
 
     @property
     def id(self) -> str:
@@ -54,6 +57,19 @@ def standing_obstacle(health: GroupHealth) -> tuple[str, str] | None:
     return None
 
 
+def _over_the_limit(exceeded: dict[str, list[str]]) -> tuple[str, str]:
+    """Every quota is named, since raising only one of them would not help."""
+    if NODES in exceeded.get("", ()):
+        return AT_MAX_NODES, "raise --max-nodes-total"
+    if any(map(is_unread, exceeded)):
+        return _NOT_READY, "the CapacityQuotas have not been read yet"
+    text = "; ".join(
+        f'exceeded quota: "{quota_id or "cluster-wide"}", resources: {", ".join(resources)}'
+        for quota_id, resources in exceeded.items()
+    )
+    return text, "raise --cores-total, --memory-total or --gpu-total" if "" in exceeded else ""
+
+
 class Cart:
     """New nodes, each both charged against the limits and present in the cluster."""
 
@@ -70,24 +86,19 @@ class Cart:
         return offer.health.group.target + self._reserved.get(offer, 0)
 
     def can_add(self, offer: Offer) -> bool:
-        return self.size_of(offer) < offer.health.group.max_size and not self.margin.exceeded_by(offer.cost)
+        return self.size_of(offer) < offer.health.group.max_size and not self.margin.exceeded_by(offer.charge)
 
     def obstacle(self, offer: Offer) -> tuple[str, str] | None:
         if standing := standing_obstacle(offer.health):
             return standing
         if self.size_of(offer) >= offer.health.group.max_size:
             return "max node group size reached", f"the maximum is {offer.health.group.max_size}"
-        exceeded = self.margin.exceeded_by(offer.cost)
-        if NODES in exceeded:
-            return AT_MAX_NODES, "raise --max-nodes-total"
-        if exceeded:
-            text = f'exceeded quota: "cluster-wide", resources: {", ".join(exceeded)}'
-            return text, "raise --cores-total, --memory-total or --gpu-total"
-        return None
+        exceeded = self.margin.exceeded_by(offer.charge)
+        return _over_the_limit(by_quota(exceeded)) if exceeded else None
 
     def reserve(self, offer: Offer) -> None:
         self._reserved[offer] = self._reserved.get(offer, 0) + 1
-        self.margin.spend(offer.cost)
+        self.margin.spend(offer.charge)
 
     def open(self, offer: Offer, count: int) -> range:
         rows = self.rows.setdefault(offer, [])

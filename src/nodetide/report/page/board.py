@@ -7,6 +7,7 @@ from enum import StrEnum
 from nodetide.model.buffers import BufferState
 from nodetide.model.plan import Plan
 from nodetide.model.pod import Pod
+from nodetide.model.quotas import InvalidQuota
 from nodetide.report.journal import Journal
 
 
@@ -29,10 +30,16 @@ class Board:
         """Why the loops since then have failed."""
         self.pods: Mapping[str, Pod] = {}
         self.buffers: Callable[[], list[BufferState]] = list
+        self.invalid_quotas: Callable[[], list[InvalidQuota]] = list
 
-    def follow(self, pods: Mapping[str, Pod], buffers: Callable[[], list[BufferState]]) -> None:
-        """For what a Plan leaves out: the load of nodes that it never weighed, and idle buffers."""
-        self.pods, self.buffers = pods, buffers
+    def follow(
+        self,
+        pods: Mapping[str, Pod],
+        buffers: Callable[[], list[BufferState]],
+        invalid_quotas: Callable[[], list[InvalidQuota]] = list,
+    ) -> None:
+        """For what a Plan leaves out: the load of nodes that it never weighed, and what has no effect."""
+        self.pods, self.buffers, self.invalid_quotas = pods, buffers, invalid_quotas
 
     def decided(self, plan: Plan) -> None:
         self.plans_seen += plan is not self.plan

@@ -46,11 +46,11 @@ class Excerpts:
         board, started = self._board, time.monotonic()
         if board.plan is None or started < self._rest_until:
             return
-        buffers, decided_at = board.buffers(), board.decided_at
-        sources = board.plans_seen, board.journal.written, buffers
+        buffers, invalid, decided_at = board.buffers(), board.invalid_quotas(), board.decided_at
+        sources = board.plans_seen, board.journal.written, buffers, invalid
         if sources != self._made_from:
             pods, entries = list(board.pods.values()), list(board.journal.entries)
-            self._tables = await asyncio.to_thread(tabulate, board.plan, pods, buffers, entries)
+            self._tables = await asyncio.to_thread(tabulate, board.plan, pods, buffers, entries, invalid)
             self._made_from, self._edition = sources, secrets.token_hex(6)
             self._rest_until = time.monotonic() + _REST_FACTOR * (time.monotonic() - started)
         self._decided_at = decided_at  # Of what is shown, which during a rest may not be the latest.

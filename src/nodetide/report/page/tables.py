@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from nodetide.model.buffers import BufferState
 from nodetide.model.plan import Plan
 from nodetide.model.pod import Pod
+from nodetide.model.quotas import InvalidQuota
 from nodetide.report.journal import Entry
 from nodetide.report.page.demands import buffer_rows, waiting_rows
 from nodetide.report.page.groups import group_rows, problem_rows
 from nodetide.report.page.nodes import node_rows
+from nodetide.report.page.quotas import quota_rows
 from nodetide.report.page.rows import Row, row, shown
 from nodetide.report.page.words import in_words
 from nodetide.report.wording import UNHELPED
@@ -23,13 +25,20 @@ class Tables:
     totals: dict[str, int]
 
 
-def tabulate(plan: Plan, pods: Iterable[Pod], buffers: Iterable[BufferState], entries: list[Entry]) -> Tables:
+def tabulate(
+    plan: Plan,
+    pods: Iterable[Pod],
+    buffers: Iterable[BufferState],
+    entries: list[Entry],
+    invalid_quotas: Iterable[InvalidQuota] = (),
+) -> Tables:
     rows = {
         "problems": list(problem_rows(plan)),
         "groups": list(group_rows(plan)),
         "waiting": waiting_rows(plan),
         "nodes": node_rows(plan, pods),
         "buffers": list(buffer_rows(plan, buffers)),
+        "quotas": list(quota_rows(plan, invalid_quotas)),
         "timeline": list(_timeline_rows(entries)),
     }
     waiting = [each.cells for each in rows["waiting"]]

@@ -58,6 +58,14 @@ export const SECTIONS = {
       State: (buffer) => [bufferTag(buffer), note(buffer.trouble), refusals(buffer)],
     },
   },
+  quotas: {
+    title: "Capacity quotas",
+    columns: {
+      Quota: (quota) => [el("strong", quota.name), note(quota.selector)],
+      Used: (quota) => quota.limits.map(limit),
+      State: (quota) => [quotaTag(quota), note(quota.trouble)],
+    },
+  },
   nodes: {
     title: "Nodes, and why they stay",
     empty: "The cluster has no nodes.",
@@ -118,6 +126,16 @@ function bufferTag({ replicas, held, coming, trouble, reason, label }) {
   if (replicas === null) return tag("Not resolved yet");
   if (held >= replicas) return tag("Room is held", "good");
   return coming ? tag("Needs new nodes", "warn") : tag("Room is not held", "warn");
+}
+
+function limit({ used, coming, words }) {
+  return el("div", meter([["", used], ["coming", coming]]), note(words));
+}
+
+function quotaTag({ trouble, held_back: pods, full }) {
+  if (trouble) return tag("Not valid", "bad");
+  if (pods) return tag(`Holds back ${count(pods, "pod")}`, "bad");
+  return full ? tag("Used up", "warn") : tag("Has room", "good");
 }
 
 function fact(key, value) {

@@ -1,0 +1,1 @@
+"""CapacityQuotas: limits on the nodes that a selector picks. The planner is what holds them."""

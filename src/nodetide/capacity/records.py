@@ -1,0 +1,34 @@
+"""What the custom resources of autoscaling.x-k8s.io have in common."""
+
+from datetime import datetime
+
+import msgspec
+
+from nodetide.kube.decode import wire
+
+GROUP = "autoscaling.x-k8s.io"
+
+
+class Record(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+    pass
+
+
+class Metadata(Record, frozen=True):
+    name: str
+    namespace: str = "default"
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: list[wire.OwnerReference] = []
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Named(Record, frozen=True):
+    name: str

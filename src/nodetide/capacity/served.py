@@ -1,0 +1,120 @@
+"""Following a custom resource at whichever of its versions the cluster serves."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+import msgspec
+import structlog
+
+from nodetide.kube.client import ApiClient
+from nodetide.kube.errors import Forbidden, NotFound
+from nodetide.kube.pacing import RetryPause
+from nodetide.kube.resources import Resource
+from nodetide.kube.watch import Watch, key_of
+
+log = structlog.get_logger()
+T = TypeVar("T")
+
+_START_WITHIN = 5.0
+_LONGEST_SEARCH_PAUSE = 5.0
+
+
+class Served(Generic[T]):
+    """`versions` are in order of preference. An object that does not decode stays as it last did.
+
+    `on_change` gets the key of an object that came, changed or went. `on_state` tells of the rest.
+    """
+
+    def __init__(
+        self,
+        client: ApiClient,
+        versions: Sequence[Resource],
+        shape: type[T],
+        on_change: Callable[[str], None],
+        on_state: Callable[[], None],
+    ) -> None:
+        self.items: dict[str, T] = {}
+        self._client = client
+        self._versions = versions
+        self._decode = msgspec.json.Decoder(shape).decode
+        self._on_change = on_change
+        self._on_state = on_state
+        self._watch = Watch(client, versions[0], self)
+        self._known = asyncio.Event()
+        self._absent = False
+
+    @property
+    def resource(self) -> Resource:
+        return self._watch.resource
+
+    @property
+    def known(self) -> bool:
+        """Whether `items` was ever complete, if only because the kind is not served or may not be read."""
+        return self._known.is_set()
+
+    @property
+    def refused(self) -> bool:
+        """Whether it has never been allowed to list them."""
+        return isinstance(self._watch.error, Forbidden) and not self._watch.listed
+
+    @property
+    def current(self) -> bool:
+        return self.known and (self._absent or self._watch.current)
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        pause = RetryPause(longest=_LONGEST_SEARCH_PAUSE)
+        while True:
+            was_served = False
+            for resource in self._versions:
+                self._watch = Watch(self._client, resource, self, on_state=self._state_changed)
+                await self._watch.run(give_up_on=(NotFound,))
+                was_served |= self._watch.listed
+            if not (was_served or self._absent):
+                log.warning(f"{self.resource} are not served; install the CRD, which needs no restart")
+                self._absent = True
+                self._known.set()
+                self._on_state()
+            await asyncio.sleep(pause.take())
+
+    async def synced(self) -> None:
+        """It gives up soon, since the loop must start however this API fares."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._known.wait(), _START_WITHIN)
+
+    async def confirm(self) -> bool:
+        """Whether `items` now holds every change made before this call."""
+        return self.known and (self._absent or self.refused or await self._watch.confirm())
+
+    def _state_changed(self) -> None:
+        watch = self._watch
+        if isinstance(watch.error, NotFound):
+            if watch.listed:  # Another version may have taken its place.
+                self._known.clear()
+        elif watch.listed or self.refused:
+            self._absent = False
+            self._known.set()
+        self._on_state()
+
+    # As the watch's sink
+
+    def put(self, raw: msgspec.Raw) -> str:
+        key = key_of(raw)
+        try:
+            item = self._decode(raw)
+        except ValueError as error:
+            log.warning("cannot read an object", kind=self.resource.kind, name=key, error=str(error))
+            return key
+        if self.items.get(key) != item:
+            self.items[key] = item
+            self._on_change(key)
+        return key
+
+    def discard(self, key: str) -> None:
+        if self.items.pop(key, None) is not None:
+            self._on_change(key)
+
+    def known_keys(self) -> list[str]:
+        return list(self.items)

@@ -1,0 +1,51 @@
+"""The custom resources that bear on capacity, as one thing for the loop to run."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+
+from nodetide.capacity.buffers.service import Buffers
+from nodetide.capacity.buffers.settings import BufferSettings
+from nodetide.capacity.quotas.service import Quotas
+from nodetide.kube.client import ApiClient
+from nodetide.model.pod import Pod
+from nodetide.model.settings import Settings
+
+
+class Capacity:
+    """A kind whose flags are off is not watched. `on_change` is called when a decision could differ."""
+
+    def __init__(
+        self,
+        client: ApiClient,
+        settings: Settings,
+        buffers: BufferSettings,
+        pods: Mapping[str, Pod],
+        on_change: Callable[[], None],
+    ) -> None:
+        self.buffers = Buffers(client, buffers, pods, on_change)
+        self.quotas = Quotas(client, on_change, enabled=settings.limits.quotas)
+        self._all = self.buffers, self.quotas
+
+    async def watch(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for each in self._all:
+                tasks.create_task(each.watch())
+
+    async def synced(self) -> None:
+        await asyncio.gather(*(each.synced() for each in self._all))
+
+    def jobs(self, *, dry_run: bool) -> dict[str, Callable[[], Awaitable[None]]]:
+        """What a leader runs, by name. In a dry run, buffers keep their results to themselves."""
+        writers = {} if dry_run else {"quotas": self.quotas.lead}
+        return {"buffers": self.buffers.lead, **writers}
+
+    def stale(self) -> tuple[str, ...]:
+        """The caches without which it is unknown what room must be kept."""
+        return self.buffers.stale()
+
+    async def confirm(self) -> bool:
+        """Whether all room that was asked for before this call is now known."""
+        return await self.buffers.confirm()
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self.buffers.pod_changed(old, new)

@@ -1,0 +1,50 @@
+"""CapacityQuotas and ProvisioningRequests."""
+
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+import yaml
+
+from nodetide.sandbox import manifests
+
+QUOTAS_ON = "--capacity-quotas-enabled"
+GROUP = "autoscaling.x-k8s.io"
+
+_PUBLISHED = Path(__file__).resolve().parents[3] / "shared/crds/autoscaling"
+SOURCES = ["own", "published"] if _PUBLISHED.is_dir() else ["own"]
+
+on_each_crd = pytest.mark.parametrize("source", SOURCES)
+
+
+def definition(plural, source="own", only=None):
+    """With `only`, it serves that version alone."""
+    own = files("nodetide.capacity") / f"crds/{plural}.yaml"
+    crd = yaml.safe_load((own if source == "own" else _PUBLISHED / f"{GROUP}_{plural}.yaml").read_text())
+    if only:
+        (version,) = (each for each in crd["spec"]["versions"] if each["name"] == only)
+        crd["spec"]["versions"] = [version | {"storage": True}]
+    return crd
+
+
+def quota(name, selector=None, version="v1beta1", **limits):
+    """`selector` is a dict of labels, or a list of expressions."""
+    spec = {"limits": {"resources": limits}}
+    if selector:
+        spec["selector"] = {"matchLabels" if isinstance(selector, dict) else "matchExpressions": selector}
+    return manifests.manifest(f"{GROUP}/{version}", "CapacityQuota", name, spec=spec)
+
+
+def path_of(manifest, subresource=""):
+    metadata = manifest["metadata"]
+    return manifests.resource_of(manifest).path(metadata.get("namespace", ""), metadata["name"], subresource)
+
+
+async def status_of(api, manifest):
+    return (await api.get(path_of(manifest))).get("status", {})
+
+
+async def conditions_of(api, manifest):
+    """`status reason` by type."""
+    conditions = (await status_of(api, manifest)).get("conditions", ())
+    return {each["type"]: f"{each['status']} {each['reason']}" for each in conditions}
