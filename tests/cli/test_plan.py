@@ -67,6 +67,7 @@ def test_the_json_is_as_promised():
             }
         ],
         "repairs": [],
+        "quotas": [],
     }
     fields = ("node", "group", "verdict", "reason", "utilization", "secondsLeft", "pod", "rule")
     assert [tuple(map(fate.get, fields)) for fate in report["kept"] + report["removable"]] == [

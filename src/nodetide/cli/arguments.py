@@ -77,7 +77,7 @@ class Arguments:
 
     def premises(self, default_namespace: str = "") -> Premises:
         run = self.run
-        # Whoever hands over a buffer in a file is asking about it, so only an explicit `false` leaves it out.
+        # Whoever puts an object in a file is asking about it, so only an explicit `false` leaves it out.
         of_files = replace(
             run.buffers,
             controller=self.switch("capacity-buffer-controller-enabled") is not False,
@@ -85,7 +85,13 @@ class Arguments:
         )
         namespace = self.namespace or default_namespace or "default"
         return Premises(
-            run.settings, run.cluster_api, run.buffers, of_files, run.loop.scan_interval, namespace
+            run.settings,
+            run.cluster_api,
+            run.buffers,
+            of_files,
+            run.loop.scan_interval,
+            namespace,
+            quotas_of_files=self.switch("capacity-quotas-enabled") is not False,
         )
 
 

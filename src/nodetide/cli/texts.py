@@ -59,6 +59,12 @@ def of_plan(report: PlanReport, *, wide: bool) -> Iterator[str]:
         (each.group, each.count, _some(each.machines, wide) or "never created") for each in report.repairs
     ]
     yield from _section("Machines to give up on", ("GROUP", "COUNT", "MACHINES"), repairs, wide=wide)
+    quotas = [
+        (each.quota, each.resource, each.used, each.limit, each.pods_held_back) for each in report.quotas
+    ]
+    yield from _section(
+        "Capacity quotas", ("QUOTA", "RESOURCE", "NOW", "LIMIT", "PODS HELD BACK"), quotas, wide=wide
+    )
     if wide:
         kept = [
             (each.node, each.group or "-", _percent(each), each.reason, each.detail) for each in report.kept

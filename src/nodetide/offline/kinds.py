@@ -1,6 +1,7 @@
 """The kinds that a what-if reads besides those of a decision: what makes pods, and what fills them in."""
 
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -8,6 +9,7 @@ from msgspec import Raw
 
 from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer
 from nodetide.capacity.buffers.resource_quotas import RESOURCE_QUOTAS, decode_quota
+from nodetide.capacity.quotas import objects as quotas
 from nodetide.kube import resources
 from nodetide.kube.decode.pods import PodObject
 from nodetide.kube.decode.readers import READERS, Reader
@@ -146,8 +148,12 @@ CLUSTER_READERS = (
     _reader(BUFFERS, Buffer),
     _reader(POD_TEMPLATES, PodTemplate),
     Reader(RESOURCE_QUOTAS, True, decode_quota),
+    _reader(quotas.QUOTAS, quotas.QuotaObject, namespaced=False),
 )
 """Read from a cluster too, unlike the rest of `all_readers`."""
+
+OLDER_VERSIONS = dict(pairwise(quotas.VERSIONS))
+"""To ask for where a cluster does not serve the reader's own."""
 
 
 def all_readers() -> list[Reader]:

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import NoReturn
 
@@ -25,7 +25,7 @@ from nodetide.kube.files.snapshots import Gap, Header
 from nodetide.kube.pages import pages
 from nodetide.model.errors import UserError
 from nodetide.model.kinds import Kind
-from nodetide.offline.kinds import CLUSTER_READERS, UNDECODED
+from nodetide.offline.kinds import CLUSTER_READERS, OLDER_VERSIONS, UNDECODED
 from nodetide.providers.clusterapi.decoding import decode_scalable
 from nodetide.providers.clusterapi.feed import not_permitted, not_served
 from nodetide.providers.clusterapi.management import why_absent
@@ -143,6 +143,8 @@ class Reading:
                 raise UserError(f"cannot list {reader.resource}, which a plan needs: {error}") from error
             if isinstance(error, Forbidden):
                 self._header.denied.append(kind)
+            elif older := OLDER_VERSIONS.get(reader.resource):
+                await self._workload(replace(reader, resource=older))
 
     async def _management(self) -> None:
         settings = self._scope.cluster_api

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES
 from nodetide.capacity.buffers.settings import BufferSettings
+from nodetide.capacity.quotas.objects import QUOTAS
 from nodetide.control import saved_state
 from nodetide.control.recollection import adopt_soft_taints, drop_untrustworthy_timers
 from nodetide.kube.decode.readers import READERS
@@ -20,6 +21,7 @@ from nodetide.offline.buffers import BufferDemands
 from nodetide.offline.draft import Draft
 from nodetide.offline.groups import list_groups
 from nodetide.offline.inventory import Inventory, Layers
+from nodetide.offline.quotas import quotas_in
 from nodetide.planning.planner import plan
 from nodetide.planning.scale_up.expanders import priority_problem
 from nodetide.planning.snapshot import Snapshot
@@ -42,6 +44,7 @@ class Premises:
     scan_interval: float
     namespace: str = "default"
     """For objects in files that name none."""
+    quotas_of_files: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,8 +76,11 @@ def decide(inventory: Inventory, premises: Premises) -> Outcome:
     provider = _provider_settings(premises.cluster_api, header)
     snapshot.listing = list_groups(layers, header.gaps if header else [], snapshot.nodes, provider)
     snapshot.buffers = BufferDemands(draft, premises.buffers, premises.buffers_of_files).demands()
+    snapshot.quotas = tuple(
+        quotas_in(layers, of_cluster=settings.limits.quotas, of_files=premises.quotas_of_files)
+    )
     if header:
-        _note_denials(snapshot, header, layers, premises.buffers, has_files=bool(inventory.written))
+        _note_denials(snapshot, header, layers, premises, has_files=bool(inventory.written))
 
     now = seconds(header.time) if header else time.time()
     memory = _recall(inventory)
@@ -109,14 +115,16 @@ def _provider_settings(settings: ClusterApiSettings, header: Header | None) -> C
 
 
 def _note_denials(
-    snapshot: Snapshot, header: Header, layers: Layers, buffers: BufferSettings, *, has_files: bool
+    snapshot: Snapshot, header: Header, layers: Layers, premises: Premises, *, has_files: bool
 ) -> None:
+    buffers = premises.buffers
     snapshot.denied = frozenset(kind for kind in READERS if kind in header.denied)
     guards = (BUFFERS, POD_TEMPLATES) if layers.every(BUFFERS.kind) else (BUFFERS,)
     snapshot.stale = tuple(str(each) for each in guards if buffers.injection and each.kind in header.denied)
     # The other kinds serve only to apply files and to size buffers.
     needs_all = has_files or buffers.injection
-    if missed := [kind for kind in header.denied if needs_all or kind in READERS]:
+    by_flag = {QUOTAS.kind: premises.settings.limits.quotas}
+    if missed := [kind for kind in header.denied if by_flag.get(kind, needs_all or kind in READERS)]:
         layers.warn(f"no permission to list {', '.join(missed)}; the plan is made without them")
 
 

@@ -93,6 +93,16 @@ class Repair(Document, frozen=True):
     """Empty where they were never created, and only the target is lowered."""
 
 
+class QuotaLimit(Document, frozen=True):
+    quota: str
+    resource: str
+    limit: str
+    used: str
+    """By nodes that exist or are on their way, before this plan."""
+    pods_held_back: int
+    """By the quota as a whole."""
+
+
 class Answer(Document, frozen=True, tag_field="kind"):
     version: int
     basis: Basis
@@ -109,6 +119,7 @@ class PlanReport(Answer, frozen=True, tag="Plan"):
     placed: list[PlacedPods]
     waiting: list[WaitingPods]
     repairs: list[Repair]
+    quotas: list[QuotaLimit]
 
 
 class PodExplanation(Answer, frozen=True, tag="PodExplanation"):

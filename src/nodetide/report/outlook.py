@@ -22,6 +22,7 @@ from nodetide.report.documents import (
     Room,
     WaitingPods,
 )
+from nodetide.report.quotas import quota_limits
 
 ROOMS: dict[WaitReason, Room] = {
     WaitReason.FITS_EXISTING_NODE: "ExistingNode",
@@ -63,6 +64,7 @@ def plan_report(
         placed=_placed(plan),
         waiting=waiting_pods(plan),
         repairs=repairs,
+        quotas=list(quota_limits(plan)),
     )
 
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-
-from nodetide.capacity.records import Record
 from nodetide.capacity.buffers.sizing import in_milli
+from nodetide.capacity.records import Record
 from nodetide.kube.client import Json
 from nodetide.kube.decode.wire import Identity, Quantities
 from nodetide.kube.resources import Resource

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from nodetide.capacity.buffers.objects import ACTIVE_CAPACITY, Buffer, PodTemplate, Status
-from nodetide.capacity.records import Named
 from nodetide.capacity.buffers.resource_quotas import Admission, Ask
 from nodetide.capacity.conditions import Condition, find, upsert, without
+from nodetide.capacity.records import Named
 from nodetide.kube.resources import Resource
 from nodetide.model.buffers import BufferState
 

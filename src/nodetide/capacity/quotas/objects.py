@@ -13,6 +13,7 @@ from nodetide.model.selectors import Operator, Requirement, equalities
 VERSIONS = tuple(
     Resource(f"{GROUP}/{version}", "capacityquotas", "CapacityQuota") for version in ("v1beta1", "v1alpha1")
 )
+QUOTAS = VERSIONS[0]
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"

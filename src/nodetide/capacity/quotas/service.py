@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 import msgspec
 import structlog
 
-from nodetide.capacity.quotas.objects import VERSIONS, QuotaObject, Status, quota_of
+from nodetide.capacity.quotas.objects import QUOTAS, VERSIONS, QuotaObject, Status, quota_of
 from nodetide.capacity.quotas.status import status_of
 from nodetide.capacity.served import Served
 from nodetide.kube.client import ApiClient
@@ -80,7 +80,7 @@ class Quotas:
         facts = self._use.get(verdict) if isinstance(verdict, Quota) else verdict
         if found is None or facts is None:
             return True
-        status = status_of(found, facts, time.time(), alpha=self._served.resource != VERSIONS[0])
+        status = status_of(found, facts, time.time(), alpha=self._served.resource != QUOTAS)
         try:
             if status != found.status:
                 await self._write(found, status)
