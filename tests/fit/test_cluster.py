@@ -1,6 +1,7 @@
 """Seeded properties of the cluster's bookkeeping, on the referee's generated clusters."""
 
 import random
+from collections import deque
 
 import pytest
 from msgspec.structs import replace
@@ -84,6 +85,26 @@ def test_a_trial_leaves_no_trace(seed):
         cluster.overlay(rows[1], snapshot.nodes[names[2]], None)
         assert all_verdicts(snapshot) != before
     assert all_verdicts(snapshot) == before
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_moving_pods_in_bulk_is_moving_them_one_by_one(seed):
+    snapshot = ours.snapshot_of(entries(seed))
+    cluster, before = snapshot.cluster, all_verdicts(snapshot)
+    *sources, target = sorted(cluster.row_of.values())[:5]
+    with cluster.trial():
+        leaving = [entry for row in sources for entry in cluster.clear(row)]
+        simple = [(pod, 2) for pod in snapshot.pods.values() if cluster.needs_only_room(pod)]
+        queue = deque(simple)
+        cluster.pour(queue, target)
+        in_bulk = all_verdicts(snapshot)
+    assert all_verdicts(snapshot) == before != in_bulk
+    with cluster.trial():
+        for pod, count in leaving:
+            cluster.lift(pod, cluster.row_of[pod.node_name], count)
+        for pod, count in simple[: len(simple) - len(queue)]:
+            cluster.place(pod, target, count)
+        assert all_verdicts(snapshot) == in_bulk
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -73,7 +73,6 @@ class Census:
 
     def _start_over(self) -> None:
         self.counting = False
-        self.visible.clear()
         self._cohorts: dict[tuple[str, Labels, bool], RowCounts] = {}
         self._by_label: dict[tuple[str, str], list[_Cohort]] = {}
         self._cohorts_at_start = 0
@@ -89,6 +88,7 @@ class Census:
         keys = {requirement.key for query in queries for requirement in query.selector}
         if not keys <= self._keys:
             self._keys |= keys
+            self.visible.clear()
             self._start_over()
 
     def set_namespace(self, name: str, labels: Labels | None) -> None:
@@ -135,6 +135,7 @@ class Census:
         add_count(self.table_for(pod), row, count)
 
     def forget_unused(self) -> None:
+        self.visible.forget_if_large()
         if len(self._cohorts) > 2 * self._cohorts_at_start + _SLACK:
             self._start_over()
         elif len(self._answers) > 2 * len(self._cohorts) + _SLACK:

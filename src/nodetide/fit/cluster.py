@@ -1,5 +1,6 @@
 """The cluster as the scheduler sees it, and trials on it that leave no trace."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nodetide.fit.arrays import Mask, Rows
+from nodetide.fit.arrays import Ints, Mask, Rows
 from nodetide.fit.catalog import Catalog
 from nodetide.fit.census import Census
 from nodetide.fit.columns import UNKNOWN_NODE, Columns
@@ -66,6 +67,7 @@ class Cluster:
         self._release_if_unused(row)
 
     def forget_unused(self) -> None:
+        self.footprints.forget_if_large()
         self.columns.forget_unused()
         self.census.forget_unused()
         for rule in self._rules:
@@ -111,11 +113,7 @@ class Cluster:
         )
 
     def has_room(self, pod: Pod, row: int) -> bool:
-        free = self.columns.free_cells
-        for index, amount in self.footprints[pod.shape].needs:  # noqa: SIM110 (a hot path)
-            if free[index][row] < amount:
-                return False
-        return True
+        return self._has_room(self.footprints[pod.shape].needs, row, 1)
 
     # Trying
 
@@ -150,12 +148,35 @@ class Cluster:
         self._move(pod, row, count)
         self._undo.append((pod, row, -count))
 
+    def pour(self, queue: deque[tuple[Pod, int]], row: int) -> bool:
+        """Place pods that need only room from the front of the queue, while they have it. True if any did."""
+        cells, before, poured = self.columns.free_cells, self.columns.free[:, row].copy(), []
+        while queue and self._has_room(needs := self.footprints[queue[0][0].shape].needs, row, queue[0][1]):
+            poured.append(queue.popleft())
+            for index, amount in needs:
+                cells[index][row] -= amount * poured[-1][1]
+        self._register(poured, row, 1)
+        self._undo.append(partial(self._restore, poured, row, -1, before))
+        return bool(poured)
+
     def lift(self, pod: Pod, row: int, count: int = 1) -> None:
         for rule in self.footprints[pod.shape].trackers:
             if undo := rule.vacate(pod, row, count):
                 self._undo.append(undo)
         self._move(pod, row, -count)
         self._undo.append((pod, row, count))
+
+    def clear(self, row: int) -> list[tuple[Pod, int]]:
+        """Lift all pods off the row, and return them. Those that no rule tracks go in one step."""
+        columns, footprints = self.columns, self.footprints
+        leaving = list(columns.residents[row].items())
+        for pod, count in leaving:
+            if footprints[pod.shape].trackers:
+                self.lift(pod, row, count)
+        untracked = list(columns.residents[row].items())
+        self._undo.append(partial(self._restore, untracked, row, 1, columns.free[:, row].copy()))
+        self._restore(untracked, row, -1, columns.allocatable(row))
+        return leaving
 
     def overlay(self, row: int, node: Node, csi_node: CsiNode | None) -> None:
         """Treat a real node as if it were `node`."""
@@ -181,6 +202,13 @@ class Cluster:
             tuple(rule for rule in self._rules if rule.tracks(shape)),
         )
 
+    def _has_room(self, needs: tuple[tuple[int, int], ...], row: int, count: int) -> bool:
+        free = self.columns.free_cells
+        for index, amount in needs:  # noqa: SIM110 (a hot path)
+            if free[index][row] < amount * count:
+                return False
+        return True
+
     def _move(self, pod: Pod, row: int, count: int) -> None:
         needs, trackers = self.footprints[pod.shape]
         columns = self.columns
@@ -200,6 +228,20 @@ class Cluster:
             self.census.pod_moved(pod, row, count)
         for rule in trackers:
             rule.pod_moved(pod, row, count)
+
+    def _restore(self, pods: list[tuple[Pod, int]], row: int, sign: int, free: Ints) -> None:
+        self._register(pods, row, sign)
+        self.columns.free[: len(free), row] = free
+
+    def _register(self, pods: list[tuple[Pod, int]], row: int, sign: int) -> None:
+        """The part of `_move` that is not about resources, for many pods that no rule tracks."""
+        residents = self.columns.residents[row]
+        for pod, count in pods:
+            if total := residents.pop(pod, 0) + sign * count:
+                residents[pod] = total
+        if self.census.counting:
+            for pod, count in pods:
+                self.census.pod_moved(pod, row, sign * count)
 
     def _write(self, row: int, node: Node, csi_node: CsiNode | None) -> None:
         self.columns.write(range(row, row + 1), node, csi_node, present=node is not UNKNOWN_NODE)

@@ -86,6 +86,11 @@ class Columns:
             self._set_free(np.pad(self.free, ((0, 1), (0, 0))))
         return self._resources[name]
 
+    def allocatable(self, row: int) -> Ints:
+        """What the row's part of `free` would be without pods."""
+        offered = self.nodes[row].allocatable
+        return np.array([offered.get(name, 0) for name in self._resources], np.int64)
+
     def label(self, key: str) -> Codes[str | None]:
         """Built on first use, then kept current."""
         column = self._labels.get(key)

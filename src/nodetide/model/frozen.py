@@ -52,6 +52,11 @@ class Memo(dict[K, V]):
         self._compute = compute
         self._size = size
 
+    def forget_if_large(self) -> None:
+        """For use between decisions: its keys keep alive what nothing else may need any more."""
+        if len(self) > self._size // 10:
+            self.clear()
+
     def __missing__(self, key: K) -> V:
         if len(self) >= self._size:
             self.clear()

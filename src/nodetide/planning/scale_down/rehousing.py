@@ -1,7 +1,8 @@
 """Finding other nodes for the pods of a node."""
 
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 from msgspec.structs import replace
@@ -20,7 +21,7 @@ _NEARBY = 1024
 _HARD_TAINT = Taint(HARD_TAINT)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Route:
     """The destinations that admit one node selector and set of tolerations, and the one being filled."""
 
@@ -49,24 +50,20 @@ class Rehousing:
         cluster, columns = self._cluster, self._cluster.columns
         mark, was_open = cluster.mark(), self._open[row]
         self._open[row] = False
-        leaving = list(columns.residents[row].items())
         # Its empty shell stays, since topology spread still counts the node while its pods move.
         node = columns.nodes[row]
         cluster.overlay(row, replace(node, taints=(*node.taints, _HARD_TAINT)), columns.csi_nodes[row])
-        for pod, count in leaving:
-            cluster.lift(pod, row, count)
         urgency = self._urgency
         hosts: list[int] = []
-        homeless = [entry for entry in leaving if entry[0].outlives_its_node]
+        homeless = [entry for entry in cluster.clear(row) if entry[0].outlives_its_node]
         homeless.sort(key=lambda entry: (urgency[entry[0].shape], entry[0].name))
         if node.slices:
             homeless.sort(key=lambda entry: self._device_urgency(entry[0]))
-        for pod, count in homeless:
-            if not self._move(pod, count, hosts):
-                obstacle = self._explain(pod)
-                cluster.roll_back(mark)
-                self._open[row] = was_open
-                return obstacle
+        if stranded := self._rehouse(homeless, hosts):
+            obstacle = self._explain(stranded)
+            cluster.roll_back(mark)
+            self._open[row] = was_open
+            return obstacle
         self.hosts.update(hosts)
         return ""
 
@@ -74,19 +71,25 @@ class Rehousing:
         specs = self._cluster.devices.needs(pod).specs if pod.shape.device_claims else ()
         return bool(pod.shape.affinity), -sum(spec.size for spec in specs)
 
-    def _move(self, pod: Pod, count: int, hosts: list[int]) -> bool:
-        cluster = self._cluster
-        route, needs_only_room = self._known.get((pod.shape, pod.labels)) or self._learn(pod)
-        row = route.current
-        # Most pods need nothing but room, and most of those find it where the previous pod did.
-        if needs_only_room and count == 1 and row >= 0 and self._open[row] and cluster.has_room(pod, row):
-            cluster.place(pod, row)
-            hosts.append(row)
-            return True
+    def _rehouse(self, homeless: list[tuple[Pod, int]], hosts: list[int]) -> Pod | None:
+        """Returns the first pod that finds no room."""
+        for (route, needs_only_room), run in groupby(homeless, self._way_of):
+            queue = deque(run)
+            while queue:
+                # Most pods need nothing but room, and most of those find it where the previous pod did.
+                row = route.current
+                if needs_only_room and row >= 0 and self._open[row] and self._cluster.pour(queue, row):
+                    hosts.append(row)
+                if queue:
+                    pod, count = queue.popleft()
+                    if not self._search(pod, count, route, hosts):
+                        return pod
+        return None
 
+    def _search(self, pod: Pod, count: int, route: _Route, hosts: list[int]) -> bool:
         near = route.rows[route.position : route.position + _NEARBY]
         for rows in (near[:_FIRST_LOOK], near[_FIRST_LOOK:], route.rows):
-            seats = fill(cluster, pod, count, rows[self._open[rows]])
+            seats = fill(self._cluster, pod, count, rows[self._open[rows]])
             hosts += seats
             count -= sum(seats.values())
             if not count:
@@ -94,6 +97,10 @@ class Rehousing:
                 route.position += int((near == route.current).argmax())
                 return True
         return False
+
+    def _way_of(self, entry: tuple[Pod, int]) -> tuple[_Route, bool]:
+        pod = entry[0]
+        return self._known.get((pod.shape, pod.labels)) or self._learn(pod)
 
     def _learn(self, pod: Pod) -> tuple[_Route, bool]:
         key = (pod.shape.node_selector, pod.shape.tolerations)
