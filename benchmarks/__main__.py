@@ -18,6 +18,7 @@ BURSTS = {
     "ownerless": {"kind": ""},
     "indexed-jobs": {"kind": "Job"},
     "stateful-sets": {"kind": "StatefulSet"},
+    "claims": None,
 }
 
 
@@ -28,13 +29,17 @@ def parse() -> argparse.Namespace:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     parser.add_argument("--peer", type=Path, help="a Cluster Autoscaler binary with the clusterapi provider")
+    parser.add_argument("--tuned-only", action="store_true", help="leave out the peer with its defaults")
     parser.add_argument("--nodes", type=int, default=210, help="each runs 30 pods")
     parser.add_argument("--pools", type=int, default=10, help="each is three groups")
     parser.add_argument(
         "--apart", type=float, default=0.0, help="the share of running pods with anti-affinity"
     )
     parser.add_argument("--pods", type=int, default=1000, help="in a burst")
-    parser.add_argument("--bursts", nargs="*", choices=BURSTS, default=["mixed"], help="which to run")
+    parser.add_argument("--claims", type=int, default=4000, help="in the burst of device claims")
+    parser.add_argument(
+        "--bursts", nargs="*", choices=BURSTS, default=["mixed", "claims"], help="which to run"
+    )
     parser.add_argument("--cap", type=float, default=300.0, help="seconds allowed for each step")
     parser.add_argument("--loops", type=int, default=10, help="idle loops to average over")
     parser.add_argument("--scan-interval", type=float, default=1.0, help="seconds")
@@ -48,7 +53,8 @@ def parse() -> argparse.Namespace:
 
 
 async def measure(options: argparse.Namespace) -> None:
-    contenders = [NODETIDE, *(await peers(options.peer.resolve()) if options.peer else ())]
+    rivals = await peers(options.peer.resolve()) if options.peer else []
+    contenders = [NODETIDE, *rivals[options.tuned_only :]]
     groups = scenario.groups(options.nodes, options.pools)
     scan = f"--scan-interval={options.scan_interval}s"
 
@@ -77,7 +83,10 @@ async def measure(options: argparse.Namespace) -> None:
                 )
             await cluster.reset()
         for name in options.bursts:
-            await cluster.add_burst(scenario.burst(groups, options.pods, **BURSTS[name]))
+            if name == "claims":
+                await cluster.add_claimants(options.claims)
+            else:
+                await cluster.add_burst(scenario.burst(groups, options.pods, **BURSTS[name]))
             for contender in contenders:
                 # A frozen leader would lose its Lease.
                 async with started(contender, plane.kubeconfig, scan, "--leader-elect=false") as running:

@@ -15,6 +15,7 @@ from nodetide.kube.errors import NotFound
 from nodetide.sandbox import manifests, node_groups
 from nodetide.sandbox.cluster_api import ClusterApi, install_definitions
 from nodetide.sandbox.control_plane import ControlPlane
+from tests.support import devices
 
 T = TypeVar("T")
 
@@ -80,6 +81,25 @@ class LoadedCluster:
         """Its pods exist from now on, but count for nothing until `refuse_burst`."""
         await for_each(apps, self._add_pending)
 
+    async def add_claimants(self, pods: int) -> None:
+        """Like `add_burst`, with an empty GPU group, and each pod's claim as its controller would make it."""
+
+        async def add_claim(name: str) -> None:
+            pod = await self.api.patch(
+                resources.PODS.path("default", name, "status"),
+                {"status": {"resourceClaimStatuses": [{"name": "gpu", "resourceClaimName": name}]}},
+            )
+            claim = devices.device_claim(name)
+            owner = {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": pod["metadata"]["uid"]}
+            claim["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+            self._with_burst.extend(await manifests.create(self.api, claim))
+
+        self.groups = [*self.groups, scenario.GPU_GROUP]
+        await self._add_group(scenario.GPU_GROUP)
+        await manifests.create(self.api, devices.device_class(), devices.claim_template("train"))
+        await self.add_burst(scenario.claimants(pods))
+        await for_each(self._pending, add_claim)
+
     async def refuse_burst(self, *, refused: bool = True, only_last: bool = False) -> None:
         """Mark its pods as the scheduler would."""
         status = {"status": {"conditions": [UNSCHEDULABLE] if refused else None}}
@@ -127,7 +147,13 @@ class LoadedCluster:
     async def _add_group(self, group: scenario.Group) -> None:
         capi, size = self.capi, {"cpu": scenario.CAPACITY["cpu"], "memory": scenario.CAPACITY["memory"]}
         objects = node_groups.node_group(
-            capi, group.name, replicas=group.size, max_size=100_000, node_labels=group.labels, **size
+            capi,
+            group.name,
+            replicas=group.size,
+            max_size=100_000,
+            node_labels=group.labels,
+            annotations=devices.declaring(group.gpus) if group.gpus else {},
+            **size,
         )
         _, deployment = await manifests.create(self.api, *objects)
         template = deployment["spec"]["template"]

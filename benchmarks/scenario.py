@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from nodetide.kube.client import Json
 from nodetide.model.node import HOSTNAME, ZONE
 from nodetide.sandbox import manifests
+from tests.support import devices
 
 ZONES = "abc"
 PODS_A_NODE = 30
@@ -21,6 +22,7 @@ class Group:
     pool: str
     zone: str
     size: int
+    gpus: int = 0
 
     @property
     def name(self) -> str:
@@ -32,6 +34,9 @@ class Group:
 
     def node_names(self) -> list[str]:
         return [f"{self.name}-{number:05}" for number in range(self.size)]
+
+
+GPU_GROUP = Group("gpu", "a", 0, gpus=8)
 
 
 @dataclass(frozen=True)
@@ -137,6 +142,11 @@ def burst(cluster: list[Group], pods: int, *, apps: int = 100, kind: str = "Repl
         rules = ({}, {}, {}, spread_over_zones(name), keep_apart(name))[number // len(pools) % 5]
         size = dice.randint(2500, 4000), dice.randint(1024, 8192)
         yield App(name, pools[number % len(pools)], *size, [""] * (pods // apps), rules, kind)
+
+
+def claimants(pods: int) -> list[App]:
+    """Pods that claim one GPU each, of the eight on a node of GPU_GROUP."""
+    return [App("train", GPU_GROUP.pool, 1000, 1024, [""] * pods, devices.claiming("train"))]
 
 
 def keep_apart(app: str) -> Json:

@@ -17,7 +17,15 @@ def test_each_planner_case_runs(case):
 
 
 async def test_the_whole_benchmark_runs():
-    tiny = ["--nodes=3", "--pools=1", "--pods=30", "--loops=2", "--scan-interval=0.1", "--singles=1"]
+    tiny = [
+        "--nodes=3",
+        "--pools=1",
+        "--pods=30",
+        "--claims=20",
+        "--loops=2",
+        "--scan-interval=0.1",
+        "--singles=1",
+    ]
     process = await asyncio.create_subprocess_exec(
         sys.executable,
         "-m",
@@ -29,10 +37,11 @@ async def test_the_whole_benchmark_runs():
     output, _ = await process.communicate()
 
     assert process.returncode == 0
-    at_rest, under_churn, burst = map(json.loads, output.splitlines())
+    at_rest, under_churn, burst, claims = map(json.loads, output.splitlines())
     assert (at_rest["measure"], under_churn["measure"]) == ("at rest", "under churn")
     assert burst["nodes"] >= 6
     assert not burst["capped"]
+    assert claims["nodes"] == 3
 
 
 def test_the_turnover_benchmark_runs():
