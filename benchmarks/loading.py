@@ -82,7 +82,10 @@ class LoadedCluster:
         await for_each(apps, self._add_pending)
 
     async def add_claimants(self, pods: int) -> None:
-        """Like `add_burst`, with an empty GPU group, and each pod's claim as its controller would make it."""
+        """Like `add_burst`, with a GPU group, and each pod's claim as its controller would make it.
+
+        The group has one full node, since the Cluster Autoscaler allocates no device that is only declared.
+        """
 
         async def add_claim(name: str) -> None:
             pod = await self.api.patch(
@@ -96,7 +99,14 @@ class LoadedCluster:
 
         self.groups = [*self.groups, scenario.GPU_GROUP]
         await self._add_group(scenario.GPU_GROUP)
-        await manifests.create(self.api, devices.device_class(), devices.claim_template("train"))
+        (node,) = scenario.GPU_GROUP.node_names()
+        await manifests.create(
+            self.api,
+            devices.device_class(),
+            devices.claim_template("train"),
+            devices.resource_slice(node, scenario.GPUS_A_NODE),
+            manifests.pod("filler", node_name=node, cpu=scenario.CAPACITY["cpu"]),
+        )
         await self.add_burst(scenario.claimants(pods))
         await for_each(self._pending, add_claim)
 
@@ -147,13 +157,7 @@ class LoadedCluster:
     async def _add_group(self, group: scenario.Group) -> None:
         capi, size = self.capi, {"cpu": scenario.CAPACITY["cpu"], "memory": scenario.CAPACITY["memory"]}
         objects = node_groups.node_group(
-            capi,
-            group.name,
-            replicas=group.size,
-            max_size=100_000,
-            node_labels=group.labels,
-            annotations=devices.declaring(group.gpus) if group.gpus else {},
-            **size,
+            capi, group.name, replicas=group.size, max_size=100_000, node_labels=group.labels, **size
         )
         _, deployment = await manifests.create(self.api, *objects)
         template = deployment["spec"]["template"]

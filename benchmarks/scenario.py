@@ -22,7 +22,6 @@ class Group:
     pool: str
     zone: str
     size: int
-    gpus: int = 0
 
     @property
     def name(self) -> str:
@@ -36,7 +35,8 @@ class Group:
         return [f"{self.name}-{number:05}" for number in range(self.size)]
 
 
-GPU_GROUP = Group("gpu", "a", 0, gpus=8)
+GPU_GROUP = Group("gpu", "a", 1)
+GPUS_A_NODE = 8
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ def burst(cluster: list[Group], pods: int, *, apps: int = 100, kind: str = "Repl
 
 
 def claimants(pods: int) -> list[App]:
-    """Pods that claim one GPU each, of the eight on a node of GPU_GROUP."""
+    """Pods that claim one GPU each."""
     return [App("train", GPU_GROUP.pool, 1000, 1024, [""] * pods, devices.claiming("train"))]
 
 
