@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import msgspec
 import yaml
 
-from nodetide.report.documents import Answer
+from nodetide.report.documents import Answer, Document
 from nodetide.report.text import printable
 
 FORMATS = ("table", "wide", "json", "yaml")
@@ -44,7 +44,7 @@ def warn(warnings: Sequence[str]) -> None:
         print(f"Warning: and {len(warnings) - _MOST_WARNINGS} more", file=sys.stderr)
 
 
-def show(answer: Answer, output: str, as_text: Callable[[], Iterable[str]]) -> None:
+def show(answer: Document, output: str, as_text: Callable[[], Iterable[str]]) -> None:
     """A document carries its own warnings."""
     if output == "json":
         text = answer.to_json()
@@ -52,7 +52,7 @@ def show(answer: Answer, output: str, as_text: Callable[[], Iterable[str]]) -> N
         dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
         text = yaml.dump(msgspec.to_builtins(answer), Dumper=dumper, sort_keys=False).rstrip()
     else:
-        warn(answer.warnings)
+        warn(answer.warnings if isinstance(answer, Answer) else ())
         text = "\n".join(map(printable, as_text()))
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has a code page that lacks most letters.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -77,15 +77,16 @@ def find_clusters(settings: ConnectionSettings, context: str = "", management_co
         workload = load_kubeconfig(settings.kubeconfig, context)
         profile = read_profile(Files(), paths, context)
         context, namespace = profile.context, profile.namespace
-    if management_context:
-        management = load_kubeconfig(
-            settings.management_kubeconfig or settings.kubeconfig, management_context
-        )
-    elif settings.management_kubeconfig or settings.management_apart:
-        management = management_credentials(settings)
-    else:
-        management = workload
+    apart = management_context or settings.management_kubeconfig or settings.management_apart
+    management = find_management(settings, management_context) if apart else workload
     return Clusters(workload, management, context, namespace)
+
+
+def find_management(settings: ConnectionSettings, context: str = "") -> Credentials:
+    """The same for a management cluster that is not the workload cluster."""
+    if context:
+        return load_kubeconfig(settings.management_kubeconfig or settings.kubeconfig, context)
+    return management_credentials(settings)
 
 
 def _kubeconfig_paths(path: Path | str | None) -> list[Path]:

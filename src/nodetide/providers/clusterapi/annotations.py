@@ -7,13 +7,30 @@ from typing import Any
 
 from nodetide.model.duration import parse_duration
 from nodetide.model.groups import GroupOptions
-from nodetide.providers.clusterapi.names import Keys, quoted
+from nodetide.providers.clusterapi.names import CAPACITY, Keys, quoted
+
+CAPACITY_NAMES = (
+    *("cpu", "memory", "ephemeral-disk", "maxPods", "gpu-type", "gpu-count"),
+    *("labels", "taints", "csi-driver", "dra-driver"),
+)
 
 _LARGEST = 2**31 - 1
 
 
 def complaint(key: str, value: str, cause: str) -> str:
     return f"annotation {key}={quoted(value)}: {cause}"
+
+
+def blamed_key(message: str) -> str:
+    """The key of the first complaint in a message, or an empty string."""
+    found = re.match(r"(?:not scaled: )?annotation ([^=\s]+)=", message)
+    return found[1] if found else ""
+
+
+def known_keys(keys: Keys) -> tuple[str, ...]:
+    """Every annotation that describes a group."""
+    options = (keys.options + name for name in _OPTIONS)
+    return (keys.min_size, keys.max_size, *options, *(CAPACITY + name for name in CAPACITY_NAMES))
 
 
 def parse_count(text: str) -> int:

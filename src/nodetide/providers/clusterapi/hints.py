@@ -25,9 +25,16 @@ def _hint(spec: DiscoverySpec, candidates: Sequence[Scalable]) -> str:
     for key, _ in spec.labels:
         if key not in known_labels and (meant := _reserved_like(key) or _closest(key, known_labels)):
             return f"`{key}` is read as a label: did you mean `{meant}=`?"
+    namespaces = {group.ref.namespace for group in candidates}
+    if spec.namespace not in namespaces and (meant := _closest(spec.namespace, namespaces)):
+        return f"did you mean {quoted(f'namespace={meant}')}?"
     names = {group.cluster_name for group in candidates if spec.namespace in ("", group.ref.namespace)}
     if spec.cluster_name not in names and (meant := _closest(spec.cluster_name, names)):
         return f"did you mean {quoted(f'clusterName={meant}')}?"
+    for key, value in spec.labels:
+        values = {group.labels[key] for group in candidates if key in group.labels}
+        if value not in values and (meant := _closest(value, values)):
+            return f"did you mean {quoted(f'{key}={meant}')}?"
     return ""
 
 

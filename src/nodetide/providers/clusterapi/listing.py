@@ -105,7 +105,7 @@ class Lister:
             facts = _Facts(
                 members,
                 tuple(AMBIGUOUS if name and claims[name] > 1 else name for name in names),
-                _infrastructure(group, objects),
+                infrastructure_of(group, objects),
                 _blind(group, objects) or foreign.get(group.id),
                 group.id in objects.heedless_pools,
             )
@@ -205,7 +205,7 @@ class Lister:
         return node_group, problems(*complaints)
 
 
-def _infrastructure(group: Scalable, objects: Objects) -> Infrastructure:
+def infrastructure_of(group: Scalable, objects: Objects) -> Infrastructure:
     ref = group.template.infrastructure
     if isinstance(ref, str):
         return Infrastructure(error=ref)

@@ -1,0 +1,65 @@
+"""The custom objects that ask for capacity or limit it."""
+
+from typing import Any
+
+from nodetide.capacity.buffers.objects import BUFFERS, Buffer
+from nodetide.capacity.buffers.status import READY
+from nodetide.capacity.conditions import find
+from nodetide.capacity.quotas.objects import VERSIONS as QUOTAS
+from nodetide.capacity.quotas.objects import quota_of
+from nodetide.doctor.evidence import Evidence, Shape
+from nodetide.doctor.findings import Results, fault, note
+from nodetide.doctor.reading import Listed
+from nodetide.doctor.setup import Setup
+from nodetide.kube.resources import Resource
+from nodetide.model.quotas import InvalidQuota
+
+
+def check_capacity(setup: Setup, evidence: Evidence) -> Results:
+    if not setup.buffers.injection:
+        flags = "--capacity-buffer-controller-enabled and --capacity-buffer-pod-injection-enabled"
+        yield from _switched_off(BUFFERS, evidence.buffers, flags)
+    if setup.uses_buffers:
+        yield from _buffers(evidence)
+    if setup.settings.limits.quotas:
+        yield from _quotas(evidence)
+    else:
+        yield from _switched_off(QUOTAS[0], evidence.quotas, "--capacity-quotas-enabled")
+
+
+def _switched_off(resource: Resource, listed: Listed[Any], flags: str) -> Results:
+    if listed.items:
+        message = f"the cluster has {len(listed.items)}, and with these flags they have no effect"
+        yield note("SwitchedOff", str(resource), message, f"set {flags}")
+
+
+def _quotas(evidence: Evidence) -> Results:
+    yield from evidence.quotas.shortcomings(QUOTAS[0].kind)
+    for name, found in evidence.quotas.items.items():
+        if isinstance(quota := quota_of(found), InvalidQuota):
+            edit = evidence.kubectl("edit", str(QUOTAS[0]), name)
+            yield fault(
+                "Malformed", f"{QUOTAS[0].kind}/{name}", f"it limits nothing: {quota.why}", "correct it", edit
+            )
+
+
+def _buffers(evidence: Evidence) -> Results:
+    yield from evidence.buffers.shortcomings(BUFFERS.kind)
+    for key, buffer in evidence.buffers.items.items():
+        if buffer.is_ours and (cause := _why_not_ready(buffer, evidence.shapes.get(key))):
+            edit = evidence.kubectl.on("edit", buffer.reference)
+            fix = "correct the buffer, or what it refers to"
+            yield fault("BufferNotReady", f"{BUFFERS.kind}/{key}", f"it holds no room: {cause}", fix, edit)
+
+
+def _why_not_ready(buffer: Buffer, shape: Shape | None) -> str:
+    target, named = buffer.spec.scalable_ref, buffer.spec.pod_template_ref
+    if target and shape and shape.resource is None:
+        return f"the cluster has no kind {target.full_kind}"
+    if shape and shape.exists is False:
+        return f"{target} was not found" if target else f'PodTemplate "{named and named.name}" was not found'
+    if not (target or named):
+        return "it has neither podTemplateRef nor scalableRef"
+    ready = find(buffer.status.conditions, READY)
+    is_current = ready and ready.observed_generation in (None, 0, buffer.metadata.generation)
+    return ready.message if ready and is_current and ready.status == "False" else ""

@@ -1,0 +1,139 @@
+"""Each matched group's annotations, size and state. The provider finds the faults, and this adds fixes."""
+
+from nodetide.doctor.findings import Finding, Results, Unchecked, fault, note
+from nodetide.doctor.fleet import Candidate, Fleet, Member
+from nodetide.doctor.kubectl import Kubectl
+from nodetide.doctor.setup import Setup
+from nodetide.doctor.spelling import meant_key
+from nodetide.model.groups import HoldKind
+from nodetide.providers.clusterapi.annotations import (
+    CAPACITY_NAMES,
+    blamed_key,
+    known_keys,
+    read_bounds,
+    read_options,
+)
+from nodetide.providers.clusterapi.names import CAPACITY, Keys
+from nodetide.providers.clusterapi.objects import Scalable
+from nodetide.providers.clusterapi.template import declare
+
+
+def check_groups(setup: Setup, fleet: Fleet) -> Results:
+    yield from map(Unchecked, fleet.gaps)
+    keys, kubectl = Keys(setup.cluster_api.group), fleet.kubectl
+    members = {each.group.id: each for each in fleet.members}
+    problems: dict[str, list[str]] = {}
+    for problem in fleet.listing.problems:
+        problems.setdefault(problem.group_id, []).append(problem.message)
+    for candidate in fleet.matched:
+        group = candidate.scalable
+        strays = list(_stray_keys(candidate, keys, kubectl))
+        yield from strays
+        yield from _bounds(group, keys, kubectl, explained=bool(strays))
+        said = []
+        if member := members.get(group.id):
+            yield from _values(member, setup, keys, kubectl)
+            yield from _size(member, setup, keys, kubectl)
+            yield from _hold(member, candidate, keys, kubectl)
+            said = [member.group.undeclared, member.infrastructure.error]
+        for message in problems.get(group.id, ()):
+            if message not in said and not blamed_key(message):
+                look = kubectl.on("get", group.ref, "-o", "yaml")
+                yield fault("GroupProblem", group.id, message, "correct the object or its Machines", look)
+
+
+def _stray_keys(candidate: Candidate, keys: Keys, kubectl: Kubectl) -> Results:
+    group, known = candidate.scalable, known_keys(keys)
+    for key, value in candidate.annotations.items():
+        meant = meant_key(key, known)
+        if meant and meant not in candidate.annotations:
+            message = f"the annotation {key} is ignored; did you mean {meant}?"
+            rename = kubectl.annotate(group.ref, {key: None, meant: value})
+            yield fault("MisspeltKey", group.id, message, "rename it", rename)
+        elif key.startswith((CAPACITY, keys.options)) and key not in known:
+            prefix = CAPACITY if key.startswith(CAPACITY) else keys.options
+            names = ", ".join(each.removeprefix(prefix) for each in known if each.startswith(prefix))
+            message = f"the annotation {key} is ignored; that prefix takes {names}"
+            yield fault(
+                "UnknownKey", group.id, message, "remove it", kubectl.annotate(group.ref, {key: None})
+            )
+    for place, strays in (("a label", group.labels), ("in spec.template.metadata", candidate.of_machines)):
+        for key in known:
+            if key in strays and key not in candidate.annotations:
+                move = kubectl.annotate(group.ref, {key: strays[key]})
+                message = f"{key} is ignored, as it is {place}"
+                yield fault("MisplacedKey", group.id, message, "make it the group's own annotation", move)
+
+
+def _bounds(group: Scalable, keys: Keys, kubectl: Kubectl, *, explained: bool) -> Results:
+    """`explained` says that a stray key was reported, which may be the bound that is missing."""
+    stated = [key for key in (keys.min_size, keys.max_size) if key in group.annotations]
+    try:
+        bounds = read_bounds(group.annotations, keys)
+    except ValueError as error:
+        if stated != [keys.min_size] or not explained:
+            command = kubectl.annotate(group.ref, {keys.min_size: "MINIMUM", keys.max_size: "MAXIMUM"})
+            fix = "give it two whole numbers, the minimum no greater than the maximum"
+            yield fault("BadBounds", group.id, f"not scaled: {error}", fix, command)
+        return
+    if explained:
+        return
+    if stated == [keys.min_size]:
+        command = kubectl.annotate(group.ref, {keys.max_size: "MAXIMUM"})
+        yield fault(
+            "BadBounds", group.id, "not scaled: it has a minimum size and no maximum", "add one", command
+        )
+    elif bounds and stated == [keys.max_size]:
+        message = "it has a maximum size and no minimum, so it may shrink to 0"
+        command = kubectl.annotate(group.ref, {keys.min_size: "0"})
+        yield note("NoMinimum", group.id, message, "state the minimum", command)
+
+
+def _values(member: Member, setup: Setup, keys: Keys, kubectl: Kubectl) -> Results:
+    group, known = member.scalable, known_keys(keys)
+    declaration = declare(group, member.infrastructure, setup.cluster_api.default_arch)
+    for message in (*read_options(group.annotations, keys)[1], *declaration.complaints):
+        if (key := blamed_key(message)) not in known:
+            continue
+        # A complaint that ends in another key is about the lack of that one.
+        lacking = [CAPACITY + name for name in CAPACITY_NAMES if message.endswith(CAPACITY + name)]
+        command = kubectl.annotate(group.ref, dict.fromkeys(lacking or [key], "VALUE"))
+        yield fault("BadValue", group.id, message, "add that" if lacking else "correct the value", command)
+
+
+def _size(member: Member, setup: Setup, keys: Keys, kubectl: Kubectl) -> Results:
+    group, ref = member.group, member.scalable.ref
+    if group.target > group.max_size:
+        message = f"it has {group.target} replicas, above its maximum of {group.max_size}, so it cannot grow"
+        fix = "raise the maximum, or wait until enough of its nodes are unneeded"
+        command = kubectl.annotate(ref, {keys.max_size: str(group.target)})
+        yield fault("SizeOutOfBounds", group.id, message, fix, command)
+    elif group.target < group.min_size and not setup.settings.scale_up.enforce_min_size:
+        message = (
+            f"it has {group.target} replicas, below its minimum of {group.min_size}, and only pods raise it"
+        )
+        command = kubectl.on("scale", ref, f"--replicas={group.min_size}")
+        yield fault(
+            "SizeOutOfBounds", group.id, message, "raise it, or set --enforce-node-group-min-size", command
+        )
+
+
+def _hold(member: Member, candidate: Candidate, keys: Keys, kubectl: Kubectl) -> list[Finding]:
+    """A rollout and a change under way pass by themselves."""
+    hold, group = member.group.hold, member.scalable
+    if hold is None:
+        return []
+    if hold.kind is HoldKind.PAUSED:
+        message = f"it neither grows nor shrinks: {hold.detail}"
+        if pauses := {key: None for key in keys.paused if key in candidate.annotations}:
+            fix, command = "resume it, once what paused it is over", kubectl.annotate(group.ref, pauses)
+        else:
+            fix, command = "see what holds it or its Cluster", kubectl.on("describe", group.ref)
+        return [fault("Paused", group.id, message, fix, command)]
+    if group.rollouts_paused:
+        resume = kubectl.on("patch", group.ref, "--type=merge", "-p", '{"spec":{"paused":false}}')
+        return [note("Paused", group.id, f"it grows but does not shrink: {hold.detail}", "resume it", resume)]
+    if hold.kind is HoldKind.NO_VICTIM_CHOICE:
+        fix = "use an infrastructure provider with MachinePool Machines, or a MachineDeployment"
+        return [note("CannotShrink", group.id, hold.detail, fix)]
+    return []
