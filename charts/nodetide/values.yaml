@@ -51,6 +51,10 @@ capacityQuotas:
   enabled: false
   installCRD: false
 
+provisioningRequests:
+  enabled: false
+  installCRD: false
+
 rbac:
   create: true
   clusterScoped: true

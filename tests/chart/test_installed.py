@@ -1,5 +1,6 @@
 """The chart installed by helm, and Nodetide running with nothing but its ServiceAccount."""
 
+from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
@@ -7,8 +8,9 @@ import yaml
 
 from nodetide.kube import resources as kinds
 from nodetide.sandbox import manifests
-from nodetide.sandbox.cluster_api import CAPACITY_PREFIX
+from nodetide.sandbox.cluster_api import CAPACITY_PREFIX, install_definitions
 from tests.chart.helm import FULL_NAME, NAMESPACE, Refused
+from tests.support import batch
 from tests.support.buffers import BufferProbe, fixed
 from tests.support.waiting import eventually
 
@@ -217,7 +219,13 @@ async def test_the_cluster_autoscalers_own_permissions_are_enough(cluster, helm,
     await cluster.add_group(
         "md", annotations={f"{CAPACITY_PREFIX}cpu": "4", f"{CAPACITY_PREFIX}memory": "16Gi"}
     )
-    await run_as_account(cluster.plane, (await helm.render()).flags)
+    await install_definitions(cluster.api, map(batch.definition, ("capacityquotas", "provisioningrequests")))
+    quota, request = batch.quota("all", nodes=9), batch.request("job", (1, {}), of_class=batch.CHECK)
+    await cluster.create(quota, *request)
+    rendered = await helm.render(capacityQuotas={"enabled": True}, provisioningRequests={"enabled": True})
+    await run_as_account(cluster.plane, rendered.flags)
+    for each in (quota, request[-1]):
+        await eventually(partial(batch.conditions_of, cluster.api, each))
     await grow_from_zero_and_drain(cluster)
     # Those rules leave out infrastructure templates, so the annotations above stand in for them.
     # They also leave out claim templates, which no pod here uses.

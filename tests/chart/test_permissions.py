@@ -144,3 +144,14 @@ async def test_quotas_add_their_flag_and_grants(helm):
         "watch autoscaling.x-k8s.io/capacityquotas",
         "update autoscaling.x-k8s.io/capacityquotas/status",
     }
+
+
+async def test_requests_add_their_flag_and_grants(helm):
+    plain, requests = await helm.render(), await helm.render(provisioningRequests={"enabled": True})
+    assert "--enable-provisioning-requests" in requests.flags
+    assert requests.grants() - plain.grants() == {
+        *(f"{verb} autoscaling.x-k8s.io/provisioningrequests" for verb in ("list", "watch", "delete")),
+        "patch autoscaling.x-k8s.io/provisioningrequests/status",
+        "list /podtemplates",
+        "watch /podtemplates",
+    }

@@ -348,7 +348,7 @@ async def test_the_notes_match_what_was_installed(helm):
     ]
 
 
-@pytest.mark.parametrize("feature", ["capacityBuffers", "capacityQuotas"])
+@pytest.mark.parametrize("feature", ["capacityBuffers", "capacityQuotas", "provisioningRequests"])
 async def test_the_charts_crd_is_the_packages_and_outlives_the_release(helm, feature):
     packaged = (ROOT / f"src/nodetide/capacity/crds/{feature.lower()}.yaml").read_text()
     assert (CHART / f"files/{feature.lower()}.yaml").read_text() == packaged

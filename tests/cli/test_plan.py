@@ -68,6 +68,7 @@ def test_the_json_is_as_promised():
         ],
         "repairs": [],
         "quotas": [],
+        "requests": [],
     }
     fields = ("node", "group", "verdict", "reason", "utilization", "secondsLeft", "pod", "rule")
     assert [tuple(map(fate.get, fields)) for fate in report["kept"] + report["removable"]] == [

@@ -6,10 +6,14 @@ from pathlib import Path
 import pytest
 import yaml
 
+from nodetide.report.text import rfc3339
 from nodetide.sandbox import manifests
 
 QUOTAS_ON = "--capacity-quotas-enabled"
+REQUESTS_ON = "--enable-provisioning-requests"
 GROUP = "autoscaling.x-k8s.io"
+CHECK = f"check-capacity.{GROUP}"
+ATOMIC = f"best-effort-atomic-scale-up.{GROUP}"
 
 _PUBLISHED = Path(__file__).resolve().parents[3] / "shared/crds/autoscaling"
 SOURCES = ["own", "published"] if _PUBLISHED.is_dir() else ["own"]
@@ -33,6 +37,40 @@ def quota(name, selector=None, version="v1beta1", **limits):
     if selector:
         spec["selector"] = {"matchLabels" if isinstance(selector, dict) else "matchExpressions": selector}
     return manifests.manifest(f"{GROUP}/{version}", "CapacityQuota", name, spec=spec)
+
+
+def request(name, *sets, of_class=ATOMIC, version="v1", conditions=(), **parameters):
+    """Its PodTemplates, then the request. A set is a count and the arguments of `manifests.pod_template`."""
+    templates = [
+        manifests.manifest(
+            "v1", "PodTemplate", f"{name}-{n}", "default", template=manifests.pod_template(**looks)
+        )
+        for n, (_, looks) in enumerate(sets)
+    ]
+    pod_sets = [
+        {"count": count, "podTemplateRef": {"name": f"{name}-{n}"}} for n, (count, _) in enumerate(sets)
+    ]
+    spec = {"provisioningClassName": of_class, "podSets": pod_sets, "parameters": parameters}
+    status = {"status": {"conditions": list(conditions)}} if conditions else {}
+    own = manifests.manifest(
+        f"{GROUP}/{version}", "ProvisioningRequest", name, "default", spec=spec, **status
+    )
+    return [*templates, own]
+
+
+def condition(kind, when, status="True"):
+    return {
+        "type": kind,
+        "status": status,
+        "reason": "Given",
+        "message": "",
+        "lastTransitionTime": rfc3339(when),
+    }
+
+
+def consuming(name):
+    """A pod's annotations."""
+    return {f"{GROUP}/consume-provisioning-request": name}
 
 
 def path_of(manifest, subresource=""):

@@ -212,6 +212,7 @@ class Cluster:
             and entry.subresource == "scale"
             and entry.resource.startswith("machine")
             and entry.status < 300
+            and "dryRun" not in entry.uri
             and (group is None or (entry.namespace, entry.name) == _split(group))
         ]
 

@@ -54,7 +54,7 @@
     {{- fail "with rbac.clusterScoped false, groups can be watched only in named namespaces; set autoDiscovery.namespace, and namespace= in any further discovery flag" -}}
   {{- end -}}
 {{- end -}}
-{{- range $feature := list "capacityBuffers" "capacityQuotas" -}}
+{{- range $feature := list "capacityBuffers" "capacityQuotas" "provisioningRequests" -}}
   {{- if and (get $values $feature | default dict).installCRD (not $settings.workloadHere) -}}
     {{- fail (printf "the %s CRD belongs in the workload cluster; apply the chart's files/%s.yaml there, and set %s.installCRD to false" (trimSuffix "s" $feature | title) (lower $feature) $feature) -}}
   {{- end -}}

@@ -71,6 +71,7 @@ clusterapi:{{ join "," $pairs }}
   {{- $args = concat $args (list "--capacity-buffer-controller-enabled" "--capacity-buffer-pod-injection-enabled") -}}
 {{- end -}}
 {{- if (.Values.capacityQuotas).enabled }}{{ $args = append $args "--capacity-quotas-enabled" }}{{ end -}}
+{{- if (.Values.provisioningRequests).enabled }}{{ $args = append $args "--enable-provisioning-requests" }}{{ end -}}
 {{- $args = concat $args (include "nodetide.userArgs" . | fromJsonArray) -}}
 {{- /* Last, so that no other value can turn it off. */ -}}
 {{- if .Values.dryRun }}{{ $args = append $args "--dry-run" }}{{ end -}}
@@ -91,7 +92,7 @@ and notes follow a flag however it was given.
 {{- $switches := dict "leader-elect" true "write-status-configmap" true "scale-down-enabled" true "dry-run" false
   "clusterapi-cloud-config-authoritative" false "capacity-buffer-controller-enabled" false
   "capacity-buffer-pod-injection-enabled" false "capacity-buffer-pod-dry-run-enabled" true
-  "capacity-quotas-enabled" false -}}
+  "capacity-quotas-enabled" false "enable-provisioning-requests" false -}}
 {{- $specs := list -}}
 {{- range $index, $arg := $args -}}
   {{- $parts := splitn "=" 2 $arg -}}
@@ -145,6 +146,7 @@ and notes follow a flag however it was given.
   "priority" (has "priority" (splitList "," $texts.expander))
   "scaleDown" (get $switches "scale-down-enabled")
   "quotas" (get $switches "capacity-quotas-enabled")
+  "requests" (get $switches "enable-provisioning-requests")
   "bufferController" $controller
   "buffers" (or $controller (get $switches "capacity-buffer-pod-injection-enabled")) -}}
 {{- $_ := set $settings "loopback" (regexMatch "^(127\\..*|localhost|::1)$" $settings.host) -}}

@@ -31,6 +31,17 @@
   resources: [pods/eviction]
   verbs: [create]
 {{- end }}
+{{- if $settings.requests }}
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [provisioningrequests]
+  verbs: [list, watch, delete]
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [provisioningrequests/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [podtemplates]
+  verbs: [list, watch]
+{{- end }}
 {{- if $settings.quotas }}
 - apiGroups: [autoscaling.x-k8s.io]
   resources: [capacityquotas]

@@ -1,4 +1,4 @@
-{{- range $feature := list "capacityBuffers" "capacityQuotas" }}
+{{- range $feature := list "capacityBuffers" "capacityQuotas" "provisioningRequests" }}
 {{- if (get $.Values $feature | default dict).installCRD }}
 {{- $definition := $.Files.Get (printf "files/%s.yaml" (lower $feature)) | fromYaml -}}
 {{- /* Deleting a CRD deletes every object of its kind, so it outlives the release. */ -}}

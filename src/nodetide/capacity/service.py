@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from nodetide.capacity.buffers.service import Buffers
 from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.capacity.quotas.service import Quotas
+from nodetide.capacity.requests.service import Requests
 from nodetide.kube.client import ApiClient
 from nodetide.model.pod import Pod
 from nodetide.model.settings import Settings
@@ -24,7 +25,8 @@ class Capacity:
     ) -> None:
         self.buffers = Buffers(client, buffers, pods, on_change)
         self.quotas = Quotas(client, on_change, enabled=settings.limits.quotas)
-        self._all = self.buffers, self.quotas
+        self.requests = Requests(client, settings.requests, on_change)
+        self._all = self.buffers, self.quotas, self.requests
 
     async def watch(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -36,16 +38,17 @@ class Capacity:
 
     def jobs(self, *, dry_run: bool) -> dict[str, Callable[[], Awaitable[None]]]:
         """What a leader runs, by name. In a dry run, buffers keep their results to themselves."""
-        writers = {} if dry_run else {"quotas": self.quotas.lead}
+        writers = {} if dry_run else {"quotas": self.quotas.lead, "requests": self.requests.lead}
         return {"buffers": self.buffers.lead, **writers}
 
     def stale(self) -> tuple[str, ...]:
         """The caches without which it is unknown what room must be kept."""
-        return self.buffers.stale()
+        return self.buffers.stale() + self.requests.stale()
 
     async def confirm(self) -> bool:
         """Whether all room that was asked for before this call is now known."""
-        return await self.buffers.confirm()
+        return all(await asyncio.gather(self.buffers.confirm(), self.requests.confirm()))
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         self.buffers.pod_changed(old, new)
+        self.requests.pod_changed(old, new)

@@ -92,6 +92,7 @@ class Arguments:
             run.loop.scan_interval,
             namespace,
             quotas_of_files=self.switch("capacity-quotas-enabled") is not False,
+            requests_of_files=self.switch("enable-provisioning-requests") is not False,
         )
 
 

@@ -59,6 +59,10 @@ def of_plan(report: PlanReport, *, wide: bool) -> Iterator[str]:
         (each.group, each.count, _some(each.machines, wide) or "never created") for each in report.repairs
     ]
     yield from _section("Machines to give up on", ("GROUP", "COUNT", "MACHINES"), repairs, wide=wide)
+    requests = [(each.request, each.pods, each.verdict, each.detail) for each in report.requests]
+    yield from _section(
+        "Provisioning requests", ("REQUEST", "PODS", "VERDICT", "DETAIL"), requests, wide=wide
+    )
     quotas = [
         (each.quota, each.resource, each.used, each.limit, each.pods_held_back) for each in report.quotas
     ]

@@ -11,6 +11,7 @@ from nodetide.control.decisions import Decisions
 from nodetide.control.growing import Grower
 from nodetide.control.node_marks import NodeMarks
 from nodetide.control.pacing import Pacer
+from nodetide.control.provisioning import Provisioner, ordinary_resizes
 from nodetide.control.removal.batches import Batches
 from nodetide.control.removal.inspection import Inspector
 from nodetide.control.removal.remover import Remover
@@ -91,6 +92,9 @@ class Actuators:
         )
         self._remover = Remover(means, background, settings.scale_down, lambda: pacer.scan_within(0))
         self._grower = Grower(provider, reporter, settings.health)
+        self._provisioner = Provisioner(
+            provider, self._grower, around.capacity.requests, background, reporter
+        )
         self._repairer = Repairer(provider, marks, background, reporter)
         self._soft_taints = SoftTaints(marks, soft_taints)
         self._confirmation = Confirmation((view.confirm, provider.confirm, around.capacity.confirm))
@@ -124,11 +128,13 @@ class Actuators:
         await self._remover.undo_unfinished()
 
     async def _grow(self, plan: Plan, memory: Memory) -> None:
-        if not plan.scale_up.resizes:
+        if not (plan.scale_up.resizes or plan.scale_up.answers):
             self._regrow_pause.reset()
             return
         with self._reporter.timed("scaleUp"):
-            complete = await self._grower.grow(plan, memory)
+            ordinary = ordinary_resizes(plan)
+            done = await self._grower.grow(plan, ordinary, memory)
+            complete = await self._provisioner.answer(plan, memory, done) and done == ordinary
         self._decisions.invalidate()
         if complete:
             self._regrow_pause.reset()

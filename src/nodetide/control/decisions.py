@@ -84,6 +84,7 @@ class Decisions:
             with self._timed(Step.LIST_GROUPS):
                 snapshot.listing = self._provider.listing(self._view.items(Kind.NODE))
             snapshot.buffers = self._capacity.buffers.demands()
+            snapshot.requests = self._capacity.requests.live()
             snapshot.quotas = self._capacity.quotas.limits()
             snapshot.stale += (*self._provider.stale(), *self._capacity.stale())
             snapshot.removing = dict(removing)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import Counter
+from collections.abc import Sequence
 
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan, Resize
@@ -23,9 +24,8 @@ class Grower:
         self._failed_once: set[str] = set()
         self._outdated: Counter[str] = Counter()
 
-    async def grow(self, plan: Plan, memory: Memory) -> bool:
-        """Returns whether every resize was made. A group that fails does not hold up the others."""
-        resizes = plan.scale_up.resizes
+    async def grow(self, plan: Plan, resizes: Sequence[Resize], memory: Memory) -> list[Resize]:
+        """Returns those that were made. A group that fails does not hold up the others."""
         results = await asyncio.gather(
             *(self._resize(plan, resize, memory) for resize in resizes), return_exceptions=True
         )
@@ -35,13 +35,20 @@ class Grower:
         for result in results:
             if isinstance(result, BaseException):
                 raise result
-        return len(done) == len(resizes)
+        return done
+
+    async def raise_target(self, plan: Plan, resize: Resize, memory: Memory) -> None:
+        """Raises ProviderError."""
+        self._reporter.resizing(resize)
+        await self._provider.resize(resize.group_id, resize.current, resize.target)
+        self._failed_once.discard(resize.group_id)
+        outcomes.grew(memory, resize.group_id, time.time())
+        self._reporter.resized(plan, resize)
 
     async def _resize(self, plan: Plan, resize: Resize, memory: Memory) -> bool:
-        self._reporter.resizing(resize)
         outdated = self._outdated.pop(resize.group_id, 0) + 1
         try:
-            await self._provider.resize(resize.group_id, resize.current, resize.target)
+            await self.raise_target(plan, resize, memory)
         except ProviderError as error:
             if isinstance(error, Outdated) and outdated < _MOST_OUTDATED:
                 self._outdated[resize.group_id] = outdated
@@ -52,9 +59,6 @@ class Grower:
                     memory, resize.group_id, "cloudProviderError", str(error), time.time(), self._settings
                 )
             return False
-        self._failed_once.discard(resize.group_id)
-        outcomes.grew(memory, resize.group_id, time.time())
-        self._reporter.resized(plan, resize)
         return True
 
     async def _is_the_groups_fault(self, group_id: str, error: ProviderError) -> bool:

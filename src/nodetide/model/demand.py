@@ -13,6 +13,8 @@ class Origin(Enum):
     PENDING = auto()
     EXPECTED = auto()
     """Replicas that a controller wants and has not created yet."""
+    REQUEST = auto()
+    """The pods that a ProvisioningRequest asks room for."""
     BUFFER = auto()
 
 

@@ -11,6 +11,7 @@ from nodetide.model.node import Node
 from nodetide.model.pod import Pod
 from nodetide.model.quotas import QuotaUse
 from nodetide.model.reasons import Kept, Refusal, WaitReason
+from nodetide.model.requests import Answer, Request
 
 
 class Step(StrEnum):
@@ -55,6 +56,8 @@ class ScaleUp(Value, frozen=True):
     """In an order in which the scheduler would accept them once all new nodes exist."""
     exhausted: frozenset[str] = frozenset()
     """The resources whose limit, cluster-wide or in a quota, kept a group from growing."""
+    answers: tuple[Answer, ...] = ()
+    """To the requests that were due, each of which counts on those before it."""
 
 
 class RemovalKind(StrEnum):
@@ -153,6 +156,7 @@ class Plan(Value, frozen=True):
     valid_until: float = float("inf")
     """Unless the cluster or the memory changes, deciding again before then gives the same Plan."""
     quotas: tuple[QuotaUse, ...] = ()
+    requests: tuple[Request, ...] = ()
 
     @property
     def acts(self) -> bool:

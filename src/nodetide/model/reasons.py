@@ -18,6 +18,8 @@ class WaitReason(StrEnum):
     EXPENDABLE = "Expendable"
     DAEMON = "DaemonSetPod"
     PROVISIONING_REQUEST = "ConsumesProvisioningRequest"
+    REQUEST_NOT_MET = "ProvisioningRequestNotMet"
+    BOOKED_ROOM_TAKEN = "BookedRoomTaken"
     BUFFER_CHANGING = "BufferStatusOutdated"
 
 

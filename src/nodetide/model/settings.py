@@ -17,6 +17,8 @@ class PodSettings:
     scale_up_delay: float = 0.0
     proactive: bool = False
     proactive_limit: int = 5000
+    consumers_wait: bool = False
+    """Whether a pod that names a ProvisioningRequest leaves growth to that."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +115,16 @@ class BlockerSettings:
 
 
 @dataclass(frozen=True, slots=True)
+class RequestSettings:
+    """ProvisioningRequests."""
+
+    enabled: bool = False
+    instance: str = ""
+    initial_backoff: float = MINUTE
+    max_backoff: float = 10 * MINUTE
+
+
+@dataclass(frozen=True, slots=True)
 class Settings:
     """All that planning reads."""
 
@@ -124,3 +136,4 @@ class Settings:
     health: HealthSettings = HealthSettings()
     scale_down: ScaleDownSettings = ScaleDownSettings()
     blockers: BlockerSettings = BlockerSettings()
+    requests: RequestSettings = RequestSettings()

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from nodetide.fit.feasibility import judge
+from nodetide.model.demand import Origin
 from nodetide.model.duration import format_duration
 from nodetide.model.health import GroupHealth
+from nodetide.model.plan import Plan
 from nodetide.model.pod import Pod, Stage
 from nodetide.model.quantity import PODS, add_resources, format_amount
 from nodetide.model.reasons import Refusal, WaitReason
@@ -23,6 +25,7 @@ from nodetide.report.documents import (
     NodeFate,
     PodExplanation,
 )
+from nodetide.report.requests import request_fates
 
 _WAITS = {
     WaitReason.FITS_EXISTING_NODE: "It fits on a node that exists, so none is added for it.",
@@ -51,7 +54,11 @@ def explain_pod(outcome: Outcome, pod: Pod) -> PodExplanation:
         standing = "TriggersScaleUp", f"{chosen} grows from {resize.current} to {resize.target} for it.", ""
     elif waiting:
         hint = advice.for_waiting(waiting.reason, has_groups=bool(plan.health.groups))
-        standing = waiting.reason.value, _WAITS.get(waiting.reason, "No node is added for it."), hint
+        consumes = waiting.reason is WaitReason.PROVISIONING_REQUEST
+        summary = (
+            _of_its_request(plan, pod) if consumes else _WAITS.get(waiting.reason, "No node is added for it.")
+        )
+        standing = waiting.reason.value, summary, hint
     else:
         standing = _outside_the_plan(outcome, pod)
 
@@ -77,6 +84,17 @@ def explain_pod(outcome: Outcome, pod: Pod) -> PodExplanation:
         groups=groups,
         advice=standing[2],
     )
+
+
+def _of_its_request(plan: Plan, pod: Pod) -> str:
+    key = f"{pod.namespace}/{pod.conduct.provisioning_request}"
+    fate = next((fate for _, fate in request_fates(plan) if fate.request == key), None)
+    state = (
+        f"is {fate.verdict.lower()}{fate.detail and ': '}{fate.detail}"
+        if fate
+        else "has ended or does not exist"
+    )
+    return f"It causes no growth itself, as it consumes ProvisioningRequest {key}, which {state}."
 
 
 def _outside_the_plan(outcome: Outcome, pod: Pod) -> _Standing:
@@ -142,12 +160,18 @@ def explain_node(outcome: Outcome, name: str) -> NodeExplanation:
         basis=outcome.basis,
         warnings=list(outcome.warnings),
         fate=fate,
-        summary=_node_summary(fate),
+        summary=_node_summary(fate) + _bookings_on(plan, name),
         state=plan.health.node_classes[name].value,
         allocatable=_amounts(plan.nodes[name].allocatable),
         requested=_amounts(_requested(pods)),
         pods_to_move=sorted(pod.key for pod in pods if pod.outlives_its_node),
     )
+
+
+def _bookings_on(plan: Plan, node: str) -> str:
+    demands = (each.demand for each in plan.scale_up.placements if node in each.nodes)
+    keys = sorted({demand.sample.key for demand in demands if demand.origin is Origin.REQUEST})
+    return f" It holds room for ProvisioningRequest {', '.join(keys)}." if keys else ""
 
 
 def _node_summary(fate: NodeFate) -> str:

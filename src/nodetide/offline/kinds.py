@@ -10,6 +10,7 @@ from msgspec import Raw
 from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer
 from nodetide.capacity.buffers.resource_quotas import RESOURCE_QUOTAS, decode_quota
 from nodetide.capacity.quotas import objects as quotas
+from nodetide.capacity.requests import objects as requests
 from nodetide.kube import resources
 from nodetide.kube.decode.pods import PodObject
 from nodetide.kube.decode.readers import READERS, Reader
@@ -146,13 +147,14 @@ CLUSTER_READERS = (
     _reader(RUNTIME_CLASSES, RuntimeClass, namespaced=False),
     _reader(LIMIT_RANGES, LimitRange),
     _reader(BUFFERS, Buffer),
+    _reader(requests.REQUESTS, requests.RequestObject),
     _reader(POD_TEMPLATES, PodTemplate),
     Reader(RESOURCE_QUOTAS, True, decode_quota),
     _reader(quotas.QUOTAS, quotas.QuotaObject, namespaced=False),
 )
 """Read from a cluster too, unlike the rest of `all_readers`."""
 
-OLDER_VERSIONS = dict(pairwise(quotas.VERSIONS))
+OLDER_VERSIONS = dict([*pairwise(quotas.VERSIONS), *pairwise(requests.VERSIONS)])
 """To ask for where a cluster does not serve the reader's own."""
 
 

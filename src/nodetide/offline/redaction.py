@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from nodetide.capacity.buffers.objects import BUFFERS
+from nodetide.capacity.requests.objects import REQUESTS
 from nodetide.kube.client import Json
 from nodetide.kube.decode.readers import Reader
 from nodetide.kube.decode.wire import Identity, Wire
@@ -57,7 +58,7 @@ class Redactor:
         slim = self._fields(found.reader).keep(msgspec.json.decode(found.raw))
         if found.kind == Kind.PRIORITIES:
             slim["data"] = {"priorities": (slim.get("data") or {}).get("priorities", "")}
-        elif found.kind == BUFFERS.kind:
+        elif found.kind in (BUFFERS.kind, REQUESTS.kind):
             for condition in (slim.get("status") or {}).get("conditions") or ():
                 condition["message"] = ""  # It may quote a pod's spec.
         elif found.kind in SCALABLE_KINDS:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES
 from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.capacity.quotas.objects import QUOTAS
+from nodetide.capacity.requests.objects import REQUESTS
 from nodetide.control import saved_state
 from nodetide.control.recollection import adopt_soft_taints, drop_untrustworthy_timers
 from nodetide.kube.decode.readers import READERS
@@ -22,6 +23,7 @@ from nodetide.offline.draft import Draft
 from nodetide.offline.groups import list_groups
 from nodetide.offline.inventory import Inventory, Layers
 from nodetide.offline.quotas import quotas_in
+from nodetide.offline.requests import requests_in
 from nodetide.planning.planner import plan
 from nodetide.planning.scale_up.expanders import priority_problem
 from nodetide.planning.snapshot import Snapshot
@@ -45,6 +47,7 @@ class Premises:
     namespace: str = "default"
     """For objects in files that name none."""
     quotas_of_files: bool = True
+    requests_of_files: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +86,9 @@ def decide(inventory: Inventory, premises: Premises) -> Outcome:
         _note_denials(snapshot, header, layers, premises, has_files=bool(inventory.written))
 
     now = seconds(header.time) if header else time.time()
+    snapshot.requests = requests_in(draft, settings.requests, now, of_files=premises.requests_of_files)
+    if snapshot.requests:
+        settings = replace(settings, pods=replace(settings.pods, consumers_wait=True))
     memory = _recall(inventory)
     drop_untrustworthy_timers(memory, now, premises.scan_interval)
     adopt_soft_taints(memory, snapshot.nodes.values(), now, settings.scale_down.candidate_ttl)
@@ -123,7 +129,10 @@ def _note_denials(
     snapshot.stale = tuple(str(each) for each in guards if buffers.injection and each.kind in header.denied)
     # The other kinds serve only to apply files and to size buffers.
     needs_all = has_files or buffers.injection
-    by_flag = {QUOTAS.kind: premises.settings.limits.quotas}
+    by_flag = {
+        QUOTAS.kind: premises.settings.limits.quotas,
+        REQUESTS.kind: premises.settings.requests.enabled,
+    }
     if missed := [kind for kind in header.denied if by_flag.get(kind, needs_all or kind in READERS)]:
         layers.warn(f"no permission to list {', '.join(missed)}; the plan is made without them")
 

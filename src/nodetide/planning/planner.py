@@ -16,7 +16,7 @@ from nodetide.planning.clock import Clock
 from nodetide.planning.leftovers import find_leftovers
 from nodetide.planning.quotas import quota_use
 from nodetide.planning.scale_down.decision import ScaleDownPlanner
-from nodetide.planning.scale_up.decision import ScaleUpPlanner
+from nodetide.planning.scale_up.decision import plan_scale_up
 from nodetide.planning.snapshot import Snapshot
 from nodetide.planning.survey import Survey
 from nodetide.planning.wanted import Wanted, gather
@@ -55,8 +55,8 @@ def plan(
             scale_up = _all_waiting(wanted)
         else:
             with timed(Step.SCALE_UP):
-                scale_up = ScaleUpPlanner(snapshot, survey, quotas, settings, Random(seed)).plan(
-                    wanted.wants, memory
+                scale_up = plan_scale_up(
+                    snapshot, survey, quotas, wanted.wants, memory, settings, Random(seed)
                 )
 
         if not may_remove:
@@ -97,6 +97,7 @@ def plan(
         wanted.untried,
         clock.next_deadline,
         quotas,
+        snapshot.requests,
     )
 
 

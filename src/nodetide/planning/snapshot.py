@@ -17,6 +17,7 @@ from nodetide.model.plan import Removal
 from nodetide.model.pod import Pod, Stage
 from nodetide.model.priorities import Priorities
 from nodetide.model.quotas import Quota
+from nodetide.model.requests import Request
 from nodetide.model.settings import PodSettings
 from nodetide.model.workloads import Controller
 from nodetide.planning.budgets import Budgets
@@ -41,6 +42,8 @@ class Snapshot:
 
         self.listing = GroupListing()
         self.buffers: tuple[Demand, ...] = ()
+        self.requests: tuple[Request, ...] = ()
+        """In the order in which they are to be answered."""
         self.quotas: tuple[Quota, ...] = ()
         self.removing: dict[str, Removal] = {}
         """By node: the removals that this process has under way."""

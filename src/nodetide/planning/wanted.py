@@ -9,6 +9,7 @@ from nodetide.model.kinds import Kind
 from nodetide.model.plan import Waiting
 from nodetide.model.pod import Pod, Stage
 from nodetide.model.reasons import WaitReason
+from nodetide.model.requests import Request, RequestStage
 from nodetide.model.settings import PodSettings
 from nodetide.planning.clock import Clock
 from nodetide.planning.snapshot import Snapshot
@@ -55,9 +56,12 @@ def gather(snapshot: Snapshot, settings: PodSettings, clock: Clock) -> Wanted:
         elif pod.nominated_node in snapshot.nodes:
             snapshot.cluster.place(pod, snapshot.cluster.row_of[pod.nominated_node])
         elif _is_about_to_be_tried(pod, clock):
-            sorted_out.setdefault(WaitReason.UNTRIED, []).append(pod)
+            reason = WaitReason.PROVISIONING_REQUEST if _is_consumer(pod, settings) else WaitReason.UNTRIED
+            sorted_out.setdefault(reason, []).append(pod)
 
     _add_buffers(wanted, snapshot)
+    if snapshot.requests:
+        _add_bookings(wanted, sorted_out, snapshot)
     # Which labels tell pods apart is known only once every selector has been seen.
     for shape in {pod.shape for pods in sorted_out.values() for pod in pods}:
         snapshot.cluster.census.note_selectors(shape)
@@ -69,7 +73,9 @@ def gather(snapshot: Snapshot, settings: PodSettings, clock: Clock) -> Wanted:
                 until = _old_enough_at(demand.sample, settings) if barred is WaitReason.TOO_NEW else None
                 wanted.wants.append(Want(demand, hash((key, barred)), barred, until))
     if settings.proactive:
-        wanted.wants += _expected(snapshot, settings.proactive_limit - wanted.unschedulable - wanted.untried)
+        wanted.wants += _expected(
+            snapshot, settings, settings.proactive_limit - wanted.unschedulable - wanted.untried
+        )
     return wanted
 
 
@@ -89,11 +95,44 @@ def _add_buffers(wanted: Wanted, snapshot: Snapshot) -> None:
             wanted.wants.append(Want(demand, hash(demand.source), barred))
 
 
+def wants_of(request: Request) -> list[Want]:
+    """A booking holds the room that it finds, and buys none."""
+    barred = WaitReason.BOOKED_ROOM_TAKEN if request.stage is RequestStage.BOOKED else None
+    return [
+        Want(demand, hash((request.source, index)), barred) for index, demand in enumerate(request.demands)
+    ]
+
+
+def _add_bookings(wanted: Wanted, sorted_out: dict[WaitReason | None, list[Pod]], snapshot: Snapshot) -> None:
+    """While a request lasts it stands for its pending pods, which must not take room a second time."""
+    for request in snapshot.requests:
+        for demand in request.demands:
+            snapshot.cluster.census.note_selectors(demand.sample.shape)
+        if request.stage is RequestStage.BOOKED:
+            wanted.wants += wants_of(request)
+    lasting = {(each.source.namespace, each.source.name) for each in snapshot.requests}
+    spoken_for: list[Pod] = []
+    on_their_own: list[Pod] = []
+    for pod in sorted_out.get(WaitReason.PROVISIONING_REQUEST, ()):
+        (spoken_for if (pod.namespace, pod.conduct.provisioning_request) in lasting else on_their_own).append(
+            pod
+        )
+    sorted_out[WaitReason.PROVISIONING_REQUEST] = on_their_own
+    for _, demand in _demands(spoken_for, snapshot):
+        wanted.ignored.append(Waiting(Share(demand, 0, demand.count), WaitReason.PROVISIONING_REQUEST))
+
+
+def _is_consumer(pod: Pod, settings: PodSettings) -> bool:
+    return settings.consumers_wait and bool(pod.conduct.provisioning_request)
+
+
 def _bar(pod: Pod, snapshot: Snapshot, settings: PodSettings, clock: Clock) -> WaitReason | None:
     if snapshot.is_expendable(pod):
         return WaitReason.EXPENDABLE
     if pod.conduct.daemon:
         return WaitReason.DAEMON
+    if _is_consumer(pod, settings):
+        return WaitReason.PROVISIONING_REQUEST
     if (settings.scale_up_delay or pod.conduct.scale_up_delay) and not clock.passed(
         _old_enough_at(pod, settings)
     ):
@@ -115,7 +154,7 @@ def _demands(pods: Iterable[Pod], snapshot: Snapshot) -> Iterator[tuple[Hashable
         yield key, Demand(group[0], len(group), Origin.PENDING, tuple(group))
 
 
-def _expected(snapshot: Snapshot, limit: int) -> Iterator[Want]:
+def _expected(snapshot: Snapshot, settings: PodSettings, limit: int) -> Iterator[Want]:
     """Replicas that are not created yet are taken to be like their newest sibling."""
     missing = {
         controller.uid: (controller, short)
@@ -129,7 +168,8 @@ def _expected(snapshot: Snapshot, limit: int) -> Iterator[Want]:
             newest[pod.owner.uid] = pod
     for uid, sibling in sorted(newest.items()):
         controller, short = missing[uid]
-        if limit > 0 and snapshot.is_allowed(sibling) and not snapshot.is_expendable(sibling):
+        counts = snapshot.is_allowed(sibling) and not snapshot.is_expendable(sibling)
+        if limit > 0 and counts and not _is_consumer(sibling, settings):
             name = controller.key.partition("/")[2]
             source = ObjectRef(
                 _PROACTIVE_KINDS[Kind(controller.kind)], controller.kind, sibling.namespace, name, uid

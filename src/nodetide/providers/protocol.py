@@ -47,6 +47,15 @@ class Provider(Protocol):
         After a ProviderError the write may still have applied; the listing will tell.
         """
 
+    async def rehearse(self, group_id: str, target: int) -> None:
+        """Raise ProviderError if a raise to `target` is sure to be refused. It changes nothing."""
+
+    async def retract(self, group_id: str, floor: int, count: int, older: Collection[str]) -> int:
+        """Take back a raise by `count`, as far as the target is above `floor`. Returns how many stay.
+
+        Those machines stay that have gained a node. No machine among the `older` is touched.
+        """
+
     async def remove(
         self,
         group_id: str,

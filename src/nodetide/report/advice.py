@@ -52,6 +52,8 @@ _BY_WAIT = {
     WaitReason.EXPENDABLE: "raise its priority to --expendable-pods-priority-cutoff or above",
     WaitReason.DAEMON: "free room on its node, or give the DaemonSet a priority that preempts",
     WaitReason.PROVISIONING_REQUEST: "see the conditions of its ProvisioningRequest",
+    WaitReason.REQUEST_NOT_MET: "ask for fewer pods, or make room for all of them at once",
+    WaitReason.BOOKED_ROOM_TAKEN: "make a new request, since a booking adds no node",
     WaitReason.BUFFER_CHANGING: "wait for the buffer's controller to update its status",
 }
 _BY_KEEP = {

@@ -11,6 +11,7 @@ import msgspec
 VERSION = 1
 
 Room = Literal["NewNode", "ArrivingNode", "ExistingNode"]
+RequestVerdict = Literal["Granted", "Refused", "Booked", "Waiting"]
 
 
 class Document(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
@@ -103,6 +104,17 @@ class QuotaLimit(Document, frozen=True):
     """By the quota as a whole."""
 
 
+class RequestFate(Document, frozen=True):
+    """A ProvisioningRequest that has not ended."""
+
+    request: str
+    pods: int
+    verdict: RequestVerdict
+    detail: str
+    new_nodes: dict[str, int]
+    """By group."""
+
+
 class Answer(Document, frozen=True, tag_field="kind"):
     version: int
     basis: Basis
@@ -120,6 +132,7 @@ class PlanReport(Answer, frozen=True, tag="Plan"):
     waiting: list[WaitingPods]
     repairs: list[Repair]
     quotas: list[QuotaLimit]
+    requests: list[RequestFate]
 
 
 class PodExplanation(Answer, frozen=True, tag="PodExplanation"):

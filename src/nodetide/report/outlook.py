@@ -23,6 +23,7 @@ from nodetide.report.documents import (
     WaitingPods,
 )
 from nodetide.report.quotas import quota_limits
+from nodetide.report.requests import request_fates
 
 ROOMS: dict[WaitReason, Room] = {
     WaitReason.FITS_EXISTING_NODE: "ExistingNode",
@@ -65,6 +66,7 @@ def plan_report(
         waiting=waiting_pods(plan),
         repairs=repairs,
         quotas=list(quota_limits(plan)),
+        requests=[fate for _, fate in request_fates(plan)],
     )
 
 

@@ -19,6 +19,7 @@ from nodetide.model.node import Node
 from nodetide.model.plan import Discard, IncidentKind, Plan, Removal, Resize
 from nodetide.model.pod import Pod
 from nodetide.model.reasons import WaitReason
+from nodetide.model.requests import Request
 from nodetide.model.settings import Settings
 from nodetide.report import wording
 from nodetide.report.blockers import BlockerEvents
@@ -202,6 +203,29 @@ class Reporter:
                 ):
                     break
 
+    # ProvisioningRequests
+
+    def request_granted(self, request: Request, resizes: Sequence[Resize], message: str) -> None:
+        self._journal.info("request provisioned", workload=_workload(request), why=message)
+        if resizes:
+            message = f"request triggered scale-up: {wording.changes(resizes)}"
+            self._events.record(Event(request.source, "TriggeredScaleUp", message))
+
+    def request_refused(self, request: Request, message: str) -> None:
+        self._journal.info("request not provisioned", workload=_workload(request), why=message)
+        if request.may_grow:
+            self._events.record(Event(request.source, "NotTriggerScaleUp", message), Lane.WAITING_PODS)
+
+    def retracted(self, resize: Resize, staying: int, error: Failure | None = None) -> None:
+        """A request's `resize` was taken back, but for so many machines."""
+        if error is None:
+            self._journal.info("took back a request's scale-up", group=resize.group_id, machines_kept=staying)
+        else:
+            self._journal.warning(
+                "cannot take back a request's scale-up", group=resize.group_id, error=_cause(error)
+            )
+            self._not_reverted(resize, error)
+
     # Scale-down
 
     def pending_removals(self, count: int) -> None:
@@ -307,8 +331,11 @@ class Reporter:
             self._journal.warning(
                 "cannot lower a target whose machines never came", **sizes, error=_cause(error)
             )
-            message = f"Failed to decrease target size for group {resize.group_id}: {_cause(error)}"
-            self._on_status("FailedToRevertScaleUp", message, warning=True)
+            self._not_reverted(resize, error)
+
+    def _not_reverted(self, resize: Resize, error: Failure) -> None:
+        message = f"Failed to decrease target size for group {resize.group_id}: {_cause(error)}"
+        self._on_status("FailedToRevertScaleUp", message, warning=True)
 
     def _report_incidents(self, plan: Plan) -> None:
         for incident in plan.incidents:
@@ -331,6 +358,10 @@ class Reporter:
 
     def _snapshot(self) -> bytes | None:
         return snapshot_json(self._plan) if self._plan else None
+
+
+def _workload(request: Request) -> str:
+    return f"{request.source.kind}/{request.key}"
 
 
 def _sizes(resize: Resize) -> str:

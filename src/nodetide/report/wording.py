@@ -1,11 +1,11 @@
 """The messages of Events that are built from a Plan, as the Cluster Autoscaler words them."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from nodetide.model.demand import Origin, Share
 from nodetide.model.plan import Incident, IncidentKind, Plan, Resize, Waiting
-from nodetide.model.reasons import WaitReason
+from nodetide.model.reasons import Refusal, WaitReason
 from nodetide.model.settings import Settings
 
 UNHELPED = (WaitReason.NO_GROUP_HELPS, WaitReason.MAX_NODES_TOTAL)
@@ -15,10 +15,16 @@ def why_not(waiting: Waiting) -> str:
     """The tail of `pod didn't trigger scale-up: `."""
     if waiting.reason is WaitReason.MAX_NODES_TOTAL:
         return "max total nodes in cluster reached"
-    groups: Counter[str] = Counter()
-    for refusal in waiting.refusals:
-        groups[refusal.text] += len(refusal.groups)
-    return ", ".join(f"{count} {text}" for text, count in sorted(groups.items())) or "no node group was found"
+    return counted_refusals(waiting.refusals)
+
+
+def counted_refusals(refusals: Iterable[Refusal]) -> str:
+    groups: dict[str, set[str]] = defaultdict(set)
+    for refusal in refusals:
+        groups[refusal.text].update(refusal.groups)
+    return (
+        ", ".join(f"{len(ids)} {text}" for text, ids in sorted(groups.items())) or "no node group was found"
+    )
 
 
 def triggered(plan: Plan, done: Sequence[Resize]) -> Iterator[tuple[Share, str]]:
@@ -34,20 +40,20 @@ def triggered(plan: Plan, done: Sequence[Resize]) -> Iterator[tuple[Share, str]]
         if not (own := [each for each in done if each.group_id in groups]):
             continue
         if share.demand.origin is Origin.BUFFER:
-            yield share, f"{placeholders(share)} triggered scale-up: {_changes(done)}"
+            yield share, f"{placeholders(share)} triggered scale-up: {changes(done)}"
         else:
-            yield share, f"pod triggered scale-up: {_changes(own)}"
+            yield share, f"pod triggered scale-up: {changes(own)}"
 
 
 def placeholders(share: Share) -> str:
     return f"capacity buffer {share.count} fake pods"
 
 
-def _changes(resizes: Sequence[Resize]) -> str:
-    changes = (
+def changes(resizes: Sequence[Resize]) -> str:
+    each_change = (
         f"{{{each.group_id} {each.current}->{each.target} (max: {each.max_size})}}" for each in resizes
     )
-    return f"[{' '.join(changes)}]"
+    return f"[{' '.join(each_change)}]"
 
 
 def incident_message(incident: Incident) -> str:

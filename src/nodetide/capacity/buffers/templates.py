@@ -51,6 +51,12 @@ def resolved_locally(source: Json) -> Json:
 
 def placeholder(buffer: Buffer, source: Json) -> Pod:
     """The pod that stands for each of the buffer's. Raises NotReady."""
+    owner = Owner(BUFFERS.group, BUFFERS.kind, buffer.metadata.name, buffer.metadata.uid)
+    return stand_in(source, buffer.metadata.namespace, owner)
+
+
+def stand_in(source: Json, namespace: str, owner: Owner) -> Pod:
+    """For pods of this template that do not exist, and only hold room. Raises NotReady."""
     template = template_of(source)
     # Another controller's template may be a plain copy of a StatefulSet's pod.
     copied_from = template["metadata"].get("labels", {}).get(_POD_NAME_LABEL, "")
@@ -59,10 +65,9 @@ def placeholder(buffer: Buffer, source: Json) -> Pod:
         template["spec"], lambda volume: "ephemeral" in volume or _is_named_after(volume, copied_from)
     )
     template["metadata"]["annotations"] = _NEVER_BLOCKS_A_DRAIN
-    owner = Owner(BUFFERS.group, BUFFERS.kind, buffer.metadata.name, buffer.metadata.uid)
     try:
         decoded = msgspec.json.decode(msgspec.json.encode(template), type=PodObject)
-        return pod_from_template(decoded, buffer.metadata.namespace, owner)
+        return pod_from_template(decoded, namespace, owner)
     except ValueError as error:
         raise NotReady(f"the pod template cannot be read: {error}") from error
 

@@ -9,7 +9,7 @@ from nodetide.cli.flags.gates import leave_fit_alone
 _UNTIMED = "planning always runs to its end"
 _ALL_AT_ONCE = "every group that the pods need is planned in one decision"
 _ALL_NODES = "every node is examined in every decision"
-_NO_REQUESTS = "ProvisioningRequests are not implemented"
+_IN_TURN = "requests are always answered in batches, oldest first and with no pause between"
 _NO_GRPC = "the grpc expander is not implemented"
 _STDERR = "logs always go to standard error, unbuffered"
 _LINE_FORMAT = "log lines have one layout, without source positions"
@@ -301,15 +301,22 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
         Honoured("capacity-quotas-enabled", k.BOOL, "limits.quotas",
                  "Add no node that would exceed a CapacityQuota, and write each quota's status."),
     ),
+    "Provisioning requests": (
+        Honoured("enable-provisioning-requests", k.BOOL, "requests.enabled pods.consumers_wait",
+                 "Answer ProvisioningRequests, and add no node for the pods that consume one."),
+        Honoured("check-capacity-processor-instance", k.NAME, "requests.instance",
+                 "Answer only the check-capacity requests that name this instance, and no atomic ones."),
+        Honoured("provisioning-request-initial-backoff-time", k.DURATION, "requests.initial_backoff",
+                 "How long a request that found no room waits for its second try."),
+        Honoured("provisioning-request-max-backoff-time", k.DURATION, "requests.max_backoff",
+                 "That time doubles with each try, up to this."),
+        Noted("provisioning-request-max-backoff-cache-size", k.INT, "1000",
+              "a request's next try is worked out from its conditions"),
+        Noted("check-capacity-batch-processing", k.BOOL, "false", _IN_TURN),
+        Noted("check-capacity-provisioning-request-batch-timebox", k.DURATION, "10s", _IN_TURN),
+        Noted("check-capacity-provisioning-request-max-batch-size", k.INT, "10", _IN_TURN),
+    ),
     "Features that are not implemented": (
-        Refused("enable-provisioning-requests", k.BOOL, "false", _NO_REQUESTS),
-        Noted("check-capacity-batch-processing", k.BOOL, "false", _NO_REQUESTS),
-        Noted("check-capacity-processor-instance", k.NAME, "", _NO_REQUESTS),
-        Noted("check-capacity-provisioning-request-batch-timebox", k.DURATION, "10s", _NO_REQUESTS),
-        Noted("check-capacity-provisioning-request-max-batch-size", k.INT, "10", _NO_REQUESTS),
-        Noted("provisioning-request-initial-backoff-time", k.DURATION, "1m", _NO_REQUESTS),
-        Noted("provisioning-request-max-backoff-cache-size", k.INT, "1000", _NO_REQUESTS),
-        Noted("provisioning-request-max-backoff-time", k.DURATION, "10m", _NO_REQUESTS),
         Noted("grpc-expander-cert", k.FILE, "", _NO_GRPC),
         Noted("grpc-expander-url", k.URL, "", _NO_GRPC),
     ),

@@ -12,7 +12,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from nodetide.kube.client import ApiClient, Json, Params
+from nodetide.kube.client import MERGE_PATCH, ApiClient, Json, Params
 from nodetide.kube.errors import Conflict, Forbidden, NotFound, Unreachable
 from nodetide.kube.resources import Resource
 from nodetide.providers.clusterapi.decoding import decode_machine, decode_scalable
@@ -93,6 +93,16 @@ class LiveGroup:
         )
         self._version = reply["metadata"]["resourceVersion"]
         self._management.saw(replace(group, replicas=replicas), self._version)
+
+    async def rehearse(self, replicas: int) -> None:
+        """Passes authorisation and admission, and is not stored."""
+        await self._client.request(
+            "PATCH",
+            self._scale_path(),
+            params={"dryRun": "All"},
+            body={"spec": {"replicas": replicas}},
+            headers={"Content-Type": MERGE_PATCH},
+        )
 
     async def mark(self, machines: Iterable[Machine], replicas: int) -> None:
         await self._annotate_all(machines, Removal(1, replicas))

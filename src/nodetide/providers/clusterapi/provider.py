@@ -17,6 +17,7 @@ from nodetide.providers.clusterapi.live import LiveGroup
 from nodetide.providers.clusterapi.management import Management
 from nodetide.providers.clusterapi.matching import NodeIndex
 from nodetide.providers.clusterapi.objects import Machine
+from nodetide.providers.clusterapi.retraction import Retraction
 from nodetide.providers.clusterapi.settings import ClusterApiSettings
 from nodetide.providers.clusterapi.writes import Change
 from nodetide.providers.protocol import Outdated
@@ -72,6 +73,14 @@ class ClusterApiProvider:
     async def resize(self, group_id: str, current: int, target: int) -> None:
         self._our_group(group_id)
         await self._change(group_id).resize(current, target)
+
+    async def rehearse(self, group_id: str, target: int) -> None:
+        self._our_group(group_id)
+        await self._change(group_id).rehearse(target)
+
+    async def retract(self, group_id: str, floor: int, count: int, older: Collection[str]) -> int:
+        self._our_group(group_id)
+        return await Retraction(lambda: self._change(group_id), self._has_node).run(floor, count, older)
 
     async def remove(
         self,

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from nodetide.kube.errors import ApiError, Conflict, TooManyRequests
 from nodetide.kube.pacing import RetryPause
@@ -69,6 +70,18 @@ class Change:
             return None
 
         await self._persist(attempt)
+
+    async def rehearse(self, target: int) -> None:
+        await self._persist(partial(self._live.rehearse, target))
+
+    async def look(self) -> Members:
+        seen: list[Members] = []
+
+        async def attempt() -> None:
+            seen.append(await self._live.members(await self._live.read()))
+
+        await self._persist(attempt)
+        return seen[0]
 
     async def remove(self, ids: frozenset[str], below_minimum: bool, veto: Callable[[Machine], str]) -> None:
         """`veto` gives the reason, if any, why a Machine that was asked for must stay after all."""

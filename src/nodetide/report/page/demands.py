@@ -41,7 +41,7 @@ def waiting_rows(plan: Plan) -> list[Row]:
     """Those that no node is coming for are first, and then the most numerous."""
     found: dict[tuple[str, str, str, str, tuple[Refusal, ...], Resources], _Waiters] = {}
     for share, reason, refusals, until in _fates(plan):
-        if share.demand.origin is Origin.BUFFER:
+        if share.demand.origin in (Origin.BUFFER, Origin.REQUEST):
             continue
         real = share.pods
         for (kind, owner), pods in _by_workload(real or (share.demand.sample,)).items():

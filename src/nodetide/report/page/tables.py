@@ -13,6 +13,7 @@ from nodetide.report.page.demands import buffer_rows, waiting_rows
 from nodetide.report.page.groups import group_rows, problem_rows
 from nodetide.report.page.nodes import node_rows
 from nodetide.report.page.quotas import quota_rows
+from nodetide.report.page.requests import request_rows
 from nodetide.report.page.rows import Row, row, shown
 from nodetide.report.page.words import in_words
 from nodetide.report.wording import UNHELPED
@@ -38,6 +39,7 @@ def tabulate(
         "waiting": waiting_rows(plan),
         "nodes": node_rows(plan, pods),
         "buffers": list(buffer_rows(plan, buffers)),
+        "requests": list(request_rows(plan)),
         "quotas": list(quota_rows(plan, invalid_quotas)),
         "timeline": list(_timeline_rows(entries)),
     }

@@ -11,6 +11,7 @@ _WORDS = {
     "MaxNodesPerScaleUp": "Left for the next decision",
     "NotTriedByScheduler": "Not tried by the scheduler",
     "ScaleUpDelay": "Too new",
+    "ConsumesProvisioningRequest": "Relies on its provisioning request",
     "DaemonSetPod": "DaemonSet pod",
     "Due": "Due for removal",
     "AwaitingScan": "Not examined yet",

@@ -18,11 +18,12 @@ const WAIT_TONES = {
   NodePlanned: "good",
   NodeArriving: "good",
 };
+const REQUEST_TONES = { Granted: "good", Booked: "good", Waiting: "warn", Refused: "bad" };
 const TIMELINE_TONES = [
   [/^differs/, "held"],
-  [/^(scaled up|would scale up|agrees)/, "good"],
+  [/^(scaled up|would scale up|agrees|request provisioned)/, "good"],
   [/^(removing|node removed|removed|would remove)/, "bad"],
-  [/^(node is unneeded|pods get no)/, "warn"],
+  [/^(node is unneeded|pods get no|request not)/, "warn"],
 ];
 const SAYS_IT_ALL = ["reason", "why", "cause", "error"];
 
@@ -56,6 +57,14 @@ export const SECTIONS = {
       Buffer: (buffer) => [el("strong", buffer.name), note(buffer.follows), note(buffer.requests)],
       Room: room,
       State: (buffer) => [bufferTag(buffer), note(buffer.trouble), refusals(buffer)],
+    },
+  },
+  requests: {
+    title: "Provisioning requests",
+    columns: {
+      Request: (request) => [el("strong", request.name), note(request.class)],
+      Pods: (request) => el("strong", number(request.pods)),
+      State: (request) => [tag(request.label, REQUEST_TONES[request.reason]), note(request.detail, ends(request))],
     },
   },
   quotas: {

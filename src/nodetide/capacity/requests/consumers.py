@@ -1,0 +1,56 @@
+"""The pods that use up a booking, by being placed."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+
+from nodetide.model.pod import Pod, PodShape, Stage
+
+_LIKENESSES: tuple[Callable[[PodShape], Hashable], ...] = (
+    lambda shape: (shape.requests, shape.node_selector),
+    lambda shape: shape.requests,
+    lambda shape: shape.node_selector,
+    lambda shape: None,
+)
+
+
+class Consumers:
+    def __init__(self) -> None:
+        self._placed: dict[str, Counter[PodShape]] = {}
+
+    def of(self, request_key: str) -> Mapping[PodShape, int]:
+        return self._placed.get(request_key, {})
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> set[str]:
+        """Returns the keys of the requests whose count changed."""
+        before, after = _consumption(old), _consumption(new)
+        changed = set()
+        for consumption, change in ((before, -1), (after, 1)) if before != after else ():
+            if consumption:
+                key, shape = consumption
+                placed = self._placed.setdefault(key, Counter())
+                placed[shape] += change
+                if not placed.total():
+                    del self._placed[key]
+                changed.add(key)
+        return changed
+
+
+def still_to_come(sets: Sequence[tuple[PodShape, int]], placed: Mapping[PodShape, int]) -> list[int]:
+    """For each pod set. A pod does not name its set and admission may change it, so likeness decides."""
+    left, unmatched = [count for _, count in sets], dict(placed)
+    for likeness in _LIKENESSES:
+        for shape in unmatched:
+            for index, (wanted, _) in enumerate(sets):
+                if likeness(wanted) == likeness(shape):
+                    taken = min(left[index], unmatched[shape])
+                    left[index] -= taken
+                    unmatched[shape] -= taken
+    return left
+
+
+def _consumption(pod: Pod | None) -> tuple[str, PodShape] | None:
+    if pod is None or not (pod.conduct.provisioning_request and pod.node_name):
+        return None
+    if pod.gone_by is not None or pod.stage is Stage.FINISHED:
+        return None
+    return f"{pod.namespace}/{pod.conduct.provisioning_request}", pod.shape

@@ -1,0 +1,149 @@
+import json
+import signal
+import time
+
+from nodetide.sandbox import manifests
+from nodetide.sandbox.cluster_api import install_definitions
+from nodetide.sandbox.control_plane import AUTOSCALER
+from nodetide.sandbox.simulation.profiles import MachineProfile
+from tests.support.autoscaler import NO_SCALE_DOWN
+from tests.support.batch import (
+    CHECK,
+    QUOTAS_ON,
+    REQUESTS_ON,
+    condition,
+    conditions_of,
+    consuming,
+    definition,
+    on_each_crd,
+    path_of,
+    quota,
+    request,
+    status_of,
+)
+from tests.support.proxy import FaultProxy
+from tests.support.waiting import eventually
+
+LARGE = {"cpu": "3"}
+ACCEPTED = {"Accepted": "True Accepted"}
+PROVISIONED = ACCEPTED | {"Provisioned": "True CapacityIsProvisioned"}
+NOT_FOUND = ACCEPTED | {"Provisioned": "False CapacityIsNotFound"}
+
+
+async def ask(cluster, objects, answer):
+    await cluster.create(*objects)
+    await answered(cluster, objects, answer)
+    return objects
+
+
+async def answered(cluster, objects, answer):
+    await eventually(lambda: conditions_of(cluster.api, objects[-1]), equals=answer)
+
+
+def in_pool(count, pool):
+    return count, LARGE | {"node_selector": {"pool": pool}}
+
+
+@on_each_crd
+async def test_nine_of_four_adds_none_and_three_adds_three_and_holds_them_across_a_restart(
+    cluster, autoscale, source
+):
+    await install_definitions(cluster.api, [definition("provisioningrequests", source)])
+    await cluster.add_group("md", max_size=4)
+    long_ago = [condition("Failed", time.time() - 8 * 86_400)]
+    await cluster.create(*request("old", (1, {}), conditions=long_ago))
+    await cluster.create(*(foreign := request("foreign", (1, {}), of_class="other.example")))
+    await cluster.create(*(no_template := request("lost", (1, {}))[-1:]))
+    flags = REQUESTS_ON, "--leader-elect=false"
+    first = await autoscale(*flags)
+
+    nine = await ask(cluster, request("nine", (9, LARGE)), NOT_FOUND)
+    assert (
+        "max node group size reached" in (await status_of(cluster.api, nine[-1]))["conditions"][-1]["message"]
+    )
+    assert not cluster.scale_writes()
+    three = await ask(cluster, request("three", (3, LARGE)), PROVISIONED)
+    await cluster.wait_for_nodes("md", 3)
+    no_room = ACCEPTED | {"Failed": "True CapacityIsNotFound"}
+    await ask(cluster, request("rival", (1, LARGE), of_class=CHECK, noRetry="true"), no_room)
+
+    await first.stop(signal.SIGKILL)
+    second = await autoscale(*flags)
+    await second.keeps("NotUnderutilized", 3)
+    await second.loops(8)
+    assert cluster.scale_writes() == [("md", 3)]
+
+    await cluster.deploy("job", 5, annotations=consuming("three"), **LARGE)
+    await answered(cluster, three, PROVISIONED | {"BookingExpired": "True CapacityBookingConsumed"})
+    await eventually(lambda: _told(cluster, "consuming ProvisioningRequest default/three"))
+    await second.loops()
+    assert cluster.scale_writes() == [("md", 3)]
+
+    await answered(cluster, no_template, {"Failed": "True FailedToCreatePods"})
+    assert await conditions_of(cluster.api, foreign[-1]) == {}
+    listed = await cluster.api.get(manifests.resource_of(three[-1]).path())
+    assert "old" not in [each["metadata"]["name"] for each in listed["items"]]
+
+
+async def _told(cluster, text):
+    return any(text in each["message"] for each in await cluster.events())
+
+
+@on_each_crd
+async def test_a_failed_resize_rolls_the_rest_back_and_costs_no_running_machine(cluster, launch, source):
+    await install_definitions(cluster.api, [definition("provisioningrequests", source)])
+    await cluster.add_group("a", replicas=1, node_labels={"pool": "a"}, deletion_order="Oldest")
+    await cluster.add_group("b", node_labels={"pool": "b"})
+    running = list(await cluster.machines("a"))
+    cluster.set_profile("a", MachineProfile(registers=False))
+    async with FaultProxy(cluster.plane, AUTOSCALER) as proxy:
+        refusal = proxy.on("PATCH", "/b/scale", when=lambda each: "dryRun" not in each.query).answer(403)
+        autoscaler = await launch(f"--kubeconfig={proxy.kubeconfig}", REQUESTS_ON, NO_SCALE_DOWN)
+        await ask(cluster, request("both", in_pool(3, "a"), in_pool(1, "b")), NOT_FOUND)
+        assert refusal.requests
+        assert cluster.scale_writes() == [("a", 3), ("a", 1)]
+
+        async def machines():
+            return list(await cluster.machines("a"))
+
+        await eventually(machines, equals=running)
+
+        proxy.on("PATCH", "/b/scale").answer(403)
+        await ask(cluster, request("foreseen", in_pool(3, "a"), in_pool(1, "b")), NOT_FOUND)
+        assert len(cluster.scale_writes()) == 2
+
+        await cluster.deploy("web", 1, node_selector={"pool": "b"})
+        await cluster.wait_for_running("web", 1)
+        await autoscaler.stop()
+
+
+async def test_a_crd_that_comes_late_at_the_older_version_a_retry_and_a_booking_that_runs_out(
+    cluster, autoscale
+):
+    await cluster.add_group("md", max_size=1)
+    autoscaler = await autoscale(REQUESTS_ON, QUOTAS_ON, "--provisioning-request-initial-backoff-time=1s")
+    await eventually(lambda: len(autoscaler.logged("install the CRD")), equals=2)
+    await install_definitions(cluster.api, [definition("provisioningrequests", only="v1beta1")])
+    two = await ask(cluster, request("two", (2, LARGE), version="v1beta1"), NOT_FOUND)
+    maximum = {cluster.capi.key("cluster-api-autoscaler-node-group-max-size"): "2"}
+    await cluster.patch_group("md", {"metadata": {"annotations": maximum}})
+    await answered(cluster, two, PROVISIONED)
+    await cluster.wait_for_nodes("md", 2)
+
+    nearly_over = {"status": {"conditions": [condition("Provisioned", time.time() - 599)]}}
+    await cluster.api.patch(path_of(two[-1], "status"), nearly_over)
+    await answered(
+        cluster, two, {"Provisioned": "True Given", "BookingExpired": "True CapacityReservationTimeExpired"}
+    )
+    await cluster.wait_for_nodes("md", 0)
+
+
+async def test_a_dry_run_plans_requests_within_quotas_and_writes_nothing(cluster, autoscale):
+    await install_definitions(cluster.api, map(definition, ("provisioningrequests", "capacityquotas")))
+    await cluster.add_group("md")
+    await cluster.create(quota("cap", nodes=3), *request("five", (5, LARGE)), *request("two", (2, LARGE)))
+    autoscaler = await autoscale(REQUESTS_ON, QUOTAS_ON, "--dry-run")
+    await eventually(lambda: autoscaler.logged("would scale up"))
+    await autoscaler.loops()
+    assert [json.loads(line)["new"] for line in autoscaler.logged("would scale up")] == [2]
+    assert not [each for each in cluster.plane.audit.entries() if each.user == AUTOSCALER and each.is_write]
