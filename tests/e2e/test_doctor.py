@@ -145,12 +145,16 @@ async def test_each_planted_misconfiguration_is_found_and_its_command_mends_it(c
         "driver": {"annotations": {f"{CAPACITY_PREFIX}dra-driver": devices.DRIVER}},
         "paused": {"annotations": {"cluster.x-k8s.io/paused": ""}},
         "sizeless": {"cpu": "", "memory": ""},
+        "planned": {"labels": {"topology.cluster.x-k8s.io/deployment-name": "md-0"}},
         "orphan": {"annotations": SIZE},
         "theirs": {"cluster_name": "other", "annotations": {MAX: "not ours to judge"}},
     }
     for name, options in plain.items():
         await cluster.add_group(name, wait=False, **options)
     await cluster.management.delete(cluster.capi.machine_templates.path("default", "orphan"))
+    workers = {"machineDeployments": [{"class": "worker", "name": "md-0", "replicas": 0}]}
+    topology = {"spec": {"topology": {"workers": workers}}}
+    await cluster.management.patch(cluster.capi.clusters.path("default", "sandbox"), topology)
     real = {
         "hidden": (MachineProfile(capacity={"cpu": "2", "memory": "8Gi"}), {"cpu": "", "memory": ""}),
         "zoned": (MachineProfile(labels={"disk": "ssd"}), {}),
@@ -197,6 +201,7 @@ async def test_each_planted_misconfiguration_is_found_and_its_command_mends_it(c
         *(("BadBounds", name) for name in ("words", "crossed", "no-max")),
         *(("BadValue", name) for name in ("memory", "option", "driver")),
         ("NoCapacity", "sizeless"),
+        ("FixedByTopology", "planned"),
         ("BadTemplate", "orphan"),
         ("ForeignCluster", "other"),
         ("MatchesNothing", "--node-group-auto-discovery"),
@@ -294,6 +299,16 @@ async def test_a_fault_in_one_cluster_or_one_kind_hides_nothing_else(split_clust
     refused = await doctor(managed, kubeconfig=expired)
     assert refused.found() == {("LoginRefused", "workload cluster"), group}
     assert "s3cret" not in str(refused)
+
+    owner = cluster.capi.clusters.path("default", "sandbox")
+    await cluster.add_group("halted")
+    await cluster.management.patch(owner, {"spec": {"paused": True}})
+    assert (await doctor(managed, kubeconfig=cluster.kubeconfig)).found() == {
+        group,
+        pod,
+        ("Paused", "halted"),
+    }
+    await cluster.management.patch(owner, {"spec": {"paused": False}})
 
     powerless = cluster.plane.kubeconfig_for("user-b")
     posing = await doctor(managed, "--as=user-a", "--management-as=", kubeconfig=powerless)

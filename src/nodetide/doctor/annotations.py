@@ -16,7 +16,7 @@ _Rule = tuple[Callable[[str], bool], str]
 
 
 def _one_of(*words: str) -> _Rule:
-    return words.__contains__, " or ".join(words)
+    return words.__contains__, f"{', '.join(words[:-1])} or {words[-1]}"
 
 
 def _is_duration(text: str) -> bool:
@@ -70,7 +70,7 @@ def check_annotations(evidence: Evidence) -> Results:
             else ""
         )
         also = f" (also on {some(names[1:], 2)})" if names[1:] else ""
-        where = ", and in the template that the pod comes from" if kind is Kind.POD else ""
+        where = ", here and in the template that the pod comes from" if kind is Kind.POD else ""
         yield fault(reason, f"{kind}/{names[0]}", message + also, fix + where, command)
 
 

@@ -1,11 +1,16 @@
 """DeviceClasses whose pods could never be judged."""
 
+import re
+
 from nodetide.doctor.evidence import Evidence
 from nodetide.doctor.findings import Results, fault
 from nodetide.fit.devices.selection import select
 from nodetide.model.devices import Traits
 from nodetide.model.kinds import Kind
 from nodetide.providers.clusterapi.names import quoted
+
+_STRINGS = re.compile(r"""["']([\w.-]+)["']""")
+_ON_ANY_DEVICE = re.compile("Syntax error|No matching overloads found|No value with name")
 
 
 def check_devices(evidence: Evidence) -> Results:
@@ -14,7 +19,7 @@ def check_devices(evidence: Evidence) -> Results:
     yield from slices.shortcomings(Kind.DEVICE_SLICE)
     published = {device.traits: None for each in slices.items.values() for device in each.devices}
     for name, found in classes.items.items():
-        if failure := _failure(found.selectors, list(published)):
+        if failure := selector_failure(found.selectors, list(published)):
             yield fault(
                 "BadSelector",
                 f"{Kind.DEVICE_CLASS}/{name}",
@@ -25,13 +30,14 @@ def check_devices(evidence: Evidence) -> Results:
             )
 
 
-def _failure(selectors: tuple[str, ...], published: list[Traits]) -> str:
+def selector_failure(selectors: tuple[str, ...], published: list[Traits]) -> str:
     for traits in published:
         if isinstance(answer := select(selectors, traits), str):
             return f"its selectors fail on a device of {traits.driver}: {answer}"
     for selector in selectors:
-        # On a device with no attributes, only a missing key is the device's doing.
-        answer = select((selector,), Traits(""))
-        if isinstance(answer, str) and not answer.startswith("no such key"):
-            return f"its selector {quoted(selector)} cannot be evaluated: {answer}"
+        # What follows a test of the driver is evaluated only for that driver, which is among the strings.
+        for driver in ("", *_STRINGS.findall(selector)):
+            answer = select((selector,), Traits(driver))
+            if isinstance(answer, str) and _ON_ANY_DEVICE.search(answer):
+                return f"its selector {quoted(selector)} cannot be evaluated: {answer}"
     return ""

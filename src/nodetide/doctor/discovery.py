@@ -34,6 +34,11 @@ def check_discovery(settings: ClusterApiSettings, fleet: Fleet) -> Results:
             f"that seems to be another workload cluster, as {evidence}",
             f"name this cluster, as in {_narrowed(settings, fleet.ours)}, or check which cluster is read",
         )
+    maxima = {each.annotations.get(keys.max_size) for each in fleet.matched} - {None}
+    if maxima == {"0"} and not fleet.gaps:
+        yield note(
+            "NoGroups", _FLAG, "every match has a maximum of 0, so nothing is scaled", "raise a maximum"
+        )
     clusters = sorted({each.scalable.cluster for each in fleet.members})
     if len(clusters) > 1:
         yield note(

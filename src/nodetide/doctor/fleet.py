@@ -8,6 +8,7 @@ from functools import partial
 import msgspec
 from msgspec import Raw
 
+from nodetide.doctor.clusters import CLUSTER, Owner, decode_owner
 from nodetide.doctor.kubectl import Kubectl
 from nodetide.doctor.reading import Listed, Lookout, metadata_of
 from nodetide.kube.decode.wire import Wire
@@ -40,6 +41,7 @@ class Candidate:
     annotations: Mapping[str, str]
     of_machines: Mapping[str, str]
     """The annotations of its machine template."""
+    deleting: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +76,8 @@ class Fleet:
     foreign: dict[Cluster, tuple[str, list[str]]] = field(default_factory=dict)
     """The evidence, and the ids of the groups that were matched."""
     ours: set[Cluster] = field(default_factory=set)
+    clusters: dict[str, Owner] = field(default_factory=dict)
+    """Empty where they may not be read, as with the autoscaler's own role."""
     listing: GroupListing = field(default_factory=GroupListing)
     members: list[Member] = field(default_factory=list)
 
@@ -116,6 +120,8 @@ async def read_fleet(lookout: Lookout, settings: ClusterApiSettings, nodes: List
         for each in meant
         if each.id in groups
     ]
+    if isinstance(clusters := await lookout.resolve(settings.group, CLUSTER, settings.version), Resource):
+        fleet.clusters = (await lookout.read(clusters, decode_owner, settings.namespaces)).items
     populated = {each.scalable.ref.namespace for each in fleet.candidates}
     if "" not in settings.namespaces and not populated.issuperset(settings.namespaces):
         # Only for a hint at the namespace that was meant, so a refusal is of no account.
@@ -157,7 +163,12 @@ def _candidate(raw: Raw, keys: Keys) -> Candidate:
     with suppress(msgspec.ValidationError):  # The provider reports a spec that does not parse.
         of_machines = msgspec.json.decode(raw, type=_Templated).spec.template.metadata.annotations
     metadata = metadata_of(raw)
-    return Candidate(decode_scalable(raw, keys), metadata.annotations or {}, of_machines or {})
+    return Candidate(
+        decode_scalable(raw, keys),
+        metadata.annotations or {},
+        of_machines or {},
+        metadata.deletion_timestamp is not None,
+    )
 
 
 def _match(fleet: Fleet, settings: ClusterApiSettings, machines: list[Machine], index: NodeIndex) -> None:

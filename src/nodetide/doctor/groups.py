@@ -10,12 +10,15 @@ from nodetide.providers.clusterapi.annotations import (
     CAPACITY_NAMES,
     blamed_key,
     known_keys,
+    parse_count,
     read_bounds,
     read_options,
 )
 from nodetide.providers.clusterapi.names import CAPACITY, Keys
 from nodetide.providers.clusterapi.objects import Scalable
 from nodetide.providers.clusterapi.template import declare
+
+_RESUME = ("--type=merge", "-p", '{"spec":{"paused":false}}')
 
 
 def check_groups(setup: Setup, fleet: Fleet) -> Results:
@@ -27,14 +30,14 @@ def check_groups(setup: Setup, fleet: Fleet) -> Results:
         problems.setdefault(problem.group_id, []).append(problem.message)
     for candidate in fleet.matched:
         group = candidate.scalable
-        strays = list(_stray_keys(candidate, keys, kubectl))
-        yield from strays
-        yield from _bounds(group, keys, kubectl, explained=bool(strays))
+        yield from _stray_keys(candidate, keys, kubectl)
+        yield from _bounds(candidate, keys, kubectl)
         said = []
         if member := members.get(group.id):
             yield from _values(member, setup, keys, kubectl)
             yield from _size(member, setup, keys, kubectl)
             yield from _hold(member, candidate, keys, kubectl)
+            yield from _owner(member, fleet)
             said = [member.group.undeclared, member.infrastructure.error]
         for message in problems.get(group.id, ()):
             if message not in said and not blamed_key(message):
@@ -65,14 +68,16 @@ def _stray_keys(candidate: Candidate, keys: Keys, kubectl: Kubectl) -> Results:
                 yield fault("MisplacedKey", group.id, message, "make it the group's own annotation", move)
 
 
-def _bounds(group: Scalable, keys: Keys, kubectl: Kubectl, *, explained: bool) -> Results:
-    """`explained` says that a stray key was reported, which may be the bound that is missing."""
-    stated = [key for key in (keys.min_size, keys.max_size) if key in group.annotations]
+def _bounds(candidate: Candidate, keys: Keys, kubectl: Kubectl) -> Results:
+    group, both = candidate.scalable, (keys.min_size, keys.max_size)
+    stated = [key for key in both if key in group.annotations]
+    strays = {*group.labels, *candidate.of_machines, *(meant_key(key, both) for key in candidate.annotations)}
+    explained = any(key in strays and key not in stated for key in both)  # It has been reported as a stray.
     try:
         bounds = read_bounds(group.annotations, keys)
     except ValueError as error:
         if stated != [keys.min_size] or not explained:
-            command = kubectl.annotate(group.ref, {keys.min_size: "MINIMUM", keys.max_size: "MAXIMUM"})
+            command = kubectl.annotate(group.ref, _bounds_to_set(group, keys))
             fix = "give it two whole numbers, the minimum no greater than the maximum"
             yield fault("BadBounds", group.id, f"not scaled: {error}", fix, command)
         return
@@ -87,6 +92,17 @@ def _bounds(group: Scalable, keys: Keys, kubectl: Kubectl, *, explained: bool) -
         message = "it has a maximum size and no minimum, so it may shrink to 0"
         command = kubectl.annotate(group.ref, {keys.min_size: "0"})
         yield note("NoMinimum", group.id, message, "state the minimum", command)
+
+
+def _bounds_to_set(group: Scalable, keys: Keys) -> dict[str, str]:
+    """Those that are malformed, or else the maximum."""
+    malformed = {}
+    for key, placeholder in ((keys.min_size, "MINIMUM"), (keys.max_size, "MAXIMUM")):
+        try:
+            parse_count(group.annotations.get(key, "0"))
+        except ValueError:
+            malformed[key] = placeholder
+    return malformed or {keys.max_size: "MAXIMUM"}
 
 
 def _values(member: Member, setup: Setup, keys: Keys, kubectl: Kubectl) -> Results:
@@ -121,7 +137,7 @@ def _size(member: Member, setup: Setup, keys: Keys, kubectl: Kubectl) -> Results
 def _hold(member: Member, candidate: Candidate, keys: Keys, kubectl: Kubectl) -> list[Finding]:
     """A rollout and a change under way pass by themselves."""
     hold, group = member.group.hold, member.scalable
-    if hold is None:
+    if hold is None or candidate.deleting:
         return []
     if hold.kind is HoldKind.PAUSED:
         message = f"it neither grows nor shrinks: {hold.detail}"
@@ -131,9 +147,25 @@ def _hold(member: Member, candidate: Candidate, keys: Keys, kubectl: Kubectl) ->
             fix, command = "see what holds it or its Cluster", kubectl.on("describe", group.ref)
         return [fault("Paused", group.id, message, fix, command)]
     if group.rollouts_paused:
-        resume = kubectl.on("patch", group.ref, "--type=merge", "-p", '{"spec":{"paused":false}}')
+        resume = kubectl.on("patch", group.ref, *_RESUME)
         return [note("Paused", group.id, f"it grows but does not shrink: {hold.detail}", "resume it", resume)]
     if hold.kind is HoldKind.NO_VICTIM_CHOICE:
         fix = "use an infrastructure provider with MachinePool Machines, or a MachineDeployment"
         return [note("CannotShrink", group.id, hold.detail, fix)]
     return []
+
+
+def _owner(member: Member, fleet: Fleet) -> Results:
+    """The loop reads no Cluster, so it learns of these only from their effects."""
+    group = member.scalable
+    owner = fleet.clusters.get("/".join(group.cluster))
+    if owner is None:
+        return
+    if owner.paused and not member.group.frozen:
+        resume = fleet.kubectl.on("patch", owner.ref, *_RESUME)
+        message = "its Cluster is paused, so Cluster API acts on no change of size"
+        yield fault("Paused", group.id, message, "resume that, once what paused it is over", resume)
+    if owner.fixes_size_of(group):
+        message = "its Cluster's topology states its replicas, so Cluster API undoes every change of size"
+        fix = "remove replicas from its entry under spec.topology.workers"
+        yield fault("FixedByTopology", group.id, message, fix, fleet.kubectl.on("edit", owner.ref))

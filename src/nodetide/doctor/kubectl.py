@@ -1,5 +1,6 @@
 """Commands for a person to paste into a POSIX shell. Whatever came from a cluster is quoted."""
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -40,6 +41,9 @@ class Kubectl:
 
 class _Dumper(yaml.SafeDumper):
     def choose_scalar_style(self) -> str:
-        """Single quotes would each need five characters inside the shell's."""
+        """kubectl takes `y` and `1e3` for other than text, and a single quote would end the shell's."""
         style: str = super().choose_scalar_style()
-        return '"' if style == "'" else style
+        is_word = isinstance(self.event, yaml.ScalarEvent) and re.fullmatch(
+            r"[A-Za-z][\w./-]+", self.event.value
+        )
+        return "" if is_word and not style else '"'

@@ -13,7 +13,7 @@ from nodetide.kube.client import Json
 from nodetide.kube.decode.priorities import CONFIG_MAP
 from nodetide.kube.decode.readers import READERS
 from nodetide.kube.resources import Resource
-from nodetide.model.kinds import Kind
+from nodetide.model.kinds import CONTROLLER_KINDS, Kind
 from nodetide.providers.clusterapi.names import MACHINE
 
 _FOLLOW = ("list", "watch")
@@ -21,6 +21,7 @@ _WITHOUT = {
     Kind.NODE: "nothing is scaled",
     Kind.POD: "nothing is scaled",
     Kind.DAEMON_SET: "a new node's room is misjudged",
+    **dict.fromkeys(set(CONTROLLER_KINDS) - {Kind.DAEMON_SET}, "nodes that run their pods are kept"),
     Kind.DISRUPTION_BUDGET: "no node is drained",
     Kind.DEVICE_CLAIM_TEMPLATE: "the newest claim that was made from a template stands in for it",
 }
@@ -65,7 +66,8 @@ class Usage:
     """The same of its infrastructure template, and whether the group can do without reading that."""
     followed: Sequence[tuple[Resource, str]] = ()
     """The same of each workload that a buffer follows."""
-    devices: bool = False
+    serves_devices: bool = False
+    uses_devices: bool = False
 
 
 def workload_needs(setup: Setup, usage: Usage) -> list[Need]:
@@ -112,9 +114,10 @@ def _to_decide(setup: Setup, usage: Usage) -> Iterator[Need]:
                 yield Need(resource, _FOLLOW, without, namespace=setup.namespace, name=CONFIG_MAP)
         elif resource.group != resources.DEVICE_CLASSES.group:
             yield Need(resource, _FOLLOW, _WITHOUT.get(kind, "pods that depend on them cannot be judged"))
-        elif usage.devices:
+        elif usage.uses_devices or (usage.serves_devices and kind is not Kind.DEVICE_CLAIM_TEMPLATE):
             without = _WITHOUT.get(kind, "no pod with a device claim can be judged")
-            yield Need(resource, _FOLLOW, without, optional=kind is Kind.DEVICE_CLAIM_TEMPLATE)
+            optional = kind is Kind.DEVICE_CLAIM_TEMPLATE or not usage.uses_devices
+            yield Need(resource, _FOLLOW, without, optional=optional)
 
 
 def _to_act(setup: Setup) -> Iterator[Need]:
@@ -123,7 +126,7 @@ def _to_act(setup: Setup) -> Iterator[Need]:
     if setup.settings.scale_down.enabled:
         yield Need(resources.PODS, ("create",), "no node is drained", "eviction")
     for resource, name, without in (
-        (resources.LEASES, setup.lease, "it never leads, and so scales nothing"),
+        (resources.LEASES, setup.lease, "it never leads and nothing is scaled"),
         (resources.CONFIG_MAPS, setup.status, "there is no status, and a restart loses timers and templates"),
     ):
         if name:  # RBAC cannot hold `create` to a name.

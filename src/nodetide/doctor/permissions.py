@@ -12,6 +12,7 @@ from nodetide.doctor.setup import Setup
 from nodetide.doctor.sites import Reviewer, Site, service_account
 from nodetide.kube.client import Json
 from nodetide.kube.errors import ApiError
+from nodetide.model.kinds import Kind
 from nodetide.providers.clusterapi.names import MACHINE_DEPLOYMENT
 from nodetide.providers.clusterapi.objects import digest
 from nodetide.providers.clusterapi.template import states_its_size
@@ -38,7 +39,8 @@ def usage_of(setup: Setup, fleet: Fleet, evidence: Evidence) -> Usage:
             for key, shape in evidence.shapes.items()
             if shape.resource and evidence.buffers.items[key].spec.scalable_ref
         ],
-        devices=evidence.uses_devices,
+        serves_devices=evidence.lists[Kind.DEVICE_CLASS].served,
+        uses_devices=evidence.uses_devices,
     )
 
 
