@@ -51,6 +51,15 @@ def test_a_malformed_bound_takes_out_one_group(least, most):
     assert f"{KEYS.min_size}='{str(least)[:20]}" in problem.message
 
 
+def test_an_ownerless_machine_is_found_by_expressions_and_needs_no_cluster_name():
+    documents = deployment(machines="ab")
+    documents[1]["spec"]["selector"] = {"matchExpressions": [{"key": "pool", "operator": "Exists"}]}
+    for orphan, labels in zip(documents[3:], ({"pool": "md"}, {}), strict=True):
+        orphan["metadata"].update(ownerReferences=[], labels=labels)
+        del orphan["spec"]["clusterName"]
+    assert states(listed(documents, "ab").groups[0]) == {"a": "RUNNING"}
+
+
 def test_an_object_that_does_not_parse_affects_its_own_group():
     broken, odd = deployment("broken"), deployment("odd", machines="a")
     broken[1]["spec"]["template"]["spec"]["taints"] = "none"

@@ -80,6 +80,17 @@ async def test_a_raise_never_overwrites_another_writer(rig):
     assert [type(outcome) for outcome in outcomes] == [type(None), Outdated]
 
 
+async def test_a_target_is_not_lowered_under_machines_of_an_unknown_owner(rig):
+    await rig.add_group(machines="ab")
+    owner = {"apiVersion": "example.com/v1", "kind": "Fleet", "name": "fleet", "uid": "1"}
+    for name in "ab":
+        await rig.patch("Machine", name, metadata={"ownerReferences": [owner]})
+    provider = await rig.start()
+    with pytest.raises(Outdated, match="would cost one of its 2 machines"):
+        await provider.resize(MD, 2, 0)
+    assert await rig.state() == (2, "")
+
+
 async def test_a_busy_status_stops_no_write(rig):
     await rig.add_group(machines="ab")
     provider = await rig.start()

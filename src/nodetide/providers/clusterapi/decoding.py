@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from nodetide.kube.decode.wire import LabelSelector
 from nodetide.model.frozen import FrozenMap
 from nodetide.model.groups import ObjectRef
 from nodetide.model.quantity import from_milli, to_milli
@@ -111,15 +112,11 @@ class _Template(_Wire):
     digest: str = msgspec.field(default="", name=SAVED_DIGEST)
 
 
-class _Selector(_Wire):
-    match_labels: dict[str, str] | None = None
-
-
 class _ScalableSpec(_Wire):
     cluster_name: str = ""
     replicas: int | None = None
     paused: bool | None = None
-    selector: _Selector | None = None
+    selector: LabelSelector | None = None
     template: _Template | None = None
     provider_ids: list[str] | None = msgspec.field(default=None, name="providerIDList")
 
@@ -226,7 +223,7 @@ def decode_scalable(raw: Encoded, keys: Keys) -> Scalable:
     wanted = (keys.min_size, keys.max_size, keys.options, CAPACITY)
     revision = annotations.get(REVISION, "")
     up_to_date = status.updated_replicas if status.up_to_date_replicas is None else status.up_to_date_replicas
-    owners = metadata.owner_references or ()
+    owners, selector = metadata.owner_references or (), spec.selector or LabelSelector()
     return Scalable(
         ref=ObjectRef(wire.api_version, wire.kind, metadata.namespace, metadata.name, metadata.uid),
         cluster_name=spec.cluster_name or labels.get(keys.cluster_name, ""),
@@ -238,7 +235,8 @@ def decode_scalable(raw: Encoded, keys: Keys) -> Scalable:
             metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else 0.0,
         ),
         replicas=spec.replicas,
-        selector=FrozenMap((spec.selector and spec.selector.match_labels) or {}),
+        selector=FrozenMap(selector.match_labels or {}),
+        expressions=tuple(each.requirement() for each in selector.match_expressions or ()),
         template=template,
         halted=_halted(metadata, status, keys),
         rollouts_paused=bool(spec.paused),

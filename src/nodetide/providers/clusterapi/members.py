@@ -19,6 +19,8 @@ class Members(Value, frozen=True):
     machines: tuple[Machine, ...] = ()
     sets: tuple[Scalable, ...] = ()
     """A MachineDeployment's, oldest first. Empty also where they may not be read."""
+    strays: int = 0
+    """Live Machines that it selects, but that belong to no known group. A lower count might take them."""
 
     @property
     def replicas(self) -> int:
@@ -132,9 +134,19 @@ def gather(
             group,
             (*found[key], *_bare_machines(group, found[key], bare_removals)),
             tuple(sorted(sets[key], key=lambda owned: owned.age_rank)),
+            _count_selected(group, found[None]),
         )
         for key, group in sorted(groups.items())
     ]
+
+
+def _count_selected(group: Scalable, machines: list[Machine]) -> int:
+    if not (group.selector or group.expressions):
+        return 0
+    return sum(
+        machine.namespace == group.ref.namespace and not machine.deleting and group.selects(machine)
+        for machine in machines
+    )
 
 
 def _home_by_labels(machine: Machine, groups: Mapping[_Key, Scalable], keys: Keys) -> _Key | None:
@@ -149,10 +161,9 @@ def _home_by_labels(machine: Machine, groups: Mapping[_Key, Scalable], keys: Key
     homes = [
         key
         for key in candidates
-        if (group := groups[key]).cluster_name == machine.cluster_name
+        if (group := groups[key]).selects(machine)
         and not (machine.owner and key[1] == MACHINE_SET)
-        and (name or group.selector)
-        and group.selector.items() <= machine.labels.items()
+        and (name or group.selector or group.expressions)
     ]
     return homes[0] if len(homes) == 1 else None
 

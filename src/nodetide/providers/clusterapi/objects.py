@@ -10,7 +10,7 @@ import msgspec
 from nodetide.model.frozen import FrozenMap, Value, empty_map
 from nodetide.model.groups import ObjectRef
 from nodetide.model.quantity import Resources
-from nodetide.model.selectors import Labels
+from nodetide.model.selectors import Labels, Selector, matches
 from nodetide.model.taints import Taint
 
 Encoded = msgspec.Raw | bytes
@@ -88,6 +88,8 @@ class Scalable(Value, frozen=True):
     """Revision, then creation time: highest in a deployment's newest set."""
     replicas: int | None = None
     selector: Labels = empty_map()
+    expressions: Selector = ()
+    """The rest of its selector."""
     template: MachineTemplate = MachineTemplate()
     halted: str = ""
     """Why Cluster API would not act on a new replica count."""
@@ -107,6 +109,14 @@ class Scalable(Value, frozen=True):
     @property
     def cluster(self) -> Cluster:
         return self.ref.namespace, self.cluster_name
+
+    def selects(self, machine: Machine) -> bool:
+        """An absent cluster name contradicts none."""
+        return (
+            len({self.cluster_name, machine.cluster_name} - {""}) < 2
+            and self.selector.items() <= machine.labels.items()
+            and matches(self.expressions, machine.labels)
+        )
 
 
 class Infrastructure(Value, frozen=True):

@@ -213,8 +213,8 @@ class Change:
             return f"{target} would be above its maximum of {maximum}"
         if target < min(current, minimum):
             return f"{target} would be below its minimum of {minimum}"
-        if target < min(current, len(members.live)):
-            return f"lowering it to {target} would cost one of its {len(members.live)} machines"
+        if target < min(current, machines := len(members.live) + members.strays):
+            return f"lowering it to {target} would cost one of its {machines} machines"
         return ""
 
     def _objection_to_removal(
