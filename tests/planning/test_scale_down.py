@@ -181,6 +181,13 @@ class TestNodesThatStay:
         found = world.once_due().scale_down.kept[node]
         assert (found.detail, found.unneeded_since is not None) == ("because", kind is HoldKind.SETTLING)
 
+    def test_but_for_the_one_whose_removal_ends_the_hold(self):
+        world = World()
+        *_, last = world.group("md", 3, min_size=2)
+        group = world.groups["md"]
+        group.hold = Hold(HoldKind.SETTLING, "marked", first_to_go=group.instances[-1].id)
+        assert removed(world.once_due()) == [last]
+
     def test_while_a_cache_is_stale(self):
         world, node = one_node()
         world.snapshot.stale = ("pods",)

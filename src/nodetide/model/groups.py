@@ -49,6 +49,8 @@ class HoldKind(Enum):
 class Hold(Value, frozen=True):
     kind: HoldKind
     detail: str
+    first_to_go: str = ""
+    """The id of a machine that may leave all the same, which ends the hold."""
 
 
 class GroupOptions(Value, frozen=True):

@@ -126,7 +126,7 @@ class Machines:
         )
         chosen = forced + [each for each in useless if each not in forced][: max(spare - len(forced), 0)]
         if group.hold:
-            chosen = []
+            chosen = [each for each in chosen if each.id == group.hold.first_to_go]
         if chosen:
             self.discards.append(Discard(group.id, tuple(chosen), below_minimum=len(chosen) > spare))
         if stuck := [each for each in useless if each not in chosen]:

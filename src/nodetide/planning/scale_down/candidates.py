@@ -33,6 +33,11 @@ class Candidate:
     utilization: float
     load: Load
 
+    @property
+    def ends_hold(self) -> bool:
+        hold = self.member.group.hold
+        return hold is not None and hold.first_to_go == self.member.instance.id
+
     def kept(
         self, reason: KeepReason, detail: str, since: float | None = None, until: float | None = None
     ) -> Kept:

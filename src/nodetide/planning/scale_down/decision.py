@@ -97,7 +97,8 @@ class ScaleDownPlanner:
 
         def merit(candidate: Candidate) -> tuple[object, ...]:
             since = self._memory.unneeded_since.get(candidate.node.uid, float("inf"))
-            return bool(candidate.load.evict), not candidate.unready, since, round(candidate.utilization, 1)
+            order = bool(candidate.load.evict), not candidate.unready, since, round(candidate.utilization, 1)
+            return not candidate.ends_hold, *order  # No other node of its group can go before it.
 
         taken: Counter[str] = Counter()
         ranked: list[tuple[tuple[object, ...], int, int, Candidate]] = []

@@ -69,7 +69,7 @@ class Turns:
         group = candidate.member.group
         if stale := self._snapshot.stale:
             return KeepReason.STALE_CACHE, f"the cache of {', '.join(stale)} may be behind", None
-        if group.hold:
+        if group.hold and not candidate.ends_hold:
             return KeepReason.GROUP_SETTLING, group.hold.detail, None
         if group.id in self._growing:
             return KeepReason.GROUP_SETTLING, f"{group.id} is being enlarged", None

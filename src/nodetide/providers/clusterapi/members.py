@@ -87,10 +87,12 @@ class Members(Value, frozen=True):
             if machine.unreadable:
                 return Hold(HoldKind.SETTLING, f"Machine {machine.id} does not parse: {machine.unreadable}")
             if machine.delete_mark and not machine.removal and machine.id not in allowed:
+                alone = not allowed and self.unsettled(ignored=[machine.id]) is None
                 return Hold(
                     HoldKind.SETTLING,
                     f"Machine {machine.id} has a delete-machine annotation that Nodetide did not set, "
                     "so it would go first; delete that Machine or remove the annotation",
+                    first_to_go=machine.id if alone else "",
                 )
         if (staying := len(live) - len(self.leaving())) != self.replicas:
             return Hold(HoldKind.SETTLING, f"spec.replicas is {self.replicas}, but machines number {staying}")
