@@ -31,6 +31,13 @@ def fail_last(world, group):
     return change_last(world, group, state=InstanceState.FAILED, error="out of quota")
 
 
+def test_no_pod_waits_for_a_young_machine_that_has_lost_its_node():
+    world = two_groups()
+    change_last(world, "first", state=InstanceState.RUNNING, lost=True)
+    decided = world.decide(after=10)
+    assert ([resize.target for resize in decided.scale_up.resizes], discarded(decided)) == ([2], [])
+
+
 def targets(world):
     return {name: group.target for name, group in world.groups.items()}
 

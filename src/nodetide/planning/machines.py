@@ -54,6 +54,8 @@ class Machines:
         for instance in without_node:
             if instance.state is InstanceState.FAILED:
                 absent.failed.append(instance)
+            elif instance.lost:
+                absent.lost.append(instance)
             elif not self._clock.passed(self._created(instance) + provision_time):
                 absent.booting.append(instance)
             else:

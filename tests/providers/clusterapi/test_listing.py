@@ -70,6 +70,18 @@ def test_an_object_that_does_not_parse_affects_its_own_group():
     assert "does not parse" in messages(listing)
 
 
+def test_a_machine_is_lost_once_it_has_failed_or_its_node_was_seen_to_go():
+    documents = deployment(machines="abc")
+    for each in documents[3:]:
+        each["metadata"]["uid"] = each["metadata"]["name"]
+    documents[5]["status"]["phase"] = "Failed"
+    lister = Lister(settings("clusterName=sandbox"))
+    lister.listing(decoded(documents), nodes("a"))
+    for _ in range(2):
+        (group,) = lister.listing(decoded(documents), nodes()).groups
+        assert [each.lost for each in group.instances] == [True, False, True]
+
+
 def test_pairs_are_anded_and_flags_ored_and_a_label_on_the_deployment_alone_suffices():
     documents = [
         *deployment("one", machines="a", labels={"team": "x"}),

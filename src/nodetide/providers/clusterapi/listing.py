@@ -55,6 +55,8 @@ class _Facts(Value, frozen=True):
     infrastructure: Infrastructure
     imposed: Hold | None
     heedless: bool
+    seen_with_node: frozenset[str]
+    """The UIDs of its Machines that this or an earlier listing matched to a Node."""
 
 
 _Entry = tuple[NodeGroup | None, tuple[GroupProblem, ...]]
@@ -102,14 +104,17 @@ class Lister:
         earlier, self._entries = self._entries, {}
         for members, names in zip(chosen, found, strict=True):
             group = members.group
+            known = earlier.get(group.id)
+            seen = known[0].seen_with_node if known else frozenset()
+            matched = zip(members.machines, names, strict=True)
             facts = _Facts(
                 members,
                 tuple(AMBIGUOUS if name and claims[name] > 1 else name for name in names),
                 infrastructure_of(group, objects),
                 _blind(group, objects) or foreign.get(group.id),
                 group.id in objects.heedless_pools,
+                frozenset(each.uid for each, name in matched if each.uid and (name or each.uid in seen)),
             )
-            known = earlier.get(group.id)
             self._entries[group.id] = known if known and known[0] == facts else (facts, self._entry(facts))
 
         entries = [entry for _, entry in self._entries.values()]
@@ -190,7 +195,7 @@ class Lister:
             *bounds,
             target=members.replicas,
             instances=tuple(
-                _instance(machine, name, machine.id in leaving, members.outdated(machine))
+                _instance(machine, name, machine.id in leaving, members.outdated(machine), facts)
                 for machine, name in zip(members.machines, facts.node_names, strict=True)
             ),
             declared=declaration.template,
@@ -222,7 +227,9 @@ def _blind(group: Scalable, objects: Objects) -> Hold | None:
     return None
 
 
-def _instance(machine: Machine, node_name: str | None, leaving: bool, outdated: bool) -> Instance:
+def _instance(
+    machine: Machine, node_name: str | None, leaving: bool, outdated: bool, facts: _Facts
+) -> Instance:
     error_code = ""
     if machine.deleting or leaving:
         state = InstanceState.DELETING
@@ -241,4 +248,7 @@ def _instance(machine: Machine, node_name: str | None, leaving: bool, outdated: 
         error=machine.failure if error_code else "",
         outdated=outdated,
         marked=machine.removal is not None and state is not InstanceState.DELETING,
+        lost=state is InstanceState.RUNNING
+        and node_name is None
+        and (bool(machine.failure) or machine.uid in facts.seen_with_node),
     )
