@@ -116,14 +116,15 @@ def test_an_unreadable_pod_keeps_its_node():
         (Stage.READY, {"allowed": 1}, "evicted"),
         (Stage.READY, {"allowed": 0}, "NotEnoughPdb"),
         (Stage.READY, {"allowed": 0, "unhealthyPodEvictionPolicy": "AlwaysAllow"}, "NotEnoughPdb"),
-        (Stage.STARTING, {"allowed": 0, "healthy": 0}, "evicted"),
+        (Stage.STARTING, {"allowed": 0, "healthy": 9}, "NotEnoughPdb"),
+        (Stage.STARTING, {"allowed": 0, "unhealthyPodEvictionPolicy": "AlwaysAllow"}, "evicted"),
         (Stage.RUNNING, {"allowed": 0, "healthy": 9}, "evicted"),
         (Stage.RUNNING, {"allowed": 0, "healthy": 8}, "NotEnoughPdb"),
         (Stage.RUNNING, {"allowed": 0, "healthy": 8, "unhealthyPodEvictionPolicy": "AlwaysAllow"}, "evicted"),
         (Stage.READY, {"allowed": 0, "namespace": "other"}, "evicted"),
     ],
 )
-def test_budgets_are_read_as_the_eviction_api_reads_them(stage, budget, expected):
+def test_an_exhausted_budget_lets_go_only_what_its_policy_for_unhealthy_pods_allows(stage, budget, expected):
     world, key = node_with_pod(annotations=SAFE)
     world.change_pod(key, stage=stage)
     world.budget("app", **budget)

@@ -84,8 +84,6 @@ def _apply_pod(draft: Draft, found: FileObject) -> None:
         has = existing.shape.requests  # More, perhaps, since webhooks add containers.
         if all(amount <= has.get(resource, 0) for resource, amount in pod.shape.requests.items()):
             return
-    if pod.stage is Stage.RUNNING and not (written.get("status") or {}).get("conditions"):
-        pod = replace(pod, stage=Stage.READY)
     draft.pods[found.key] = pod
     draft.add_ephemeral_claims(admitted, pod)
 

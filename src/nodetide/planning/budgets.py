@@ -28,12 +28,17 @@ class Budgets:
 
 
 def is_exempt(pod: Pod) -> bool:
-    """The Eviction API looks at no budget for a pod that has not started or is already leaving."""
-    return pod.gone_by is not None or pod.stage is Stage.STARTING
+    """The Eviction API looks at no budget for a pod that is already leaving."""
+    return pod.gone_by is not None
 
 
 def draws_on(pod: Pod, budget: DisruptionBudget) -> bool:
-    """Whether the Eviction API would need a disruption left, for a pod that is not exempt."""
+    """Whether evicting a pod that is not exempt needs a disruption left.
+
+    The Eviction API would let a starting pod go regardless, but the budget may be waiting for just that pod.
+    """
     if pod.stage is Stage.READY:
         return True
-    return not (budget.always_evict_unhealthy or budget.healthy >= budget.wanted_healthy > 0)
+    if budget.always_evict_unhealthy:
+        return False
+    return pod.stage is Stage.STARTING or not budget.healthy >= budget.wanted_healthy > 0

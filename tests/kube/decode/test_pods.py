@@ -88,7 +88,8 @@ def test_siblings_share_one_shape_and_keep_their_own_claims():
         ),
         ({"schedulingGates": [{"name": "wait"}]}, {}, Stage.GATED),
         ({"nodeName": "a"}, {"phase": "Pending"}, Stage.STARTING),
-        ({"nodeName": "a"}, {"phase": "Running"}, Stage.RUNNING),
+        ({"nodeName": "a"}, {"phase": "Running"}, Stage.READY),
+        ({"nodeName": "a"}, {"conditions": [{"type": "Ready", "status": "False"}]}, Stage.RUNNING),
         (
             {"nodeName": "a"},
             {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},

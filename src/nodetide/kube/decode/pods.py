@@ -163,7 +163,8 @@ def _stage(spec: PodSpec, status: _Status) -> Stage:
     if spec.node_name:
         if status.phase == "Pending":
             return Stage.STARTING
-        return Stage.READY if status.condition("Ready").status == "True" else Stage.RUNNING
+        # Only a pod that says it is not ready may slip past its disruption budget.
+        return Stage.READY if status.condition("Ready").status in ("True", "") else Stage.RUNNING
     if spec.scheduling_gates:
         return Stage.GATED
     scheduled = status.condition("PodScheduled")

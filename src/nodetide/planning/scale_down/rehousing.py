@@ -60,7 +60,7 @@ class Rehousing:
         if node.slices:
             homeless.sort(key=lambda entry: self._device_urgency(entry[0]))
         if stranded := self._rehouse(homeless, hosts):
-            obstacle = self._explain(stranded)
+            obstacle = self._explain(stranded, node.name)
             cluster.roll_back(mark)
             self._open[row] = was_open
             return obstacle
@@ -109,14 +109,17 @@ class Rehousing:
         known = self._known[pod.shape, pod.labels] = self._routes[key], self._cluster.needs_only_room(pod)
         return known
 
-    def _explain(self, pod: Pod) -> str:
+    def _explain(self, pod: Pod, node_name: str) -> str:
         rows = self._destinations[self._open[self._destinations]]
         causes = self._cluster.check(pod, rows, explain=True).causes or ()
         reasons: Counter[str] = Counter()
         for cause in causes:
             reasons[cause.text] += int(np.count_nonzero(cause.refused))
         why = ", ".join(f"{count} {text}" for text, count in reasons.most_common())
-        return f"pod {pod.key} fits on no node that stays" + (f": {why}" if why else "")
+        guest = (
+            f", which would come here from {pod.node_name}," if pod.node_name not in ("", node_name) else ""
+        )
+        return f"pod {pod.key}{guest} fits on no node that stays" + (f": {why}" if why else "")
 
 
 def _urgency(shape: PodShape) -> tuple[bool, int, int]:
