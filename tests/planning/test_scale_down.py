@@ -221,6 +221,14 @@ class TestMovingPods:
             "fits on no node that stays: 1 Insufficient cpu"
         )
 
+    def test_a_pod_that_was_only_planned_there_is_named_with_its_own_node(self):
+        world = World()
+        first, second = world.group("md", 2)
+        (small,) = world.pods("small", on=first, cpu="100m")
+        world.pods("large", on=second, cpu="50m", memory="4Gi")
+        detail = world.decide().scale_down.kept[second].detail
+        assert detail == f"pod {small}, which would come here from {first}, fits on no node that stays"
+
     @pytest.mark.parametrize(
         "change", [{"ready": False}, {"cordoned": True}, {"deleting": True}, {"suspended": True}]
     )
