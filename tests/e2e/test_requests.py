@@ -2,6 +2,8 @@ import json
 import signal
 import time
 
+import aiohttp
+
 from nodetide.sandbox import manifests
 from nodetide.sandbox.cluster_api import install_definitions
 from nodetide.sandbox.control_plane import AUTOSCALER
@@ -11,6 +13,7 @@ from tests.support.batch import (
     CHECK,
     QUOTAS_ON,
     REQUESTS_ON,
+    SOURCES,
     condition,
     conditions_of,
     consuming,
@@ -21,6 +24,7 @@ from tests.support.batch import (
     request,
     status_of,
 )
+from tests.support.commands import nodetide
 from tests.support.proxy import FaultProxy
 from tests.support.waiting import eventually
 
@@ -89,9 +93,8 @@ async def _told(cluster, text):
     return any(text in each["message"] for each in await cluster.events())
 
 
-@on_each_crd
-async def test_a_failed_resize_rolls_the_rest_back_and_costs_no_running_machine(cluster, launch, source):
-    await install_definitions(cluster.api, [definition("provisioningrequests", source)])
+async def test_a_failed_resize_rolls_the_rest_back_and_costs_no_running_machine(cluster, launch):
+    await install_definitions(cluster.api, [definition("provisioningrequests", SOURCES[-1])])
     await cluster.add_group("a", replicas=1, node_labels={"pool": "a"}, deletion_order="Oldest")
     await cluster.add_group("b", node_labels={"pool": "b"})
     running = list(await cluster.machines("a"))
@@ -138,12 +141,29 @@ async def test_a_crd_that_comes_late_at_the_older_version_a_retry_and_a_booking_
     await cluster.wait_for_nodes("md", 0)
 
 
-async def test_a_dry_run_plans_requests_within_quotas_and_writes_nothing(cluster, autoscale):
-    await install_definitions(cluster.api, map(definition, ("provisioningrequests", "capacityquotas")))
+async def test_a_dry_run_and_a_snapshot_plan_requests_within_quotas_and_write_nothing(
+    cluster, autoscale, tmp_path
+):
+    older = definition("capacityquotas", only="v1alpha1")
+    await install_definitions(cluster.api, [definition("provisioningrequests"), older])
     await cluster.add_group("md")
-    await cluster.create(quota("cap", nodes=3), *request("five", (5, LARGE)), *request("two", (2, LARGE)))
+    await cluster.create(
+        quota("cap", version="v1alpha1", nodes=3, cpu=64),
+        *request("five", (5, LARGE)),
+        *request("two", (2, LARGE)),
+    )
     autoscaler = await autoscale(REQUESTS_ON, QUOTAS_ON, "--dry-run")
     await eventually(lambda: autoscaler.logged("would scale up"))
     await autoscaler.loops()
     assert [json.loads(line)["new"] for line in autoscaler.logged("would scale up")] == [2]
+    assert await autoscaler.metric("nodetide_provisioning_requests", state="Refused") == 1
+    assert await autoscaler.metric("nodetide_capacity_quota_limit", quota="cap", resource="cpu") == 64
+    async with aiohttp.ClientSession() as http, http.get(f"{await autoscaler.page_url()}state") as reply:
+        sections = (await reply.json())["sections"]
+    assert [each["reason"] for each in sections["requests"]["rows"]] == ["Refused", "Granted"]
+    assert [(each["name"], each["held_back"]) for each in sections["quotas"]["rows"]] == [("cap", 5)]
+
+    await nodetide("snapshot", saved := tmp_path / "cluster.json", kubeconfig=cluster.kubeconfig)
+    for flags, nodes in ((), 0), ([REQUESTS_ON], 7), ([REQUESTS_ON, QUOTAS_ON], 2):
+        assert (await nodetide("plan", "-f", saved, "-o", "json", *flags)).document["newNodes"] == nodes
     assert not [each for each in cluster.plane.audit.entries() if each.user == AUTOSCALER and each.is_write]

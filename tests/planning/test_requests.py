@@ -95,6 +95,16 @@ def test_ordinary_pods_keep_their_share_of_a_limit_even_while_they_are_put_off(f
     assert tuple(ordinary_resizes(decided)) == alone
 
 
+def test_a_set_that_could_go_anywhere_leaves_room_for_one_that_cannot_also_once_booked():
+    world = World()
+    world.group("a", 1, labels={"disk": "fast"})
+    world.group("b", 1)
+    ask(world, "job", (1, LARGE), (1, {"cpu": "2", "node_selector": {"disk": "fast"}}), of_class=CHECK)
+    assert answers(world.decide()) == [{}]
+    book(world)
+    assert waiting(world.decide()) == {"FitsExistingNode": 2}
+
+
 def test_a_request_knows_whose_new_nodes_it_needs():
     world = World()
     world.group("a")

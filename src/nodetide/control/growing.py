@@ -37,18 +37,17 @@ class Grower:
                 raise result
         return done
 
-    async def raise_target(self, plan: Plan, resize: Resize, memory: Memory) -> None:
+    async def raise_target(self, plan: Plan, resize: Resize) -> None:
         """Raises ProviderError."""
         self._reporter.resizing(resize)
         await self._provider.resize(resize.group_id, resize.current, resize.target)
         self._failed_once.discard(resize.group_id)
-        outcomes.grew(memory, resize.group_id, time.time())
         self._reporter.resized(plan, resize)
 
     async def _resize(self, plan: Plan, resize: Resize, memory: Memory) -> bool:
         outdated = self._outdated.pop(resize.group_id, 0) + 1
         try:
-            await self.raise_target(plan, resize, memory)
+            await self.raise_target(plan, resize)
         except ProviderError as error:
             if isinstance(error, Outdated) and outdated < _MOST_OUTDATED:
                 self._outdated[resize.group_id] = outdated
@@ -59,6 +58,7 @@ class Grower:
                     memory, resize.group_id, "cloudProviderError", str(error), time.time(), self._settings
                 )
             return False
+        outcomes.grew(memory, resize.group_id, time.time())
         return True
 
     async def _is_the_groups_fault(self, group_id: str, error: ProviderError) -> bool:

@@ -1,5 +1,6 @@
 """Carrying out the answers to ProvisioningRequests: all of a request's resizes, or none."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -13,6 +14,7 @@ from nodetide.control.growing import Grower
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan, Resize
 from nodetide.model.requests import Answer
+from nodetide.planning import outcomes
 from nodetide.providers.protocol import Outdated, Provider, ProviderError
 from nodetide.report import requests as wording
 from nodetide.report.reporter import Reporter
@@ -77,14 +79,17 @@ class Provisioner:
                 await self._provider.rehearse(resize.group_id, resize.target)
             for resize in resizes:
                 begun.append(resize)
-                await self._grower.raise_target(plan, resize, memory)
+                await self._grower.raise_target(plan, resize)
         except ProviderError as error:
             if begun and isinstance(error, Outdated):
                 begun.pop()
             self._failed(plan, answer, resize, error, begun)
             return False
         self._outdated = 0
-        targets |= {resize.group_id: resize.target for resize in resizes}
+        # Only now, or a request that fails at every try would keep scale-down in its cool-down for good.
+        for resize in resizes:
+            outcomes.grew(memory, resize.group_id, time.time())
+            targets[resize.group_id] = resize.target
         message = wording.grant(answer, resizes)
         self._requests.grant(answer.request, message, grew=bool(answer.leans_on))
         self._reporter.request_granted(answer.request, resizes, message)
@@ -117,10 +122,10 @@ class Provisioner:
         with pause:
             staying = 0
             for resize in begun:
-                staying += await self._take_back(plan, resize)
+                staying += await self._take_back(plan, resize, was_made=resize != failed)
             self._refuse(answer, wording.failure(error, staying), failed.group_id)
 
-    async def _take_back(self, plan: Plan, resize: Resize) -> int:
+    async def _take_back(self, plan: Plan, resize: Resize, *, was_made: bool) -> int:
         group, count = plan.health.groups[resize.group_id].group, resize.target - resize.current
         older = {instance.id for instance in group.instances}
         try:
@@ -130,7 +135,8 @@ class Provisioner:
         except ProviderError as error:
             self._reporter.retracted(resize, count, error)
             return count
-        self._reporter.retracted(resize, staying)
+        if was_made or staying:
+            self._reporter.retracted(resize, staying)
         return staying
 
     def _refuse(self, answer: Answer, message: str, failed_group: str = "") -> None:

@@ -23,6 +23,7 @@ from nodetide.model.requests import Request
 from nodetide.model.settings import Settings
 from nodetide.report import wording
 from nodetide.report.blockers import BlockerEvents
+from nodetide.report.capacity_gauges import CapacityGauges
 from nodetide.report.changes import ChangeLog
 from nodetide.report.events import Event, EventSink, Lane, node_ref, pod_ref
 from nodetide.report.findings import Finding
@@ -68,12 +69,13 @@ class Reporter:
         self._blockers = BlockerEvents(self._events, planning_settings.scale_down.unneeded_time, clock)
         self.board = Board(self._journal, dry_run=settings.dry_run)
         self._plan: Plan | None = None
+        self._capacity_gauges = CapacityGauges(planning_settings, lambda: self._plan)
         self._priority_problem = ""
 
     def serving(self) -> AbstractAsyncContextManager[Address]:
         """Serve HTTP on `--address`. Enter it before the election, as standbys are probed too."""
         snapshot = self._snapshot if self._settings.snapshots else None
-        return serving(self._settings.address, self._liveness.fault, self._metrics.exposition, snapshot)
+        return serving(self._settings.address, self._liveness.fault, self._exposition, snapshot)
 
     async def run(self) -> None:
         """Send Events and the status until cancelled."""
@@ -355,6 +357,9 @@ class Reporter:
         """Unlike a pod, a buffer is served again and again, so each new message is sent."""
         if buffer := share.demand.source:
             self._events.record(Event(buffer, reason, message), lane, by_message=True)
+
+    def _exposition(self) -> bytes:
+        return self._metrics.exposition() + self._capacity_gauges.exposition()
 
     def _snapshot(self) -> bytes | None:
         return snapshot_json(self._plan) if self._plan else None

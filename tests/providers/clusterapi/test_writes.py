@@ -6,6 +6,7 @@ import pytest
 
 from nodetide.kube.errors import Conflict, Unreachable
 from nodetide.model.groups import HoldKind
+from nodetide.providers.clusterapi import retraction
 from nodetide.providers.protocol import Outdated, ProviderError
 from tests.providers.clusterapi.builders import KEYS, MD, machine, machine_set, node, states
 from tests.support.cluster_definitions import STRICTEST_FLAVOURS, on_flavours
@@ -383,3 +384,12 @@ async def test_another_groups_machine_is_refused(rig):
     with pytest.raises(ProviderError, match="default/b is not one of its members"):
         await (await rig.start()).remove(MD, [A, B])
     assert await rig.state() == (1, "")
+
+
+async def test_a_raise_whose_machines_are_never_made_is_taken_back_by_the_count_alone(rig, monkeypatch):
+    monkeypatch.setattr(retraction, "_MADE_WITHIN", 0.1)
+    await rig.add_group(machines="ab")
+    provider = await rig.start()
+    await provider.resize(MD, 2, 5)
+    assert await provider.retract(MD, 2, 3, [A, B]) == 0
+    assert await rig.state() == (2, "")

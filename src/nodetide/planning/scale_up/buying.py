@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from nodetide.model.demand import Origin
 from nodetide.model.settings import BalanceSettings
 from nodetide.planning.limits import by_quota
 from nodetide.planning.scale_up.expanders import Expander
@@ -67,8 +68,12 @@ class Buyer:
         return [offer for offer in self.scene.offers if offer.id not in self.shunned]
 
     def _batches(self, wants: list[Want], *, tight: bool = False) -> list[Batch]:
-        templates = [offer.template for offer in self.scene.offers]
-        return batches_in_order(wants, templates, self.scene.cluster.census, tight=tight)
+        """All of a request's pods must fit, so its choosiest always go first."""
+        templates, census = [offer.template for offer in self.scene.offers], self.scene.cluster.census
+        requested = [want for want in wants if want.demand.origin is Origin.REQUEST]
+        others = [want for want in wants if want.demand.origin is not Origin.REQUEST]
+        batches = batches_in_order(others, templates, census, tight=tight)
+        return batches + batches_in_order(requested, templates, census, tight=True) if requested else batches
 
     def _packing(self, batches: list[Batch], order: Order, *, level: bool = False) -> Packing:
         scene = self.scene

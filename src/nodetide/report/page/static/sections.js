@@ -64,7 +64,7 @@ export const SECTIONS = {
     columns: {
       Request: (request) => [el("strong", request.name), note(request.class)],
       Pods: (request) => el("strong", number(request.pods)),
-      State: (request) => [tag(request.label, REQUEST_TONES[request.reason]), note(request.detail, ends(request))],
+      State: (request) => [tag(request.label, REQUEST_TONES[request.reason]), note(request.detail, requestEnds(request))],
     },
   },
   quotas: {
@@ -89,6 +89,8 @@ export const SECTIONS = {
 
 const origin = (id) => id.split("/").slice(0, -1).join(" in ");
 const ends = ({ until, detail }) => until && el("span", detail ? "; ends " : "ends ", moment(until));
+const requestEnds = (request) =>
+  request.reason === "Waiting" ? request.until && el("span", " ", moment(request.until)) : ends(request);
 
 function others({ owner, example, count: pods }) {
   if (!example) return ", not created yet";
