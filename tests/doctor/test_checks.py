@@ -1,5 +1,6 @@
 """The parts of the checks that need no cluster."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -13,18 +14,27 @@ from nodetide import doctor
 from nodetide.cli.diagnosis import as_text
 from nodetide.doctor.annotations import RULES
 from nodetide.doctor.devices import selector_failure
+from nodetide.doctor.evidence import Evidence
 from nodetide.doctor.examination import conclude
 from nodetide.doctor.findings import Check, Diagnosis, Unchecked, fault, note
+from nodetide.doctor.fleet import Candidate, Fleet, Member
+from nodetide.doctor.groups import check_groups
 from nodetide.doctor.kubectl import Kubectl
+from nodetide.doctor.priorities import check_priorities
+from nodetide.doctor.reading import Listed
 from nodetide.doctor.spelling import meant_key
 from nodetide.kube.decode import pods
+from nodetide.kube.decode.priorities import decode_priorities
 from nodetide.model.devices import Traits
-from nodetide.model.groups import ObjectRef
+from nodetide.model.groups import NodeGroup, ObjectRef
 from nodetide.model.kinds import Kind
 from nodetide.providers.clusterapi import template
 from nodetide.providers.clusterapi.annotations import CAPACITY_NAMES, known_keys
+from nodetide.providers.clusterapi.hints import fruitless
 from nodetide.providers.clusterapi.names import CAPACITY, DEFAULT_GROUP, Keys
 from nodetide.providers.clusterapi.objects import Infrastructure, Scalable
+from nodetide.providers.clusterapi.settings import parse_discovery_spec
+from tests.doctor.test_needs import setup_for
 from tests.support.commands import command
 
 KEYS = Keys(DEFAULT_GROUP)
@@ -60,6 +70,15 @@ GROUP = ObjectRef("cluster.x-k8s.io/v1beta2", "MachineDeployment", "default", "m
 )
 def test_a_slip_is_told_from_another_programs_key(written, meant):
     assert meant_key(written, KNOWN) == meant
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"), [("namespace=defualt", "namespace=default"), ("team=machne", "team=machine")]
+)
+def test_a_spec_that_matches_nothing_gets_the_value_that_was_meant(written, meant):
+    group = Scalable(GROUP, labels={"team": "machine"})
+    message = fruitless(parse_discovery_spec(f"clusterapi:{written}"), [group], KEYS)
+    assert message.endswith(f"did you mean '{meant}'?")
 
 
 def test_the_known_keys_are_those_that_are_read():
@@ -109,6 +128,48 @@ def test_a_selector_that_fails_on_another_drivers_device_is_found():
     unguarded = 'device.attributes["x.com"].model == "a"'
     assert "a device of y.com" in selector_failure((unguarded,), [Traits("y.com")])
     assert not selector_failure(('device.driver == "x.com"', unguarded), [Traits("y.com")])
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("1: [md, gpu]", []),
+        (None, ["Fault NoPriorities"]),
+        ("1: [other]", ["Fault UnmatchedGroups"]),
+        ("1: [md, other]", ["Note UnmatchedGroups", "Note IdlePatterns"]),
+    ],
+)
+def test_priorities_are_held_to_the_groups(text, found):
+    stored = {"metadata": {"name": "p"}, "data": {"priorities": text}}
+    listed = Listed({"p": decode_priorities(json.dumps(stored))} if text else {})
+    members = [
+        Member(Scalable(GROUP), NodeGroup(name, 0, 1, 0), Infrastructure(), None) for name in ("md", "gpu")
+    ]
+    results = check_priorities(setup_for([]), Fleet(members=members), Evidence(priorities=listed))
+    assert [f"{each.severity} {each.reason}" for each in results] == found
+
+
+@pytest.mark.parametrize(
+    ("replicas", "flags", "found"),
+    [
+        (2, [], []),
+        (4, [], ["SizeOutOfBounds"]),
+        (0, [], ["SizeOutOfBounds"]),
+        (0, ["--enforce-node-group-min-size"], []),
+    ],
+)
+def test_a_size_is_held_to_its_bounds(replicas, flags, found):
+    group = Scalable(GROUP, annotations={KEYS.min_size: "1", KEYS.max_size: "3"})
+    member = Member(group, NodeGroup(group.id, 1, 3, replicas), Infrastructure(), None)
+    fleet = Fleet(matched=[Candidate(group, group.annotations, {}, False)], members=[member])
+    assert [each.reason for each in check_groups(setup_for(flags), fleet)] == found
+
+
+def test_one_slip_in_a_group_hides_no_other():
+    written = {KEYS.min_size: "0", f"{CAPACITY}memroy": "1Gi", f"{CAPACITY}colour": "red"}
+    candidate = Candidate(Scalable(GROUP, annotations=written), written, {f"{CAPACITY}cpu": "4"}, False)
+    results = check_groups(setup_for([]), Fleet(matched=[candidate]))
+    assert [each.reason for each in results] == ["MisspeltKey", "UnknownKey", "MisplacedKey", "BadBounds"]
 
 
 def test_a_check_that_breaks_keeps_what_it_found_and_fails():

@@ -29,7 +29,7 @@ BUFFERS = {
     "dryRunPods": True,
     "scalableKinds": [{"apiGroup": FLEETS.group, "resources": [FLEETS.plural]}],
 }
-BATCH = {"capacity-quotas-enabled": True}
+BATCH = {"capacity-quotas-enabled": True, "enable-provisioning-requests": True}
 PRIORITY = {"extraArgs": {"expander": "priority", **BATCH}, "expanderPriorities": "1: [a]"}
 MINIMAL = {"leader-elect": False, "write-status-configmap": False, "scale-down-enabled": False}
 # The chart keeps `get` in rules where a run has no use for it.
@@ -55,7 +55,7 @@ def as_grants(needs, *namespaces):
     "values",
     [
         {},
-        {"extraArgs": MINIMAL},
+        {"extraArgs": MINIMAL | BATCH},
         {"extraArgs": {"leader-elect-resource-name": "l", "status-config-map-name": "s"}},
         {"capacityBuffers": BUFFERS, **PRIORITY},
         {"capacityBuffers": BUFFERS, "dryRun": True, **PRIORITY},

@@ -2,7 +2,6 @@
 
 import json
 import os
-from importlib.resources import files
 
 import pytest
 import yaml
@@ -21,6 +20,7 @@ from tests.chart.test_installed import (
     grow_from_zero_and_drain,
 )
 from tests.support import devices
+from tests.support.batch import ATOMIC, CHECK, QUOTAS_ON, REQUESTS_ON, definition, quota, request
 from tests.support.buffers import CONTROLLER, INJECTION, buffer, buffer_definition, widget, widget_definition
 from tests.support.commands import nodetide
 from tests.support.proxy import FaultProxy
@@ -31,7 +31,6 @@ OPTION = "cluster.x-k8s.io/autoscaling-options-"
 UPSTREAM = "cluster-autoscaler.kubernetes.io/"
 SIZE = {f"{CAPACITY_PREFIX}cpu": "4", f"{CAPACITY_PREFIX}memory": "16Gi"}
 DISCOVER = "--node-group-auto-discovery=clusterapi:"
-QUOTAS = "--capacity-quotas-enabled"
 
 
 class Diagnosis(dict):
@@ -74,10 +73,6 @@ async def paste(tmp_path):
     return in_shell
 
 
-def definition(plural):
-    return yaml.safe_load((files("nodetide.capacity") / "crds" / f"{plural}.yaml").read_text())
-
-
 async def test_a_healthy_cluster_has_no_finding_and_nothing_is_stored(cluster):
     await cluster.add_group("web", replicas=1, node_labels={"pool": "web"}, node_taints=["web:NoSchedule"])
     await cluster.add_group("gpu", kind="MachinePool", annotations=SIZE | devices.declaring(4))
@@ -118,6 +113,10 @@ async def test_a_healthy_cluster_has_no_finding_and_nothing_is_stored(cluster):
         "sandboxmachinepools",
         "resourceclaimtemplates",
     }
+    batch = await doctor(
+        *theirs, CONTROLLER, INJECTION, QUOTAS_ON, REQUESTS_ON, kubeconfig=cluster.kubeconfig
+    )
+    assert {reason for reason, _ in batch.found("Fault")} == {"NotServed"}
     elsewhere = await doctor(*pasted, f"--as={USER}", kubeconfig=cluster.kubeconfig)
     assert f"--namespace={NAMESPACE}" in elsewhere.findings("Fault")[0]["fix"]
 
@@ -128,7 +127,7 @@ async def test_a_healthy_cluster_has_no_finding_and_nothing_is_stored(cluster):
 
 
 async def test_each_planted_misconfiguration_is_found_and_its_command_mends_it(cluster, paste):
-    await install_definitions(cluster.api, [buffer_definition()])
+    await install_definitions(cluster.api, [definition("capacityquotas"), definition("provisioningrequests")])
     nasty = "a=$(exit 1); 'b' `exit 2`"
     plain = {
         "sound": {"replicas": 1},
@@ -174,12 +173,14 @@ async def test_each_planted_misconfiguration_is_found_and_its_command_mends_it(c
     await cluster.create(
         manifests.pod("db", node_selector={"disk": "ssd"}, annotations={f"{UPSTREAM}safe-to-evict": "False"}),
         devices.device_class("by-address", 'isIP("10.0.0.1")'),
-        buffer("adrift", scalableRef={"apiGroup": "apps", "kind": "Deployment", "name": "gone"}, replicas=1),
+        quota("vague", [{"key": "pool", "operator": "In"}], nodes=1),
+        request("shapeless", (1, {}))[-1],
+        *request("unheard", (1, {}), of_class=ATOMIC.replace("effort", "efort")),
         manifests.manifest(
             "v1", "ConfigMap", "cluster-autoscaler-priority-expander", "default", data=priorities
         ),
     )
-    flags = ("--expander=priority", "--namespace=default", CONTROLLER, INJECTION, QUOTAS)
+    flags = ("--expander=priority", "--namespace=default", CONTROLLER, INJECTION, QUOTAS_ON, REQUESTS_ON)
     flags += (f"{DISCOVER}namespace=default", f"{DISCOVER}clustername=sandbox")
 
     mendable = {
@@ -195,7 +196,7 @@ async def test_each_planted_misconfiguration_is_found_and_its_command_mends_it(c
         ("UndeclaredResource", "gpu"),
         ("MisspeltKey", f"Node/{node}"),
         ("BadValue", "db"),
-        ("NotServed", "capacityquotas.autoscaling.x-k8s.io"),
+        ("NotServed", "capacitybuffers.autoscaling.x-k8s.io"),
     }
     others = {
         *(("BadBounds", name) for name in ("words", "crossed", "no-max")),
@@ -207,7 +208,9 @@ async def test_each_planted_misconfiguration_is_found_and_its_command_mends_it(c
         ("MatchesNothing", "--node-group-auto-discovery"),
         ("BadPriorities", "cluster-autoscaler-priority-expander"),
         ("BadSelector", "DeviceClass/by-address"),
-        ("BufferNotReady", "adrift"),
+        ("Malformed", "CapacityQuota/vague"),
+        ("Malformed", "shapeless"),
+        ("UnknownClass", "unheard"),
     }
     notes = {("NoMinimum", "no-min"), ("UndeclaredVolumeLimits", "csi")}
     sick = await doctor(*flags, kubeconfig=cluster.kubeconfig)
@@ -226,18 +229,25 @@ async def test_each_planted_misconfiguration_is_found_and_its_command_mends_it(c
     await paste(cluster.plane, *(each["command"] for each in chosen))
     assert (await cluster.group("quoted"))["metadata"]["annotations"][f"{CAPACITY_PREFIX}labels"] == nasty
 
+    target = {"apiGroup": "apps", "kind": "Deployment", "name": "gone"}
+    await eventually(lambda: cluster.create(buffer("adrift", scalableRef=target, replicas=1)))
+
     async def left():
         return (await doctor(*flags, kubeconfig=cluster.kubeconfig)).found()
 
-    await eventually(left, equals=others)
+    await eventually(left, equals=others | {("BufferNotReady", "adrift")})
 
 
 async def test_the_role_that_it_writes_is_just_what_a_real_run_uses(cluster, launch, paste):
     await install_definitions(
-        cluster.api, [buffer_definition(), widget_definition(), definition("capacityquotas")]
+        cluster.api,
+        [
+            buffer_definition(),
+            widget_definition(),
+            *map(definition, ("capacityquotas", "provisioningrequests")),
+        ],
     )
     await cluster.add_group("md")
-    limits = {"limits": {"resources": {"nodes": 9}}}
     priorities = {"priorities": "1: [md]"}
     await cluster.create(
         devices.device_class(),
@@ -247,12 +257,13 @@ async def test_the_role_that_it_writes_is_just_what_a_real_run_uses(cluster, lau
         ),
         manifests.manifest("v1", "PodTemplate", "t", "default", template=manifests.pod_template()),
         buffer("of-template", podTemplateRef={"name": "t"}, replicas=0),
-        manifests.manifest("autoscaling.x-k8s.io/v1beta1", "CapacityQuota", "all", spec=limits),
+        quota("all", nodes=9),
+        *request("check", (1, {}), of_class=CHECK),
         manifests.manifest(
             "v1", "ConfigMap", "cluster-autoscaler-priority-expander", "default", data=priorities
         ),
     )
-    flags = ("--expander=priority", "--namespace=default", CONTROLLER, INJECTION, QUOTAS)
+    flags = ("--expander=priority", "--namespace=default", CONTROLLER, INJECTION, QUOTAS_ON, REQUESTS_ON)
     flags += (f"{DISCOVER}namespace=default",)
     bare = await doctor(*flags, "--as=user-a", kubeconfig=cluster.kubeconfig)
     assert {reason for reason, _ in bare.found()} == {"MissingPermission"}
@@ -278,8 +289,12 @@ async def test_the_role_that_it_writes_is_just_what_a_real_run_uses(cluster, lau
     roles = [role for each in commands for role in yaml.safe_load(each.split("'")[1])["items"]]
     rules = [rule for role in roles for rule in role.get("rules", ())]
     granted = {(verb, name) for rule in rules for verb in rule["verbs"] for name in rule["resources"]}
-    # These take an Event that repeats, and a template that changes.
-    assert granted - used <= {("patch", "events"), ("update", "podtemplates")}
+    # These take an Event that repeats, a template that changes, and a request that ended a week ago.
+    assert granted - used <= {
+        ("patch", "events"),
+        ("update", "podtemplates"),
+        ("delete", "provisioningrequests"),
+    }
 
 
 async def test_a_fault_in_one_cluster_or_one_kind_hides_nothing_else(split_cluster, tmp_path):

@@ -4,6 +4,7 @@ from importlib.resources import files
 
 from nodetide.capacity.buffers.objects import BUFFERS
 from nodetide.capacity.quotas.objects import VERSIONS as QUOTAS
+from nodetide.capacity.requests.objects import VERSIONS as REQUESTS
 from nodetide.doctor.evidence import Evidence
 from nodetide.doctor.findings import Results, Unchecked, fault, note
 from nodetide.doctor.fleet import Fleet
@@ -28,6 +29,8 @@ def check_apis(setup: Setup, fleet: Fleet, evidence: Evidence) -> Results:
         yield from _custom_resource((BUFFERS,), evidence)
     if setup.settings.limits.quotas:
         yield from _custom_resource(QUOTAS, evidence)
+    if setup.settings.requests.enabled:
+        yield from _custom_resource(REQUESTS, evidence)
     if (versions := evidence.versions.get(DEVICE_CLASSES.kind)) and evidence.uses_devices:
         message = f"it is served only at {', '.join(versions)}, so pods with device claims cannot be judged"
         yield fault("NotServed", DEVICE_CLASSES.group, message, "upgrade to Kubernetes 1.34 or later")

@@ -1,21 +1,29 @@
 """The custom objects that ask for capacity or limit it."""
 
+from difflib import get_close_matches
 from typing import Any
 
-from nodetide.capacity.buffers.objects import BUFFERS, Buffer
+from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer
 from nodetide.capacity.buffers.status import READY
 from nodetide.capacity.conditions import find
 from nodetide.capacity.quotas.objects import VERSIONS as QUOTAS
 from nodetide.capacity.quotas.objects import quota_of
+from nodetide.capacity.requests.lifecycle import TEMPLATE_GRACE, assess
+from nodetide.capacity.requests.objects import ATOMIC, CHECK_CAPACITY, FAILED
+from nodetide.capacity.requests.objects import VERSIONS as REQUESTS
 from nodetide.doctor.evidence import Evidence, Shape
 from nodetide.doctor.findings import Results, fault, note
 from nodetide.doctor.reading import Listed
 from nodetide.doctor.setup import Setup
 from nodetide.kube.resources import Resource
 from nodetide.model.quotas import InvalidQuota
+from nodetide.model.settings import RequestSettings
+from nodetide.providers.clusterapi.names import quoted
+
+_MALFORMED = ("FailedToCreatePods", "FailedToBookCapacity")
 
 
-def check_capacity(setup: Setup, evidence: Evidence) -> Results:
+def check_capacity(setup: Setup, evidence: Evidence, now: float) -> Results:
     if not setup.buffers.injection:
         flags = "--capacity-buffer-controller-enabled and --capacity-buffer-pod-injection-enabled"
         yield from _switched_off(BUFFERS, evidence.buffers, flags)
@@ -25,6 +33,10 @@ def check_capacity(setup: Setup, evidence: Evidence) -> Results:
         yield from _quotas(evidence)
     else:
         yield from _switched_off(QUOTAS[0], evidence.quotas, "--capacity-quotas-enabled")
+    if setup.settings.requests.enabled:
+        yield from _requests(evidence, setup.settings.requests, now)
+    else:
+        yield from _switched_off(REQUESTS[0], evidence.requests, "--enable-provisioning-requests")
 
 
 def _switched_off(resource: Resource, listed: Listed[Any], flags: str) -> Results:
@@ -41,6 +53,26 @@ def _quotas(evidence: Evidence) -> Results:
             yield fault(
                 "Malformed", f"{QUOTAS[0].kind}/{name}", f"it limits nothing: {quota.why}", "correct it", edit
             )
+
+
+def _requests(evidence: Evidence, settings: RequestSettings, now: float) -> Results:
+    yield from evidence.requests.shortcomings(REQUESTS[0].kind)
+    yield from evidence.pod_templates.shortcomings(POD_TEMPLATES.kind)
+    templates = {key: each.template for key, each in evidence.pod_templates.items.items()}
+    fix = "correct its PodTemplates, then delete it and create it again, as its spec cannot change"
+    for key, found in evidence.requests.items.items():
+        subject, stated = f"{REQUESTS[0].kind}/{key}", found.spec.provisioning_class_name
+        meant = get_close_matches(stated, (ATOMIC, CHECK_CAPACITY), n=1, cutoff=0.9)
+        if meant and not (stated.endswith((ATOMIC, CHECK_CAPACITY)) or found.status.conditions):
+            message = f"nothing answers the class {quoted(stated)}; did you mean {meant[0]}?"
+            yield fault("UnknownClass", subject, message, "delete it, and create it again with that class")
+        lookup = None if evidence.pod_templates.gap else templates.get
+        # Its templates are no longer on their way by the time that a person asks.
+        ending = assess(found, lookup, {}, settings, now + TEMPLATE_GRACE).ending
+        failure = ending or find(found.status.conditions, FAILED)
+        if failure and failure.reason in _MALFORMED and failure.status == "True":
+            # One that has been told so is over, and stays only to be read.
+            yield (fault if ending else note)("Malformed", subject, failure.message, fix)
 
 
 def _buffers(evidence: Evidence) -> Results:

@@ -8,10 +8,13 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 
-from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer
+from nodetide.capacity.buffers.cache import read_template
+from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer, PodTemplate
 from nodetide.capacity.buffers.workloads import BUILT_IN
 from nodetide.capacity.quotas.objects import VERSIONS as QUOTAS
 from nodetide.capacity.quotas.objects import QuotaObject
+from nodetide.capacity.requests.objects import VERSIONS as REQUESTS
+from nodetide.capacity.requests.objects import RequestObject
 from nodetide.control.view import UNFINISHED
 from nodetide.doctor.kubectl import Kubectl
 from nodetide.doctor.reading import Listed, Lookout, metadata_of
@@ -51,6 +54,9 @@ class Evidence:
     shapes: dict[str, Shape] = field(default_factory=dict)
     """By buffer."""
     quotas: Listed[QuotaObject] = field(default_factory=Listed)
+    requests: Listed[RequestObject] = field(default_factory=Listed)
+    pod_templates: Listed[PodTemplate] = field(default_factory=Listed)
+    """Read only where there are requests."""
     has_namespace: bool = True
     versions: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """For a kind that is not served where it is read: the versions at which it is."""
@@ -58,7 +64,13 @@ class Evidence:
     @classmethod
     def lacking(cls, why: str) -> "Evidence":
         lists: dict[Kind, Listed[Any]] = {kind: Listed(gap=why) for kind in _READ}
-        return cls(lists=lists, priorities=Listed(gap=why), buffers=Listed(gap=why), quotas=Listed(gap=why))
+        return cls(
+            lists=lists,
+            priorities=Listed(gap=why),
+            buffers=Listed(gap=why),
+            quotas=Listed(gap=why),
+            requests=Listed(gap=why),
+        )
 
     @property
     def uses_devices(self) -> bool:
@@ -79,11 +91,17 @@ async def read_evidence(lookout: Lookout, setup: Setup) -> Evidence:
         evidence.priorities = await lookout.read(resources.CONFIG_MAPS, decode_priorities, home, only)
     evidence.has_namespace = await _exists(lookout, resources.NAMESPACES, "", setup.namespace) is not False
 
-    evidence.buffers = await _custom(lookout, evidence, (BUFFERS,), Buffer)
+    aside, limits, requests = lookout.aside(), setup.settings.limits, setup.settings.requests
+    evidence.buffers = await _custom(lookout if setup.uses_buffers else aside, evidence, (BUFFERS,), Buffer)
     for key, buffer in evidence.buffers.items.items() if setup.buffers.controller else ():
         if buffer.is_ours and (shape := await _shape(lookout, buffer)):
             evidence.shapes[key] = shape
-    evidence.quotas = await _custom(lookout, evidence, QUOTAS, QuotaObject)
+    evidence.quotas = await _custom(lookout if limits.quotas else aside, evidence, QUOTAS, QuotaObject)
+    evidence.requests = await _custom(
+        lookout if requests.enabled else aside, evidence, REQUESTS, RequestObject
+    )
+    if requests.enabled and evidence.requests.items:
+        evidence.pod_templates = await lookout.read(POD_TEMPLATES, read_template)
     await _note_versions(lookout, evidence, (resources.DEVICE_CLASSES,), evidence.lists[Kind.DEVICE_CLASS])
     return evidence
 

@@ -1,6 +1,7 @@
 """Running every check, whatever becomes of the others."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack
 from itertools import chain
@@ -79,7 +80,7 @@ async def examine(
         Check.PRIORITIES: check_priorities(setup, fleet, evidence),
         Check.ANNOTATIONS: check_annotations(evidence),
         Check.DEVICES: check_devices(evidence),
-        Check.CAPACITY: chain(check_capacity(setup, evidence), unreached),
+        Check.CAPACITY: chain(check_capacity(setup, evidence, time.time()), unreached),
     }
     if not setup.uses_priorities:
         del checks[Check.PRIORITIES]

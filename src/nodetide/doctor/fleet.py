@@ -120,12 +120,13 @@ async def read_fleet(lookout: Lookout, settings: ClusterApiSettings, nodes: List
         for each in meant
         if each.id in groups
     ]
-    if isinstance(clusters := await lookout.resolve(settings.group, CLUSTER, settings.version), Resource):
-        fleet.clusters = (await lookout.read(clusters, decode_owner, settings.namespaces)).items
+    aside = lookout.aside()
+    if isinstance(clusters := await aside.resolve(settings.group, CLUSTER, settings.version), Resource):
+        fleet.clusters = (await aside.read(clusters, decode_owner, settings.namespaces)).items
     populated = {each.scalable.ref.namespace for each in fleet.candidates}
     if "" not in settings.namespaces and not populated.issuperset(settings.namespaces):
         # Only for a hint at the namespace that was meant, so a refusal is of no account.
-        wider = await _candidates(lookout, fleet, keys, ("",), [])
+        wider = await _candidates(aside, fleet, keys, ("",), [])
         fleet.candidates = [each for each in wider if not each.scalable.deployment] or fleet.candidates
     return fleet
 

@@ -7,6 +7,7 @@ from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES
 from nodetide.capacity.buffers.resource_quotas import RESOURCE_QUOTAS
 from nodetide.capacity.buffers.workloads import BUILT_IN
 from nodetide.capacity.quotas.objects import VERSIONS as QUOTAS
+from nodetide.capacity.requests.objects import VERSIONS as REQUESTS
 from nodetide.doctor.setup import Setup
 from nodetide.kube import resources
 from nodetide.kube.client import Json
@@ -166,6 +167,12 @@ def _for_batches(setup: Setup) -> Iterator[Need]:
         yield Need(QUOTAS[0], _FOLLOW, "no quota is applied")
         if not setup.dry_run:
             yield Need(QUOTAS[0], ("update",), "quotas' statuses stay as they are", "status")
+    if setup.settings.requests.enabled:
+        yield Need(REQUESTS[0], _FOLLOW, "no request is answered")
+        yield Need(POD_TEMPLATES, _FOLLOW, "no request is answered")
+        if not setup.dry_run:
+            yield Need(REQUESTS[0], ("patch",), "no request gets its answer", "status")
+            yield Need(REQUESTS[0], ("delete",), "requests that are over pile up", optional=True)
 
 
 def _merged(needs: list[Need]) -> list[Need]:

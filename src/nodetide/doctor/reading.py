@@ -52,6 +52,12 @@ class Lookout:
         self._progress = progress
         self._silence: Unreachable | None = None
 
+    def aside(self) -> "Lookout":
+        """For what the autoscaler itself does not read, so that a failure there is no fault."""
+        other = Lookout(self.site, self._progress)
+        other._silence = self._silence
+        return other
+
     async def read(
         self,
         resource: Resource,
