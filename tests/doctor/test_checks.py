@@ -66,6 +66,8 @@ GROUP = ObjectRef("cluster.x-k8s.io/v1beta2", "MachineDeployment", "default", "m
         ("descheduler.alpha.kubernetes.io/evict", ""),
         ("karpenter.sh/do-not-evict", ""),
         (f"{UPSTREAM}last-updated", ""),
+        (f"{UPSTREAM}provisioning-class-name", ""),
+        ("autoscaling.x-k8s.io/provisioning-class-name", ""),
     ],
 )
 def test_a_slip_is_told_from_another_programs_key(written, meant):

@@ -172,6 +172,7 @@ async def test_each_planted_misconfiguration_is_found_and_its_command_mends_it(c
     priorities = {"priorities": "10: ['(']"}
     await cluster.create(
         manifests.pod("db", node_selector={"disk": "ssd"}, annotations={f"{UPSTREAM}safe-to-evict": "False"}),
+        manifests.pod("cache", labels={f"{UPSTREAM}safe-to-evict": "false"}),
         devices.device_class("by-address", 'isIP("10.0.0.1")'),
         quota("vague", [{"key": "pool", "operator": "In"}], nodes=1),
         request("shapeless", (1, {}))[-1],
@@ -196,6 +197,7 @@ async def test_each_planted_misconfiguration_is_found_and_its_command_mends_it(c
         ("UndeclaredResource", "gpu"),
         ("MisspeltKey", f"Node/{node}"),
         ("BadValue", "db"),
+        ("MisplacedKey", "cache"),
         ("NotServed", "capacitybuffers.autoscaling.x-k8s.io"),
     }
     others = {

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from nodetide.doctor.evidence import Evidence
-from nodetide.doctor.findings import Results, fault, some
+from nodetide.doctor.findings import Finding, Results, fault, some
 from nodetide.doctor.spelling import meant_key
 from nodetide.model.duration import parse_duration
 from nodetide.model.groups import ObjectRef
@@ -45,6 +45,7 @@ RULES: dict[Kind, dict[str, _Rule]] = {
 def check_annotations(evidence: Evidence) -> Results:
     for kind in RULES:
         yield from evidence.lists[kind].shortcomings(kind)
+        yield from _as_labels(kind, evidence)
     for (kind, key, value), names in sorted(evidence.annotations.items()):
         rules, other = RULES[kind], Kind.POD if kind is Kind.NODE else Kind.NODE
         changes: dict[str, str | None]
@@ -63,15 +64,36 @@ def check_annotations(evidence: Evidence) -> Results:
             fix, changes = "rename it", {key: None, meant: value}
         else:
             continue
-        namespace, _, name = names[0].rpartition("/")
-        command = (
-            evidence.kubectl.annotate(ObjectRef("v1", kind.value, namespace, name), changes)
-            if changes
-            else ""
-        )
-        also = f" (also on {some(names[1:], 2)})" if names[1:] else ""
-        where = ", here and in the template that the pod comes from" if kind is Kind.POD else ""
-        yield fault(reason, f"{kind}/{names[0]}", message + also, fix + where, command)
+        yield _finding(evidence, kind, names, (reason, message, fix), changes)
+
+
+def _as_labels(kind: Kind, evidence: Evidence) -> Results:
+    holders: dict[tuple[str, str], list[str]] = {}
+    for name, item in evidence.lists[kind].items.items():
+        for key in RULES[kind]:
+            if key in item.labels:
+                holders.setdefault((key, item.labels[key]), []).append(name)
+    for (key, value), names in holders.items():
+        if not _all_have(evidence, kind, key, names):
+            words = "MisplacedKey", f"{key} is ignored, as it is a label", "make it an annotation"
+            yield _finding(evidence, kind, names, words, {key: value})
+
+
+def _finding(
+    evidence: Evidence,
+    kind: Kind,
+    names: list[str],
+    words: tuple[str, str, str],
+    changes: dict[str, str | None],
+) -> Finding:
+    """One for all the objects that share a mistake, with the command for the first."""
+    reason, message, fix = words
+    namespace, _, name = names[0].rpartition("/")
+    ref = ObjectRef("v1", kind.value, namespace, name)
+    command = evidence.kubectl.annotate(ref, changes) if changes else ""
+    also = f" (also on {some(names[1:], 2)})" if names[1:] else ""
+    where = ", here and in the template that the pod comes from" if kind is Kind.POD else ""
+    return fault(reason, f"{kind}/{names[0]}", message + also, fix + where, command)
 
 
 def _all_have(evidence: Evidence, kind: Kind, key: str, names: list[str]) -> bool:

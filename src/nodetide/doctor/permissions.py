@@ -62,7 +62,8 @@ async def check_permissions(
         if not batch:
             continue
         command = site.kubectl.apply(_roles(batch, reviewer.user or "USER"))
-        fix = f"as an administrator, grant {'that' if len(batch) == 1 else 'these'} to {reviewer.user or 'the autoscaler'}"
+        what = "that" if len(batch) == 1 else "these"
+        fix = f"as an administrator, grant {what} to {reviewer.user or 'the autoscaler'}"
         fix += ", if you wish" if optional else _namespace_hint(batch, reviewer.user, setup)
         results += [
             (note if optional else fault)(
