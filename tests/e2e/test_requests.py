@@ -167,3 +167,31 @@ async def test_a_dry_run_and_a_snapshot_plan_requests_within_quotas_and_write_no
     for flags, nodes in ((), 0), ([REQUESTS_ON], 7), ([REQUESTS_ON, QUOTAS_ON], 2):
         assert (await nodetide("plan", "-f", saved, "-o", "json", *flags)).document["newNodes"] == nodes
     assert not [each for each in cluster.plane.audit.entries() if each.user == AUTOSCALER and each.is_write]
+
+
+async def test_missing_permissions_are_warnings_and_granting_them_needs_no_restart(cluster, launch):
+    await install_definitions(cluster.api, map(definition, ("provisioningrequests", "capacityquotas")))
+    await cluster.add_group("md")
+    await cluster.create(*request("old", (1, {}), conditions=[condition("Failed", 0)]))
+    await cluster.create(*(job := request("job", (2, LARGE))))
+    await cluster.deploy("web", 1, **LARGE)
+    denied = {"list": True, "patch": True}
+    async with FaultProxy(cluster.plane, AUTOSCALER) as proxy:
+        proxy.on(
+            "GET", "provisioningrequests|capacityquotas", times=None, when=lambda _: denied["list"]
+        ).answer(403)
+        proxy.on("PATCH", "provisioningrequests", times=None, when=lambda _: denied["patch"]).answer(403)
+        proxy.on("DELETE", "provisioningrequests", times=None).answer(403)
+        autoscaler = await launch(f"--kubeconfig={proxy.kubeconfig}", REQUESTS_ON, QUOTAS_ON)
+        await eventually(cluster.scale_writes, equals=[("md", 1)])
+        assert autoscaler.logged("grant list and watch on capacityquotas")
+        assert autoscaler.logged("grant list and watch on provisioningrequests")
+
+        denied["list"] = False
+        await eventually(lambda: autoscaler.logged("cannot write a request's status"))
+        await autoscaler.loops()
+        denied["patch"] = False
+        await answered(cluster, job, PROVISIONED)
+        assert cluster.scale_writes() == [("md", 1), ("md", 3)]
+        await eventually(lambda: autoscaler.logged("grant delete"))
+        await autoscaler.stop()
