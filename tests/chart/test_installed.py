@@ -229,7 +229,7 @@ async def test_the_cluster_autoscalers_own_permissions_are_enough(cluster, helm,
     await grow_from_zero_and_drain(cluster)
     # Those rules leave out infrastructure templates, so the annotations above stand in for them.
     # They also leave out claim templates, which no pod here uses.
-    assert refused(cluster.plane) - {"resourceclaimtemplates"} == {"sandboxmachinetemplates"}
+    assert refused(cluster.plane) == {"sandboxmachinetemplates"}
 
 
 async def test_a_release_of_the_cluster_autoscaler_upgrades_in_place(control_plane, api, helm, tmp_path):

@@ -9,7 +9,9 @@ from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.capacity.service import Capacity
 from nodetide.control.background import Background
 from nodetide.control.decisions import Decisions
+from nodetide.control.pacing import Pacer
 from nodetide.control.removal.batches import Batches
+from nodetide.control.settings import LoopSettings
 from nodetide.control.view import ClusterView
 from nodetide.kube.lease import LeadershipLost
 from nodetide.model.groups import GroupListing
@@ -63,13 +65,14 @@ async def test_a_job_that_finds_the_lease_lost_ends_all_the_others():
 
 
 async def test_a_failed_decision_wakes_those_who_wait_and_withdraws_the_one_before():
-    provider, asked = BreakingProvider(), asyncio.Event()
+    provider, pacer = BreakingProvider(), Pacer(LoopSettings(scan_interval=3600))
     view = ClusterView(None, Settings(), "default")
-    capacity = Capacity(None, Settings(), BufferSettings(), {}, asked.set)
-    decisions = Decisions(view, provider, capacity, Settings(), asked.set)
+    capacity = Capacity(None, Settings(), BufferSettings(), {}, lambda: None)
+    decisions = Decisions(view, provider, capacity, Settings(), pacer)
+    await pacer.next_turn(view.snapshot)
     assert await decisions.decide(Memory(), {}, scan=True) is decisions.latest
     waiting = asyncio.create_task(decisions.refresh())
-    await asked.wait()
+    assert await pacer.next_turn(view.snapshot)
     provider.broken = True
     decisions.invalidate()
 

@@ -7,7 +7,7 @@ import pytest
 
 from nodetide.cli.flags.options import parse_run_flags
 from nodetide.control.confirmation import Confirmation
-from nodetide.control.pacing import LONGEST_WAIT, Burst, Pacer
+from nodetide.control.pacing import LONGEST_WAIT, Burst, GaveWay, Pacer
 from nodetide.control.removal.taint_delay import TaintDelay
 from tests.support.world import World
 
@@ -82,6 +82,46 @@ def test_a_turn_that_an_action_waits_for_is_made_even_then():
         (4, True),
         (14, True),
     ]
+
+
+def scans_disturbed(flags, *, needed):
+    """What becomes of seven turns, when a pod turns pending in every scan."""
+    loop, world, fates = VirtualLoop(), World(), []
+    pacer = Pacer(parse_run_flags(flags, {}).loop, loop.time)
+
+    async def take():
+        await pacer.next_turn(world.snapshot)
+        while len(fates) < 7:
+            pacer.scan_within(0, needed=needed)
+            fates.append("scan" if await pacer.next_turn(world.snapshot) else "look")
+            if fates[-1] == "scan":
+                pacer.checkpoint()
+                pod_arrives(pacer, world)
+                try:
+                    pacer.checkpoint()
+                except GaveWay:
+                    fates[-1] = "gave way"
+                pacer.scan_ended(gave_way=fates[-1] == "gave way")
+
+    loop.run_until_complete(take())
+    loop.close()
+    return fates
+
+
+def test_a_scan_gives_way_to_pending_pods_but_not_for_ever():
+    assert scans_disturbed([], needed=False) == [*["gave way", "look"] * 3, "scan"]
+
+
+@pytest.mark.parametrize(("flags", "needed"), [([], True), (["--frequent-loops-enabled=false"], False)])
+def test_no_scan_gives_way_that_an_action_waits_for_or_without_frequent_loops(flags, needed):
+    assert scans_disturbed(flags, needed=needed) == ["scan"] * 7
+
+
+def test_a_flood_of_pods_is_not_waited_on_for_long():
+    world, burst = World(), Burst()
+    for pod in pending(world, 100):
+        burst.add(pod, 0, just_arrived=True)
+    assert burst.wait_left(world.snapshot, 0) == 0.15
 
 
 def test_a_burst_is_over_once_pods_stop_coming():

@@ -5,7 +5,6 @@ import os
 
 import pytest
 import yaml
-from structlog.testing import capture_logs
 
 from nodetide.kube import resources as kinds
 from nodetide.sandbox import manifests
@@ -59,13 +58,6 @@ async def doctor(*flags, kubeconfig):
     assert ended.status == bool(diagnosis.findings("Fault")) == bool(diagnosis["faults"])
     assert all(each["fix"] for each in diagnosis.findings())
     return diagnosis
-
-
-@pytest.fixture(autouse=True)
-def _quiet_simulator():
-    """It shares this process, so a line that it logged would land in the command's output."""
-    with capture_logs():
-        yield
 
 
 @pytest.fixture

@@ -211,6 +211,15 @@ class TestNodesThatStay:
 
 
 class TestMovingPods:
+    @pytest.mark.parametrize("calls", range(8))
+    def test_a_decision_dropped_at_a_checkpoint_leaves_no_trace(self, calls):
+        world = World(PARALLEL)
+        world.pods("web", on=world.group("md", 4), cpu="1500m")
+        before = world.decide()
+        with pytest.raises(IndexError):
+            world.decide(checkpoint=([None] * calls).pop)
+        assert world.decide().scale_down == before.scale_down
+
     def test_moves_add_up(self):
         world = World(PARALLEL)
         nodes = world.group("md", 4)

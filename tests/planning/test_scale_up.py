@@ -33,6 +33,14 @@ def test_nodes_on_their_way_are_not_bought_again():
     assert world.growth(after=600) == {}
 
 
+def test_an_absurd_replica_count_does_not_stop_the_decision():
+    world = World()
+    world.group("md")
+    world.groups["md"].target = 2**31 - 1
+    world.pods("web")
+    assert waiting(world.decide()) == {"NodeArriving": 1}
+
+
 def test_daemon_sets_take_their_share_of_each_new_node():
     world = World()
     world.group("md")

@@ -8,6 +8,8 @@ import sys
 from typing import NamedTuple
 from unittest import mock
 
+from structlog.testing import capture_logs
+
 from nodetide.cli import sources
 from nodetide.cli.main import main
 
@@ -40,6 +42,7 @@ def command(*arguments, kubeconfig="/nonexistent/kubeconfig", stdin=""):
         mock.patch.dict(os.environ, {**environment, "KUBECONFIG": str(kubeconfig)}, clear=True),
         mock.patch.multiple(sys, **streams),
         mock.patch.object(sources, "configure_logging"),
+        capture_logs(),  # The simulator shares this process, and its lines would land in the output.
     ):
         status = main(list(map(str, arguments)))
     return Ended(status, *(streams[name].buffer.getvalue().decode() for name in ("stdout", "stderr")))

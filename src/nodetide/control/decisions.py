@@ -10,12 +10,13 @@ from functools import partial
 from msgspec.structs import replace
 
 from nodetide.capacity.service import Capacity
+from nodetide.control.pacing import GaveWay, Pacer
 from nodetide.control.view import ClusterView
 from nodetide.model.kinds import Kind
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan, Removal, Step
 from nodetide.model.settings import Settings
-from nodetide.planning.planner import Stopwatch, plan
+from nodetide.planning.planner import Stopwatch, never, plan
 from nodetide.providers.protocol import Provider
 
 
@@ -26,7 +27,7 @@ class Decisions:
         provider: Provider,
         capacity: Capacity,
         settings: Settings,
-        ask_for_scan: Callable[[], None],
+        pacer: Pacer,
         timed: Stopwatch = nullcontext,
         planner: Callable[..., Plan] = plan,
     ) -> None:
@@ -36,7 +37,7 @@ class Decisions:
         self._provider = provider
         self._capacity = capacity
         self._settings = settings
-        self._ask_for_scan = ask_for_scan
+        self._pacer = pacer
         self._timed = timed
         self._planner = planner
         self._awaiting: list[asyncio.Future[None]] = []
@@ -51,7 +52,7 @@ class Decisions:
         """Return once a scan that began after this call has ended, well or badly."""
         answer: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._awaiting.append(answer)
-        self._ask_for_scan()
+        self._pacer.scan_within(0, needed=True)
         await answer
 
     async def decide(self, memory: Memory, removing: Mapping[str, Removal], *, scan: bool) -> Plan:
@@ -67,6 +68,8 @@ class Decisions:
                 latest = self.latest = await self._plan(memory, removing, now, scan)
             elif soft_taints_seen != self._soft_taints_seen:
                 latest = self.latest = replace(latest, nodes=dict(self._view.items(Kind.NODE)))
+        except GaveWay:
+            raise
         except Exception:
             self.latest = None  # No removal may go on leaning on an older one.
             raise
@@ -90,7 +93,11 @@ class Decisions:
             snapshot.removing = dict(removing)
             seed = random.getrandbits(32)
             given = snapshot, memory, self._settings, now
-            decide = partial(self._planner, *given, seed=seed, earlier=earlier, timed=self._timed)
+            # A removal under way relies on each scan for its second thoughts.
+            checkpoint = self._pacer.checkpoint if self.latest and not removing else never
+            decide = partial(
+                self._planner, *given, seed=seed, earlier=earlier, timed=self._timed, checkpoint=checkpoint
+            )
             thinking = asyncio.get_running_loop().run_in_executor(None, decide)
             try:
                 decided = await asyncio.shield(thinking)

@@ -12,7 +12,7 @@ from nodetide.control.background import Background
 from nodetide.control.decisions import Decisions
 from nodetide.control.dry_run.onlooker import Onlooker
 from nodetide.control.dry_run.rehearsal import Rehearsal
-from nodetide.control.pacing import Pacer
+from nodetide.control.pacing import GaveWay, Pacer
 from nodetide.control.recollection import Recollection, adopt_soft_taints, drop_untrustworthy_timers
 from nodetide.control.settings import LoopSettings, RemovalSettings, SoftTaintSettings
 from nodetide.control.view import ClusterView
@@ -64,7 +64,7 @@ class Loop:
             provider,
             capacity,
             settings,
-            lambda: self._pacer.scan_within(0, needed=True),
+            self._pacer,
             reporter.timed,
             Rehearsal().plan if pace.dry_run else planner.plan,
         )
@@ -125,7 +125,13 @@ class Loop:
 
     async def _turn(self, *, scan: bool) -> None:
         removing = await self._actor.prepare(self._memory, scan=scan)
-        plan = await self._decide(removing, scan)
+        try:
+            plan = await self._decide(removing, scan)
+        except GaveWay:
+            self._pacer.scan_ended(gave_way=True)
+            return
+        if scan:
+            self._pacer.scan_ended(gave_way=False)
         self._check_priorities(plan)
         await self._actor.act(plan, self._memory, scan=scan)
         self._reporter.decided(plan, self._recollection.dump(self._memory))

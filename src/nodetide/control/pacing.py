@@ -16,8 +16,15 @@ LONGEST_WAIT = 2.0
 
 _QUIET_AFTER_ONE = 0.15
 _QUIET_AFTER_MANY = 0.4
+_FLOOD = 100
+"""So many pods are worth a decision of their own, even if more should follow."""
 _SHORTEST_SCAN = 0.05
+_MOST_GIVING_WAY = 3
 _CREATE_AT_ONCE = (Kind.REPLICA_SET, Kind.REPLICATION_CONTROLLER, Kind.JOB)
+
+
+class GaveWay(Exception):
+    """A scan was dropped, because pods turned pending while it was judging nodes."""
 
 
 class Burst:
@@ -27,10 +34,12 @@ class Burst:
         self._first_at = math.inf
         self._quiet_at = -math.inf
         self._samples: dict[str, Pod] = {}
+        self.size = 0
 
     def add(self, pod: Pod, now: float, *, just_arrived: bool) -> None:
+        self.size += 1
         if just_arrived:
-            self._quiet_at = now + (_QUIET_AFTER_MANY if self._samples else _QUIET_AFTER_ONE)
+            self._quiet_at = now + (_QUIET_AFTER_MANY if 1 < self.size < _FLOOD else _QUIET_AFTER_ONE)
         self._first_at = min(self._first_at, now)
         self._samples[_family(pod)] = pod
 
@@ -72,6 +81,10 @@ class Pacer:
         self._scan_at = -math.inf
         self._look_at = math.inf
         self._news = asyncio.Event()
+        self._scan_needed = True
+        self._may_give_way = False
+        self._gave_way = 0
+        self._look_first = False
 
     def pod_turned_pending(self, pod: Pod, *, just_arrived: bool) -> None:
         self._burst.add(pod, self._clock(), just_arrived=just_arrived)
@@ -86,7 +99,19 @@ class Pacer:
     def scan_within(self, seconds: float, *, needed: bool = False) -> None:
         if needed or self._settings.frequent:
             self._scan_at = min(self._scan_at, self._clock() + seconds)
+            self._scan_needed |= needed
             self._news.set()
+
+    def checkpoint(self) -> None:
+        """For the planner's thread. A scan of a large cluster takes longer than a pod should wait."""
+        if self._may_give_way and self._burst.size:
+            raise GaveWay
+
+    def scan_ended(self, *, gave_way: bool) -> None:
+        """One that gave way begins again after a look."""
+        self._gave_way = self._gave_way + 1 if gave_way else 0
+        if gave_way:
+            self._scan_at, self._look_first = self._clock(), True
 
     async def next_turn(self, snapshot: Snapshot) -> bool:
         """Wait until it is time to decide, and return whether that is to be a scan."""
@@ -97,7 +122,10 @@ class Pacer:
         while wait := self._burst.wait_left(snapshot, self._clock()):  # noqa: ASYNC110 (it waits for silence)
             await asyncio.sleep(wait)
         self._burst, self._look_at = Burst(), math.inf
-        if self._clock() < self._scan_at:
+        look_first, self._look_first = self._look_first, False
+        if look_first or self._clock() < self._scan_at:
             return False
+        needed, self._scan_needed = self._scan_needed, False
+        self._may_give_way = self._settings.frequent and not needed and self._gave_way < _MOST_GIVING_WAY
         self._scan_at = self._clock() + max(self._settings.scan_interval, _SHORTEST_SCAN)
         return True

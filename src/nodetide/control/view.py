@@ -91,19 +91,26 @@ class ClusterView:
             )
             for kind, cache in self._caches.items()
         }
+        # The Cluster Autoscaler's role may not read these, and without a device class they mean nothing.
+        self._claim_templates = self._watches.pop(Kind.DEVICE_CLAIM_TEMPLATE)
+        self._has_devices = asyncio.Event()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for watch in self._watches.values():
                 tasks.create_task(watch.run())
+            await self._has_devices.wait()
+            tasks.create_task(self._claim_templates.run())
 
     async def synced(self) -> None:
         """Nodes and pods must have been listed. Any other kind may have been refused instead."""
-        for kind, watch in self._watches.items():
+        for kind, watch in list(self._watches.items()):
             await watch.tried.wait()
             while kind in _ESSENTIAL and not watch.listed:
                 watch.tried.clear()
                 await watch.tried.wait()
+        if self._has_devices.is_set():
+            await self._claim_templates.tried.wait()
 
     async def confirm(self) -> bool:
         """Whether the view now holds every change made before this call."""
@@ -148,6 +155,9 @@ class ClusterView:
             self.soft_taints_changed += 1
         else:
             self.revision += 1
+        if kind is Kind.DEVICE_CLASS:
+            self._watches[Kind.DEVICE_CLAIM_TEMPLATE] = self._claim_templates
+            self._has_devices.set()
         if self._queued is not None:
             self._queued[kind, key] = new
         else:

@@ -24,6 +24,10 @@ from nodetide.planning.wanted import Wanted, gather
 Stopwatch = Callable[[Step], AbstractContextManager[object]]
 
 
+def never() -> None:
+    """The checkpoint of a decision that runs to its end."""
+
+
 def plan(
     snapshot: Snapshot,
     memory: Memory,
@@ -33,10 +37,12 @@ def plan(
     seed: int = 0,
     earlier: ScaleDown | None = None,
     timed: Stopwatch = nullcontext,
+    checkpoint: Callable[[], None] = never,
 ) -> Plan:
     """Decide what to do. Neither the snapshot nor the memory is changed: the next memory is in the Plan.
 
     Given an `earlier` verdict on the nodes, it repeats that and removes none, which is much quicker.
+    `checkpoint` is called as each node is judged, and may raise to drop the decision.
     """
     memory, clock = memory.copy(), Clock(now)
     snapshot.cluster.forget_unused()
@@ -68,7 +74,7 @@ def plan(
             losses = Counter(group_id for group_id, _ in discarded)
             losses.update(removal.group_id for removal in leftovers.finish)
             with timed(Step.SCALE_DOWN):
-                planner = ScaleDownPlanner(snapshot, survey, memory, settings, clock)
+                planner = ScaleDownPlanner(snapshot, survey, memory, settings, clock, checkpoint)
                 scale_down = planner.plan(scale_up, losses)
 
     if not snapshot.stale:

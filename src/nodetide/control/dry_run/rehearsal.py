@@ -31,8 +31,12 @@ class Rehearsal:
         seed: int = 0,
         earlier: ScaleDown | None = None,
         timed: Stopwatch = nullcontext,
+        checkpoint: object = None,
     ) -> Plan:
-        """The seed is not passed on, or a tie between groups would be broken anew in every loop."""
+        """The seed is not passed on, or a tie between groups would be broken anew in every loop.
+
+        Nor is the checkpoint, as no pod waits on a dry run.
+        """
         memory, settings = self._with_real_resizes(memory, snapshot.listing, now), _without_queue(settings)
         decided = plan(snapshot, memory, settings, now, earlier=earlier, timed=timed)
         if earlier:

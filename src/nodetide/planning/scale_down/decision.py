@@ -5,7 +5,7 @@ turn has come are then tried once more on the cluster as it really is, because t
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from nodetide.fit.arrays import Rows, as_rows
 from nodetide.model.groups import InstanceState
@@ -33,13 +33,20 @@ class ScaleDownPlanner:
     """Use it inside a trial, after scale-up has placed the pending pods."""
 
     def __init__(
-        self, snapshot: Snapshot, survey: Survey, memory: Memory, settings: Settings, clock: Clock
+        self,
+        snapshot: Snapshot,
+        survey: Survey,
+        memory: Memory,
+        settings: Settings,
+        clock: Clock,
+        checkpoint: Callable[[], None],
     ) -> None:
         self._snapshot = snapshot
         self._survey = survey
         self._memory = memory
         self._settings = settings
         self._clock = clock
+        self._checkpoint = checkpoint
         self._kept: dict[str, Kept] = {}
 
     def plan(self, scale_up: ScaleUp, discarded: Counter[str]) -> ScaleDown:
@@ -85,6 +92,7 @@ class ScaleDownPlanner:
         screen = Screen(snapshot, self._survey, memory, self._settings.scale_down, rules, clock, awaited)
         candidates = []
         for name, node in snapshot.nodes.items():
+            self._checkpoint()
             found = screen.judge(node)
             if isinstance(found, Kept):
                 self._kept[name] = found
@@ -133,6 +141,7 @@ class ScaleDownPlanner:
         rehousing = Rehousing(snapshot.cluster, self._destinations(candidates))
         unneeded = []
         for candidate in candidates:
+            self._checkpoint()
             group, cost = candidate.member.group, cost_of(candidate.node, gpu_label)
             if group.target - leaving[group.id] <= group.min_size:
                 kept = candidate.kept(

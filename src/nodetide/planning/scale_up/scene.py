@@ -23,6 +23,9 @@ from nodetide.planning.survey import Survey
 Bought = dict[Offer, list[int]]
 """The rows of new nodes."""
 
+_MOST_ARRIVING = 100_000
+"""Of one group, so that a mistyped replica count cannot exhaust the memory."""
+
 
 class Scene:
     """Build it inside a trial."""
@@ -125,9 +128,8 @@ class Scene:
         cluster = self.cluster
         for group_id, each in sorted(self.groups.items()):
             if template := each.template:
-                self.arriving += cluster.add_nodes(
-                    template, [node_name(group_id, n) for n in range(each.arriving)]
-                )
+                names = [node_name(group_id, n) for n in range(min(each.arriving, _MOST_ARRIVING))]
+                self.arriving += cluster.add_nodes(template, names)
                 (sketch,) = cluster.add_nodes(template, [f"a new node of {group_id}"], sketch=True)
                 cost = cost_of(template.node, self._snapshot.listing.gpu_label)
                 self.offers.append(Offer(each, template, sketch, cost, self._charge(template.node)))
