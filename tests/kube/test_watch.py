@@ -230,3 +230,14 @@ async def test_an_absent_api_is_empty_until_it_is_installed_and_once_it_is_remov
     await api.delete(DEFINITIONS.path(name="widgets.example.com"))
     await eventually(lambda: isinstance(copy.watch.error, NotFound))
     assert (copy.names(), copy.watch.current) == ([], True)
+
+
+async def test_a_first_list_from_the_cache_is_whole_though_long_and_compressed(api, follow):
+    names = [f"big-{number:02}" for number in range(12)]
+    data = {"text": "x" * 300_000}
+    await create(api, *(manifest("v1", "ConfigMap", name, "default", data=data) for name in names))
+    copy = follow(api, from_cache=True, page_size=5)
+    await add(api, "later")
+
+    await eventually(copy.names, equals=[*names, "later"])
+    assert copy.errors == []

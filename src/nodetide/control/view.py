@@ -88,6 +88,7 @@ class ClusterView:
                 namespace=namespace if kind is Kind.PRIORITIES else "",
                 params=params.get(kind),
                 on_state=self._state_changed,
+                from_cache=kind is Kind.POD,
             )
             for kind, cache in self._caches.items()
         }

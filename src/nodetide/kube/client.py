@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import zlib
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, Self
@@ -22,6 +23,7 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 REQUEST_TIMEOUT = 15.0
 _ATTEMPTS = 4
+_CHUNK = 2**20
 _LONGEST_RETRY_AFTER = 30.0
 
 
@@ -51,9 +53,9 @@ class ApiClient:
         self._before_write: Callable[[], None] | None = None
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
-            # On a fast link, compressing a large list costs the server more than sending it.
             headers={"User-Agent": f"nodetide/{__version__}", "Accept": JSON, "Accept-Encoding": "identity"},
-            read_bufsize=2**20,
+            read_bufsize=_CHUNK,
+            auto_decompress=False,
         )
 
     async def __aenter__(self) -> Self:
@@ -121,8 +123,10 @@ class ApiClient:
     ) -> AsyncIterator[AsyncIterator[bytes]]:
         """The chunks of a long reply. Raises Unreachable after `idle_timeout` without a byte."""
         limits = aiohttp.ClientTimeout(connect=self._timeout, sock_read=idle_timeout)
-        async with self._exchange("GET", path, params, None, None, limits) as reply:
-            yield reply.content.iter_any()
+        headers = {} if "watch" in params else {"Accept-Encoding": "gzip"}
+        async with self._exchange("GET", path, params, None, headers, limits) as reply:
+            chunks = reply.content.iter_any()
+            yield _inflated(chunks) if reply.headers.get("Content-Encoding") == "gzip" else chunks
 
     @asynccontextmanager
     async def _exchange(
@@ -163,6 +167,18 @@ class ApiClient:
             # A response error's text repeats the URL, which for a proxy may hold a password.
             cause = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
             raise Unreachable(f"no reply from {server.origin()}: {cause or 'timed out'}") from error
+
+
+async def _inflated(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """In bounded pieces, which aiohttp does not offer: a list of pods shrinks some fifty times."""
+    inflater = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
+    try:
+        async for chunk in chunks:
+            while piece := inflater.decompress(chunk, _CHUNK):
+                chunk = inflater.unconsumed_tail
+                yield piece
+    except zlib.error as error:
+        raise Unreachable(f"the reply is not valid gzip: {error}") from error
 
 
 async def _send_once(

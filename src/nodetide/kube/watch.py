@@ -11,6 +11,7 @@ import structlog
 
 from nodetide.kube.client import ApiClient, Json, Params
 from nodetide.kube.errors import ApiError, Forbidden, Gone, NotFound, Unreachable, error_from
+from nodetide.kube.long_lists import ListSplitter
 from nodetide.kube.pacing import RetryPause
 from nodetide.kube.resources import Resource
 
@@ -103,6 +104,9 @@ class Watch:
     `current` says whether the sink can be believed, and `error` why not. An API that the server does
     not serve (NotFound) is an empty, current one. `tried` is set once the first list has succeeded or
     been refused, so a missing permission never hangs a caller, while an unreachable server does.
+
+    With `from_cache` the first list comes from the server's own cache, as Go's informers ask for it. That
+    spares etcd and is several times quicker, and the watch makes up for what the cache lags.
     """
 
     def __init__(
@@ -116,6 +120,7 @@ class Watch:
         on_state: Callable[[], None] = lambda: None,
         page_size: int = PAGE_SIZE,
         idle_timeout: float = IDLE_TIMEOUT,
+        from_cache: bool = False,
     ) -> None:
         self.resource = resource
         self.namespace = namespace
@@ -130,6 +135,7 @@ class Watch:
         self._on_state = on_state
         self._page_size = page_size
         self._idle_timeout = idle_timeout
+        self._from_cache = from_cache
         self._version = ""
         self._confirmations: list[asyncio.Future[bool]] = []
         self._interruption: asyncio.Timeout | None = None
@@ -169,7 +175,8 @@ class Watch:
 
     async def _list(self) -> None:
         unseen = set(self._sink.known_keys())
-        fetching = asyncio.create_task(self._fetch_page(""))
+        first = self._read_cache(unseen) if self._from_cache and not self.listed else self._fetch_page("")
+        fetching = asyncio.create_task(first)
         try:
             while True:
                 page = await fetching
@@ -195,6 +202,19 @@ class Watch:
     async def _fetch_page(self, token: str) -> _Page:
         params = {**self._params, "limit": str(self._page_size), **({"continue": token} if token else {})}
         body = await self._client.request("GET", self._path, params=params, timeout=_LIST_TIMEOUT, attempts=1)
+        return self._page_of(body)
+
+    async def _read_cache(self, unseen: set[str]) -> _Page:
+        """A cache ignores the limit, so most items go to the sink before the page has ended."""
+        params = {**self._params, "limit": str(self._page_size), "resourceVersion": "0"}
+        splitter = ListSplitter()
+        async with self._client.stream(self._path, params, _LIST_TIMEOUT) as chunks:
+            async for chunk in chunks:
+                unseen.difference_update(map(self._sink.put, splitter.feed(chunk)))
+                await asyncio.sleep(0)
+        return self._page_of(splitter.rest())
+
+    def _page_of(self, body: bytes) -> _Page:
         try:
             return _read_page(body)
         except msgspec.DecodeError as error:
