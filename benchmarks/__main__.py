@@ -10,6 +10,8 @@ from pathlib import Path
 from benchmarks import measures, scenario
 from benchmarks.contender import NODETIDE, peers, started
 from benchmarks.loading import LoadedCluster
+from nodetide.kube.access import FixedCredentials
+from nodetide.kube.client import ApiClient
 from nodetide.sandbox.control_plane import ControlPlane
 
 BURSTS = {
@@ -62,8 +64,8 @@ async def measure(options: argparse.Namespace) -> None:
         context = {"cluster": sum(group.size for group in groups), "measure": measure, "contender": contender}
         print(json.dumps(context | asdict(figures)), flush=True)
 
-    async with ControlPlane() as plane:
-        cluster = LoadedCluster(plane, groups)
+    async with ControlPlane() as plane, ApiClient(FixedCredentials(plane.etcd), timeout=60) as etcd:
+        cluster = LoadedCluster(plane.api, etcd, groups)
         print("Loading the cluster ...", file=sys.stderr)
         await cluster.load(options.apart)
         for contender in contenders:

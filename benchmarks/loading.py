@@ -7,14 +7,12 @@ from functools import partial
 from typing import TypeVar
 
 from benchmarks import scenario
-from benchmarks.siblings import copy_pod
+from benchmarks.etcd import copy_pod, stored
 from nodetide.kube import resources
-from nodetide.kube.access import FixedCredentials
 from nodetide.kube.client import ApiClient, Json
 from nodetide.kube.errors import NotFound
 from nodetide.sandbox import manifests, node_groups
 from nodetide.sandbox.cluster_api import ClusterApi, install_definitions
-from nodetide.sandbox.control_plane import ControlPlane
 from tests.support import devices
 
 T = TypeVar("T")
@@ -60,9 +58,9 @@ def running_status(*, ready: bool = True) -> Json:
 
 
 class LoadedCluster:
-    def __init__(self, plane: ControlPlane, groups: list[scenario.Group]) -> None:
-        self.api = plane.api
-        self._plane = plane
+    def __init__(self, api: ApiClient, etcd: ApiClient, groups: list[scenario.Group]) -> None:
+        self.api = api
+        self.etcd = etcd
         self.groups = groups
         self.capi = ClusterApi()
         self.running: list[str] = []
@@ -74,8 +72,20 @@ class LoadedCluster:
         await manifests.create(self.api, node_groups.cluster(self.capi), manifests.storage_class("disk"))
         for group in self.groups:
             await self._add_group(group)
-        async with ApiClient(FixedCredentials(self._plane.etcd), timeout=60) as etcd:
-            await for_each(scenario.running(self.groups, apart=apart), partial(self._add_running, etcd))
+        await for_each(scenario.running(self.groups, apart=apart), self._add_running)
+
+    async def readiness_flips(self, pods: int) -> list[dict[str, bytes]]:
+        """Writes for etcd that turn so many pods unready, and then ready again."""
+        flips: list[dict[str, bytes]] = []
+
+        async def record(name: str, ready: bool) -> None:
+            path = resources.PODS.path("default", name, "status")
+            await self.api.patch(path, {"status": running_status(ready=ready)})
+            flips.append({name: await stored(self.etcd, name)})
+
+        for ready in (False, True):
+            await for_each(self.running[:: max(len(self.running) // pods, 1)], partial(record, ready=ready))
+        return flips
 
     async def add_burst(self, apps: Iterable[scenario.App]) -> None:
         """Its pods exist from now on, but count for nothing until `refuse_burst`."""
@@ -200,12 +210,12 @@ class LoadedCluster:
 
         await for_each(group.node_names(), add_node)
 
-    async def _add_running(self, etcd: ApiClient, app: scenario.App) -> None:
+    async def _add_running(self, app: scenario.App) -> None:
         (controller,) = await manifests.create(self.api, app.controller())
         pod = app.pod(0, controller["metadata"]["uid"]) | {"status": running_status()}
         (first,) = await manifests.create(self.api, pod)
         names = [app.pod_name(index) for index in range(len(app.nodes))]
-        await copy_pod(etcd, first, dict(zip(names[1:], app.nodes[1:], strict=True)))
+        await copy_pod(self.etcd, first, dict(zip(names[1:], app.nodes[1:], strict=True)))
         self.running += names
 
     async def _add_pending(self, app: scenario.App) -> None:

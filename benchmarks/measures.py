@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 from benchmarks import scenario
 from benchmarks.contender import Running
-from benchmarks.loading import LoadedCluster, running_status
+from benchmarks.etcd import store
+from benchmarks.loading import LoadedCluster
 from benchmarks.processes import cpu_seconds, resident_mebibytes
-from nodetide.kube.resources import PODS
 from nodetide.kube.watch import Store, Watch, decode_json
 
 CHANGES_A_SECOND = 200
@@ -122,10 +122,11 @@ async def under_churn(cluster: LoadedCluster, running: Running, samples: int) ->
     """One pod at a time, too large for any existing node, from being marked to its group's resize."""
     await running.reach(1)
     changes, health_checks, delays = [0], [0.0], []
+    flips = await cluster.readiness_flips(CHANGES_A_SECOND)
     async with _watching_resizes(cluster) as resizes, asyncio.TaskGroup() as tasks:
         began = time.monotonic()
         background = [
-            tasks.create_task(_churn(cluster, changes)),
+            tasks.create_task(_churn(cluster, flips, changes)),
             tasks.create_task(_probe(running, health_checks)),
         ]
         for sample in range(samples):
@@ -151,21 +152,20 @@ async def under_churn(cluster: LoadedCluster, running: Running, samples: int) ->
     )
 
 
-async def _churn(cluster: LoadedCluster, changes: list[int]) -> None:
+async def _churn(cluster: LoadedCluster, flips: list[dict[str, bytes]], changes: list[int]) -> None:
     """Pods turn unready and ready again, which a decision can see."""
 
-    async def change(name: str, ready: bool) -> None:
-        await cluster.api.patch(PODS.path("default", name, "status"), {"status": running_status(ready=ready)})
+    async def change(flip: dict[str, bytes]) -> None:
+        await store(cluster.etcd, flip)
         changes[0] += 1
         in_flight.release()
 
     began, in_flight = time.monotonic(), asyncio.Semaphore(16)
-    flips = ((name, ready) for name in itertools.cycle(cluster.running) for ready in (False, True))
     async with asyncio.TaskGroup() as tasks:
-        for number, flip in enumerate(flips):
+        for number, flip in enumerate(itertools.cycle(flips)):
             await asyncio.sleep(began + number / CHANGES_A_SECOND - time.monotonic())
             await in_flight.acquire()  # A server that cannot keep up shows in the rate that is reported.
-            tasks.create_task(change(*flip))
+            tasks.create_task(change(flip))
 
 
 async def _probe(running: Running, delays: list[float]) -> None:

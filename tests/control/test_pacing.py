@@ -124,6 +124,13 @@ def test_a_flood_of_pods_is_not_waited_on_for_long():
     assert burst.wait_left(world.snapshot, 0) == 0.15
 
 
+def test_a_lone_pod_is_not_waited_on_in_a_large_cluster():
+    world, burst = World(), Burst()
+    world.group("md", 2000)
+    burst.add(pending(world)[0], 0, just_arrived=True)
+    assert burst.wait_left(world.snapshot, 0) == 0
+
+
 def test_a_burst_is_over_once_pods_stop_coming():
     world, burst = World(), Burst()
     assert burst.wait_left(world.snapshot, 0) == 0

@@ -18,6 +18,8 @@ _QUIET_AFTER_ONE = 0.15
 _QUIET_AFTER_MANY = 0.4
 _FLOOD = 100
 """So many pods are worth a decision of their own, even if more should follow."""
+_LARGE_CLUSTER = 2000
+"""Nodes. There a decision takes as long as a lone pod would be waited on, so it begins at once."""
 _SHORTEST_SCAN = 0.05
 _MOST_GIVING_WAY = 3
 _CREATE_AT_ONCE = (Kind.REPLICA_SET, Kind.REPLICATION_CONTROLLER, Kind.JOB)
@@ -48,7 +50,7 @@ class Burst:
         patience = self._first_at + LONGEST_WAIT - now
         if not self._samples or patience <= 0:
             return 0.0
-        if now < self._quiet_at:
+        if now < self._quiet_at and (self.size > 1 or len(snapshot.nodes) < _LARGE_CLUSTER):
             return min(self._quiet_at - now, patience)
         return min(_QUIET_AFTER_ONE / 3, patience) if self._siblings_to_come(snapshot) else 0.0
 
