@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import planner, turnover
+from benchmarks import chart, planner, turnover
 
 
 @pytest.mark.parametrize("case", planner.CASES)
@@ -42,6 +42,7 @@ async def test_the_whole_benchmark_runs():
     assert burst["nodes"] >= 6
     assert not burst["capped"]
     assert claims["nodes"] == 3
+    assert f"{at_rest['peak_mib']} MiB" in chart.draw(output.decode().splitlines())
 
 
 def test_the_turnover_benchmark_runs():
