@@ -31,7 +31,7 @@ def parse() -> argparse.Namespace:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     parser.add_argument("--peer", type=Path, help="a Cluster Autoscaler binary with the clusterapi provider")
-    parser.add_argument("--tuned-only", action="store_true", help="leave out the peer with its defaults")
+    parser.add_argument("--only", choices=("defaults", "tuned"), help="run the peer in just this way")
     parser.add_argument("--nodes", type=int, default=210, help="each runs 30 pods")
     parser.add_argument("--pools", type=int, default=10, help="each is three groups")
     parser.add_argument(
@@ -43,7 +43,7 @@ def parse() -> argparse.Namespace:
         "--bursts", nargs="*", choices=BURSTS, default=["mixed", "claims"], help="which to run"
     )
     parser.add_argument("--cap", type=float, default=300.0, help="seconds allowed for each step")
-    parser.add_argument("--loops", type=int, default=10, help="idle loops to average over")
+    parser.add_argument("--loops", type=int, default=10, help="idle loops to average over; 0 skips that")
     parser.add_argument("--scan-interval", type=float, default=1.0, help="seconds")
     parser.add_argument(
         "--singles", type=int, default=40, help="pods timed one by one under churn, for Nodetide"
@@ -56,7 +56,7 @@ def parse() -> argparse.Namespace:
 
 async def measure(options: argparse.Namespace) -> None:
     rivals = await peers(options.peer.resolve()) if options.peer else []
-    contenders = [NODETIDE, *rivals[options.tuned_only :]]
+    contenders = [NODETIDE, *(each for each in rivals if each.name.endswith(options.only or ""))]
     groups = scenario.groups(options.nodes, options.pools)
     scan = f"--scan-interval={options.scan_interval}s"
 
@@ -68,7 +68,7 @@ async def measure(options: argparse.Namespace) -> None:
         cluster = LoadedCluster(plane.api, etcd, groups)
         print("Loading the cluster ...", file=sys.stderr)
         await cluster.load(options.apart)
-        for contender in contenders:
+        for contender in contenders if options.loops else ():
             async with started(contender, plane.kubeconfig, scan) as running:
                 report(
                     "at rest",
@@ -85,19 +85,20 @@ async def measure(options: argparse.Namespace) -> None:
                 )
             await cluster.reset()
         for name in options.bursts:
+            await cluster.drop_burst()
             if name == "claims":
                 await cluster.add_claimants(options.claims)
             else:
                 await cluster.add_burst(scenario.burst(groups, options.pods, **BURSTS[name]))
             for contender in contenders:
+                if contender is not NODETIDE:
+                    await cluster.refuse_burst(refused=False)
+                await cluster.reset()
                 # A frozen leader would lose its Lease.
                 async with started(contender, plane.kubeconfig, scan, "--leader-elect=false") as running:
                     report(
                         f"{name} burst", contender.name, await measures.burst(cluster, running, options.cap)
                     )
-                await cluster.refuse_burst(refused=False)
-                await cluster.reset()
-            await cluster.drop_burst()
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ async def peers(program: Path) -> list[Contender]:
     )
     known = (await asking.communicate())[0].decode()
     tuning = [flag for flag in _TUNING if flag.partition("=")[0] in known]
-    return [Contender("peer", program), Contender("peer, tuned", program, tuning)]
+    return [Contender("peer, defaults", program), Contender("peer, tuned", program, tuning)]
 
 
 class Running:

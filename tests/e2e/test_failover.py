@@ -61,7 +61,8 @@ async def test_after_a_death_in_mid_drain_the_node_is_restored_and_never_counts_
     await cluster.wait_for_unschedulable("large", 2)
     await hold_lease(cluster)
 
-    autoscaler = await autoscale(NO_ELECTION, NEVER_DUE)
+    # Under the usual threshold the node could turn unneeded again, and get a new soft taint.
+    autoscaler = await autoscale(NO_ELECTION, NEVER_DUE, "--scale-down-utilization-threshold=0.3")
 
     await cluster.wait_for_running("large", 2)
     await eventually(lambda: cluster.taints(drained), equals=[])

@@ -123,7 +123,10 @@ class ApiClient:
     ) -> AsyncIterator[AsyncIterator[bytes]]:
         """The chunks of a long reply. Raises Unreachable after `idle_timeout` without a byte."""
         limits = aiohttp.ClientTimeout(connect=self._timeout, sock_read=idle_timeout)
-        headers = {} if "watch" in params else {"Accept-Encoding": "gzip"}
+        watching = "watch" in params
+        if self._limit and not watching:
+            await self._limit.acquire()
+        headers = {} if watching else {"Accept-Encoding": "gzip"}
         async with self._exchange("GET", path, params, None, headers, limits) as reply:
             chunks = reply.content.iter_any()
             yield _inflated(chunks) if reply.headers.get("Content-Encoding") == "gzip" else chunks
