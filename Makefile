@@ -1,14 +1,15 @@
 # Needs only Python 3.11 or later. Everything else is installed into .venv, at the versions in constraints.txt.
 
 VENV ?= .venv
-WORKERS ?= 2
+# Three keep two cores busy, since many tests wait on a control plane.
+WORKERS ?= 3
 ARGS ?=
 
 BIN := $(VENV)/bin
 IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for each in python3 python3.11 python3.12 python3.13 python3.14 python; do \
 	$$each $(IS_RECENT) 2>/dev/null && echo $$each && exit; done; echo python3)
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 
 .PHONY: help demo test lint bench
 .NOTPARALLEL:
@@ -22,7 +23,7 @@ help:
 demo: $(VENV)/installed-sandbox
 	@$(BIN)/python -m nodetide demo $(ARGS)
 
-# Each worker takes a run of neighbouring tests, which share a control plane, and helps the other when done.
+# Each worker takes a run of neighbouring tests, which share a control plane, and helps the others when done.
 test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -n $(WORKERS) --dist worksteal $(ARGS)
 

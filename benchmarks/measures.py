@@ -34,7 +34,7 @@ class Burst:
     last_resize_s: float
     nodes: int
     capped: bool
-    """It was still at work when time ran out, so `last_resize_s` is that time, and a lower bound."""
+    """It was not seen to be done when time ran out, so `last_resize_s` is a lower bound."""
     peak_mib: float
 
 
@@ -110,9 +110,10 @@ async def burst(cluster: LoadedCluster, running: Running, cap: float) -> Burst:
                     resizes.happened.clear()
                     await asyncio.sleep(1)
                     await running.reach(await running.loops() + 2, 0.5)
-            seconds, capped = resizes.last_at - thawed, False
+            capped = False
         except TimeoutError:
-            seconds, capped = cap, True
+            capped = True
+    seconds = resizes.last_at - thawed if resizes.last_at > thawed else cap
     return Burst(
         round(seconds, 2), await cluster.added_nodes(), capped, round(resident_mebibytes(running.pid))
     )
