@@ -1,8 +1,10 @@
+import asyncio
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodetide.kube.pacing import RateLimit, RetryPause
+from nodetide.kube.pacing import RateLimit, RetryPause, wait_at_most
 
 
 def test_a_burst_goes_at_once_and_the_rest_queue_in_order():
@@ -35,3 +37,22 @@ def test_pauses_double_up_to_the_longest_and_start_over_when_reset():
 
 def test_pauses_differ_between_watches():
     assert len({RetryPause().take() for _ in range(10)}) > 1
+
+
+@pytest.mark.parametrize("turns_between", range(3))
+async def test_a_cancellation_is_not_lost_when_the_awaited_news_comes_with_it(turns_between):
+    news = asyncio.Event()
+
+    async def wait_twice():
+        await wait_at_most(60, news.wait())
+        await asyncio.sleep(5)
+
+    waiting = asyncio.create_task(wait_twice())
+    for _ in range(3):
+        await asyncio.sleep(0)
+    news.set()
+    for _ in range(turns_between):
+        await asyncio.sleep(0)
+    waiting.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await waiting

@@ -1,7 +1,6 @@
 """Following a custom resource at whichever of its versions the cluster serves."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
@@ -10,7 +9,7 @@ import structlog
 
 from nodetide.kube.client import ApiClient
 from nodetide.kube.errors import Forbidden, NotFound
-from nodetide.kube.pacing import RetryPause
+from nodetide.kube.pacing import RetryPause, wait_at_most
 from nodetide.kube.resources import Resource
 from nodetide.kube.watch import Watch, key_of
 
@@ -81,8 +80,7 @@ class Served(Generic[T]):
 
     async def synced(self) -> None:
         """It gives up soon, since the loop must start however this API fares."""
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._known.wait(), _START_WITHIN)
+        await wait_at_most(_START_WITHIN, self._known.wait())
 
     async def confirm(self) -> bool:
         """Whether `items` now holds every change made before this call."""

@@ -1,12 +1,12 @@
 """When to decide next."""
 
 import asyncio
-import contextlib
 import math
 import time
 from collections.abc import Callable
 
 from nodetide.control.settings import LoopSettings
+from nodetide.kube.pacing import wait_at_most
 from nodetide.model.kinds import Kind
 from nodetide.model.pod import Pod, Stage
 from nodetide.planning.snapshot import Snapshot
@@ -119,8 +119,7 @@ class Pacer:
         """Wait until it is time to decide, and return whether that is to be a scan."""
         while (wait := min(self._scan_at, self._look_at) - self._clock()) > 0:
             self._news.clear()
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), wait)
+            await wait_at_most(wait, self._news.wait())
         while wait := self._burst.wait_left(snapshot, self._clock()):  # noqa: ASYNC110 (it waits for silence)
             await asyncio.sleep(wait)
         self._burst, self._look_at = Burst(), math.inf

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from collections.abc import Awaitable
 
 
 class RateLimit:
@@ -37,3 +38,13 @@ class RetryPause:
 
     def reset(self) -> None:
         self._next = self._first
+
+
+async def wait_at_most(seconds: float | None, work: Awaitable[object]) -> bool:
+    """Whether the work ended in time. Python 3.11's `wait_for` loses a cancellation that comes as it ends."""
+    try:
+        async with asyncio.timeout(seconds):
+            await work
+    except TimeoutError:
+        return False
+    return True

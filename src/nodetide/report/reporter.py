@@ -11,6 +11,7 @@ import structlog
 
 from nodetide.kube.client import ApiClient
 from nodetide.kube.errors import ApiError
+from nodetide.kube.pacing import wait_at_most
 from nodetide.model.demand import Origin, Share
 from nodetide.model.duration import format_duration
 from nodetide.model.errors import UserError
@@ -89,9 +90,8 @@ class Reporter:
 
     async def flush(self) -> None:
         """Write what is still unsent, within a few seconds, even if `run` has ended. Never raises."""
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._status.flush(), _STATUS_FLUSH_TIME)
-            await asyncio.wait_for(self._events.drain(), _EVENT_FLUSH_TIME)
+        if await wait_at_most(_STATUS_FLUSH_TIME, self._status.flush()):
+            await wait_at_most(_EVENT_FLUSH_TIME, self._events.drain())
 
     # The loop
 

@@ -1,7 +1,6 @@
 """Buffers as the loop sees them: demands, and whether those can be believed."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -19,6 +18,7 @@ from nodetide.capacity.buffers.stores import LocalStore, ServerStore, Store
 from nodetide.capacity.buffers.target_watches import TargetWatches
 from nodetide.kube.client import ApiClient
 from nodetide.kube.discovery import Discovery
+from nodetide.kube.pacing import wait_at_most
 from nodetide.model.buffers import BufferState
 from nodetide.model.demand import Demand
 from nodetide.model.pod import Pod
@@ -67,8 +67,7 @@ class Buffers:
     async def synced(self) -> None:
         """It gives up soon, since real pods must be served however the buffers' API fares."""
         if self._enabled:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._cache.synced(), _START_WITHIN)
+            await wait_at_most(_START_WITHIN, self._cache.synced())
 
     async def lead(self) -> None:
         """Reconcile until cancelled."""

@@ -1,7 +1,6 @@
 """Quotas as the loop sees them: limits to plan with, and statuses to write."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Callable, Iterable
 
@@ -13,7 +12,7 @@ from nodetide.capacity.quotas.status import status_of
 from nodetide.capacity.served import Served
 from nodetide.kube.client import ApiClient
 from nodetide.kube.errors import ApiError, Conflict, NotFound
-from nodetide.kube.pacing import RetryPause
+from nodetide.kube.pacing import RetryPause, wait_at_most
 from nodetide.model.quotas import UNREAD, InvalidQuota, Quota, QuotaUse
 
 log = structlog.get_logger()
@@ -71,8 +70,7 @@ class Quotas:
             if all(written):
                 pause.reset()
             await asyncio.sleep(_REST)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), None if all(written) else pause.take())
+            await wait_at_most(None if all(written) else pause.take(), self._news.wait())
 
     async def _publish(self, name: str) -> bool:
         """Returns False where it must be tried again unprompted."""

@@ -1,7 +1,6 @@
 """Writing conditions, which count from the moment they are decided and not from when they are stored."""
 
 import asyncio
-import contextlib
 import time
 from dataclasses import dataclass
 
@@ -14,7 +13,7 @@ from nodetide.capacity.requests.objects import RequestObject, Status
 from nodetide.capacity.served import Served
 from nodetide.kube.client import ApiClient
 from nodetide.kube.errors import ApiError, Conflict, Forbidden, NotFound
-from nodetide.kube.pacing import RetryPause
+from nodetide.kube.pacing import RetryPause, wait_at_most
 
 log = structlog.get_logger()
 
@@ -85,8 +84,7 @@ class Statuses:
                 rest = await self._delete_one()
             else:
                 rest = pause.take()
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), rest)
+            await wait_at_most(rest, self._news.wait())
 
     async def _write(self, key: str) -> bool:
         """Returns False where it must be tried again. A patch leaves alone what others keep in the status."""

@@ -1,7 +1,6 @@
 """The removals under way."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +8,7 @@ from functools import partial
 from nodetide.control.background import Background
 from nodetide.control.removal.states import State
 from nodetide.control.removal.steps import Means, RemovalRun
+from nodetide.kube.pacing import wait_at_most
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan, Removal
 from nodetide.model.settings import ScaleDownSettings
@@ -58,8 +58,7 @@ class Remover:
     async def undo_unfinished(self) -> None:
         """On the way out, once the tasks are cancelled: there may be no successor to do it."""
         undoing = asyncio.gather(*(run.abandon("the autoscaler is stopping") for run in self._runs.values()))
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(undoing, _UNDO_ON_EXIT)
+        await wait_at_most(_UNDO_ON_EXIT, undoing)
 
     async def _carry_out(self, run: RemovalRun, plan: Plan) -> None:
         with self._means.reporter.timed("scaleDown:nodeDeletion"):

@@ -1,7 +1,6 @@
 """A watch of one kind that finds its own version, and finds it again when that stops being served."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
@@ -10,7 +9,7 @@ import msgspec
 from nodetide.kube.client import ApiClient
 from nodetide.kube.discovery import Discovery
 from nodetide.kube.errors import ApiError, Forbidden, NotFound
-from nodetide.kube.pacing import RetryPause
+from nodetide.kube.pacing import RetryPause, wait_at_most
 from nodetide.kube.watch import Watch
 from nodetide.providers.clusterapi.objects import Encoded
 
@@ -157,8 +156,7 @@ class Feed(Generic[T]):
             if self.watch:
                 await self.watch.run(give_up_on=(NotFound, Forbidden))
             if self.refused:
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self.wanted.wait(), _UNHURRIED_RETRY)
+                await wait_at_most(_UNHURRIED_RETRY, self.wanted.wait())
             await asyncio.sleep(pause.take())
             if isinstance(self.error, NotFound):
                 self._discovery.drop(self._group)

@@ -1,7 +1,6 @@
 """The local copy of the management cluster."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -11,7 +10,7 @@ import structlog
 from nodetide.kube.client import ApiClient
 from nodetide.kube.discovery import Discovery
 from nodetide.kube.errors import ApiError, Forbidden
-from nodetide.kube.pacing import RetryPause
+from nodetide.kube.pacing import RetryPause, wait_at_most
 from nodetide.kube.resources import Resource
 from nodetide.model.errors import UserError
 from nodetide.providers.clusterapi.decoding import decode_machine, decode_scalable
@@ -79,8 +78,8 @@ class Management:
 
     async def synced(self) -> None:
         await self._listed.wait()
-        with contextlib.suppress(TimeoutError):  # One slow kind must not hold up every group.
-            await asyncio.wait_for(self._templates_read.wait(), _TEMPLATE_WAIT)
+        # One slow kind must not hold up every group.
+        await wait_at_most(_TEMPLATE_WAIT, self._templates_read.wait())
         self._templates_read.set()
 
     def stale(self) -> list[str]:
