@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import msgspec
 import structlog
@@ -11,7 +11,7 @@ from nodetide.kube.client import ApiClient
 from nodetide.kube.errors import Forbidden, NotFound
 from nodetide.kube.pacing import RetryPause, wait_at_most
 from nodetide.kube.resources import Resource
-from nodetide.kube.watch import Watch, key_of
+from nodetide.kube.watch import Store, Watch, key_of
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -20,7 +20,7 @@ _START_WITHIN = 5.0
 _LONGEST_SEARCH_PAUSE = 5.0
 
 
-class Served(Generic[T]):
+class Served(Store[T]):
     """`versions` are in order of preference. An object that does not decode stays as it last did.
 
     `on_change` gets the key of an object that came, changed or went. `on_state` tells of the rest.
@@ -34,11 +34,9 @@ class Served(Generic[T]):
         on_change: Callable[[str], None],
         on_state: Callable[[], None],
     ) -> None:
-        self.items: dict[str, T] = {}
+        super().__init__(msgspec.json.Decoder(shape).decode, on_change)
         self._client = client
         self._versions = versions
-        self._decode = msgspec.json.Decoder(shape).decode
-        self._on_change = on_change
         self._on_state = on_state
         self._watch = Watch(client, versions[0], self)
         self._known = asyncio.Event()
@@ -86,6 +84,13 @@ class Served(Generic[T]):
         """Whether `items` now holds every change made before this call."""
         return self.known and (self._absent or self.refused or await self._watch.confirm())
 
+    def put(self, raw: msgspec.Raw) -> str:
+        try:
+            return super().put(raw)
+        except msgspec.DecodeError as error:
+            log.warning("cannot read an object", kind=self.resource.kind, name=key_of(raw), error=str(error))
+            return key_of(raw)
+
     def _state_changed(self) -> None:
         watch = self._watch
         if isinstance(watch.error, NotFound):
@@ -95,24 +100,3 @@ class Served(Generic[T]):
             self._absent = False
             self._known.set()
         self._on_state()
-
-    # As the watch's sink
-
-    def put(self, raw: msgspec.Raw) -> str:
-        key = key_of(raw)
-        try:
-            item = self._decode(raw)
-        except ValueError as error:
-            log.warning("cannot read an object", kind=self.resource.kind, name=key, error=str(error))
-            return key
-        if self.items.get(key) != item:
-            self.items[key] = item
-            self._on_change(key)
-        return key
-
-    def discard(self, key: str) -> None:
-        if self.items.pop(key, None) is not None:
-            self._on_change(key)
-
-    def known_keys(self) -> list[str]:
-        return list(self.items)
