@@ -33,8 +33,6 @@ BATCH = {"capacity-quotas-enabled": True, "enable-provisioning-requests": True}
 PRIORITY = {"extraArgs": {"expander": "priority", **BATCH}, "expanderPriorities": "1: [a]"}
 MINIMAL = {"leader-elect": False, "write-status-configmap": False, "scale-down-enabled": False}
 # The chart keeps `get` in rules where a run has no use for it.
-SPARE = {f"get resource.k8s.io/{each}" for each in ("deviceclasses", "resourceslices", "resourceclaims")}
-SPARE |= {"get resource.k8s.io/resourceclaimtemplates"}
 SPARE_IN_A_DRY_RUN = {"get /nodes", "get cluster.x-k8s.io/machines"}
 
 
@@ -65,7 +63,7 @@ async def test_the_chart_grants_what_its_flags_need_and_no_more(helm, values):
     rendered = await helm.render(**values)
     setup = setup_for(rendered.flags)
     needs = workload_needs(setup, EVERYTHING) + management_needs(setup, EVERYTHING)
-    spare = SPARE | (SPARE_IN_A_DRY_RUN if setup.dry_run else set())
+    spare = SPARE_IN_A_DRY_RUN if setup.dry_run else set()
     assert as_grants(needs, "", "blue") == rendered.grants() - spare
     assert as_grants(needs, NAMESPACE) == rendered.grants(NAMESPACE)
 

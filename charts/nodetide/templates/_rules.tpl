@@ -22,7 +22,7 @@
   verbs: [list, watch]
 - apiGroups: [resource.k8s.io]
   resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
