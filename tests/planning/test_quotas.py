@@ -55,6 +55,16 @@ def test_each_kind_of_key_limits(limits, nodes):
     assert world.growth().get("gpu", 0) == nodes
 
 
+@pytest.mark.parametrize("limits", [{"a100": 2}, {"cpu": 4}])
+def test_a_starting_node_counts_for_the_gpu_type_and_the_capacity_that_it_does_not_show_yet(limits):
+    world = limited(quota("all", **limits))
+    world.group("gpu", labels={GPU_LABEL: "a100"}, resources={GPU: "2"})
+    world.pods("train", 3, cpu="3")
+    assert world.growth() == {"gpu": 1}
+    world.boot(labels=FrozenMap(), capacity=FrozenMap(), allocatable=FrozenMap(), ready=False)
+    assert world.growth(10) == {}
+
+
 def test_pods_go_to_a_group_that_the_quota_does_not_select_and_every_limit_in_the_way_is_named():
     world = limited(quota("a", RED, cpu=4), quota("b", RED, nodes=1), flags=["--cores-total=0:20"])
     world.group("red", labels=RED)

@@ -24,7 +24,7 @@ def quota_use(snapshot: Snapshot, survey: Survey) -> tuple[QuotaUse, ...]:
     for name, node in snapshot.nodes.items():
         group = health.groups.get(health.group_of_node.get(name, ""))
         template = group.template.node if group and group.template else None
-        # A node that is starting may gain its labels late, and must not drop out of a quota meanwhile.
+        # A node that is starting may show its labels and capacity late, and must count meanwhile.
         promised = survey.starting.get(name)
         used.add(node, 1, template, promised.node if promised else node)
     for each in health.groups.values():
@@ -45,7 +45,7 @@ class _Tally:
     def add(self, node: Node, count: int, template: Node | None, once_started: Node) -> None:
         if not is_virtual(node):
             total = self._sums[self._visible(node), self._visible(once_started)]
-            for name, amount in full_cost_of(node, self._gpu_label, template).items():
+            for name, amount in full_cost_of(once_started, self._gpu_label, template).items():
                 total[name] += amount * count
 
     def under(self, quota: Quota) -> Resources:
