@@ -7,7 +7,8 @@ from nodetide.capacity.requests.objects import RequestObject
 from nodetide.cli.flags.options import parse_run_flags
 from nodetide.report.text import rfc3339
 from tests.support.batch import ATOMIC, CHECK, condition, consuming, request
-from tests.support.world import START, World
+from tests.support.devices import claiming
+from tests.support.world import GPU, START, World
 
 WEEK = 7 * 86_400
 TWO = (2, {"cpu": "1"})
@@ -113,3 +114,12 @@ def test_placed_pods_use_up_the_set_that_they_are_most_like():
     for cpu in "133":
         place(cpu)
     assert ending(booked, placed=consumers.of("default/r")) == "BookingExpired CapacityBookingConsumed"
+
+
+@pytest.mark.parametrize("device", [{"spec": claiming("one")}, {"resources": {GPU: "1"}}])
+def test_a_launcher_frees_no_workers_device_even_with_a_sidecar(device):
+    world, consumers = World(), Consumers()
+    booked = request("r", (2, device), (1, {}), conditions=[condition("Provisioned", START)])
+    (key,) = world.pods("launcher", cpu="300m", on="node", annotations=consuming("r"))
+    consumers.pod_changed(None, world.snapshot.pods[key])
+    assert [each.count for each in standing(booked, placed=consumers.of("default/r")).request.demands] == [2]

@@ -1,16 +1,17 @@
 """The pods that use up a booking, by being placed."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from nodetide.model.pod import Pod, PodShape, Stage
 
-_LIKENESSES: tuple[Callable[[PodShape], Hashable], ...] = (
-    lambda shape: (shape.requests, shape.node_selector),
+_TRAITS: tuple[Callable[[PodShape], object], ...] = (
+    lambda shape: shape.device_claims,
+    lambda shape: {name: amount for name, amount in shape.requests.items() if "/" in name},
     lambda shape: shape.requests,
     lambda shape: shape.node_selector,
-    lambda shape: None,
 )
+"""The most telling first. A sidecar changes CPU and memory, but seldom devices."""
 
 
 class Consumers:
@@ -38,14 +39,16 @@ class Consumers:
 def still_to_come(sets: Sequence[tuple[PodShape, int]], placed: Mapping[PodShape, int]) -> list[int]:
     """For each pod set. A pod does not name its set and admission may change it, so likeness decides."""
     left, unmatched = [count for _, count in sets], dict(placed)
-    for likeness in _LIKENESSES:
-        for shape in unmatched:
-            for index, (wanted, _) in enumerate(sets):
-                if likeness(wanted) == likeness(shape):
-                    taken = min(left[index], unmatched[shape])
-                    left[index] -= taken
-                    unmatched[shape] -= taken
+    pairs = [(index, shape) for shape in placed for index in range(len(sets))]
+    for index, shape in sorted(pairs, key=lambda pair: _differences(sets[pair[0]][0], pair[1])):
+        taken = min(left[index], unmatched[shape])
+        left[index] -= taken
+        unmatched[shape] -= taken
     return left
+
+
+def _differences(one: PodShape, other: PodShape) -> list[bool]:
+    return [trait(one) != trait(other) for trait in _TRAITS]
 
 
 def _consumption(pod: Pod | None) -> tuple[str, PodShape] | None:
