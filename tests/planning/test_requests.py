@@ -15,7 +15,8 @@ from nodetide.model.node import ZONE
 from nodetide.model.quotas import Quota
 from nodetide.model.requests import RequestStage
 from tests.support.batch import CHECK, REQUESTS_ON, consuming, request
-from tests.support.world import World, removed, spread, waiting
+from tests.support.devices import claim_template, claiming, device_class
+from tests.support.world import World, near, removed, spread, waiting
 
 LARGE = {"cpu": "3"}
 
@@ -67,6 +68,38 @@ def test_a_request_spans_groups_for_its_sets_for_its_size_and_for_its_spread():
     world.snapshot.requests = ()
     ask(world, "even", (4, LARGE | {"labels": {"app": "x"}, "spec": spread("x", ZONE, minDomains=2)}))
     assert answers(world.decide()) == [{"a": 2, "b": 2}]
+
+
+@pytest.mark.parametrize("sets", [[(8, LARGE)], [(1, {"cpu": "1"}), (8, LARGE)]])
+def test_a_shared_limit_is_not_spent_on_a_group_that_cannot_hold_the_request(sets):
+    world = World()
+    world.snapshot.quotas = (Quota("all", (), FrozenMap(nodes=2)),)
+    world.group("snug")
+    world.group("roomy", cpu="16", memory="256Gi")
+    ask(world, "job", *sets)
+    assert answers(world.decide()) == [{"roomy": 2}]
+
+
+def test_pods_that_must_share_a_zone_get_one_that_can_hold_them_all():
+    world = World()
+    world.group("snug", max_size=2, labels={ZONE: "a"})
+    world.group("roomy", cpu="5", labels={ZONE: "b"})
+    ask(world, "job", (4, LARGE | {"labels": {"app": "x"}, "spec": near("x", ZONE)}))
+    assert answers(world.decide()) == [{"roomy": 4}]
+
+
+def test_a_request_for_devices_buys_and_holds_the_nodes_that_have_them():
+    world = World()
+    world.put(device_class(), claim_template("one"))
+    world.group("plain")
+    world.group("gpu", devices=4)
+    ask(world, "job", (9, {"spec": claiming("one")}))
+    assert world.growth() == {"gpu": 3}
+    book(world)
+    nodes = world.boot()
+    assert not world.once_due().acts
+    world.snapshot.requests = ()
+    assert removed(world.once_due()) == sorted(nodes)
 
 
 def test_a_check_adds_nothing_and_no_room_is_promised_twice():

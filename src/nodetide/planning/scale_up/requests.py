@@ -1,5 +1,6 @@
 """Answering ProvisioningRequests, one after another, from what ordinary pods and bookings have left."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from msgspec import structs
@@ -9,6 +10,7 @@ from nodetide.model.plan import Waiting
 from nodetide.model.reasons import Refusal, WaitReason
 from nodetide.model.requests import Answer, Request
 from nodetide.planning.scale_up.buying import Buyer
+from nodetide.planning.scale_up.expanders import Expander, Option
 from nodetide.planning.scale_up.fates import Fates
 from nodetide.planning.scale_up.packing import Packing
 from nodetide.planning.wanted import Want, wants_of
@@ -33,11 +35,8 @@ def answer(request: Request, buyer: Buyer, fates: Fates) -> Answer:
     scene, wants = buyer.scene, wants_of(request)
     if not request.may_grow:
         buyer = replace(buyer, shunned=frozenset(scene.groups))
-    attempts = [replace(buyer, shunned=request.avoid), buyer] if request.avoid else [buyer]
     mark = scene.cluster.mark()
-    for attempt in attempts:
-        scene.cluster.roll_back(mark)
-        packing = attempt.serve(wants, {})
+    for attempt, packing in _attempts(buyer, wants, request.avoid):
         if not any(packing.left.values()):
             bought = fates.settle(attempt, wants, packing)
             rows = {row for _, seats in packing.seated for row in seats}
@@ -50,6 +49,38 @@ def answer(request: Request, buyer: Buyer, fates: Fates) -> Answer:
     fates.exhausted |= buyer.exhausted(packing)
     scene.cluster.roll_back(mark)
     return refusal
+
+
+def _attempts(buyer: Buyer, wants: list[Want], avoid: frozenset[str]) -> Iterator[tuple[Buyer, Packing]]:
+    """Best first. Each is in the cluster until the next is asked for."""
+    cluster = buyer.scene.cluster
+    mark = cluster.mark()
+    for usual in (replace(buyer, shunned=buyer.shunned | avoid), buyer) if avoid else (buyer,):
+        cluster.roll_back(mark)
+        yield usual, (packing := usual.serve(wants, {}))
+        # The expander's favourite may have spent a shared limit, or tied pods to a zone that is too small.
+        if packing.cart.rows and (usual.exhausted(packing) or _depend_on_each_other(packing)):
+            cluster.roll_back(mark)
+            ample = replace(usual, expander=_MostPodsFirst(usual.expander))
+            yield ample, ample.serve(wants, {})
+
+
+def _depend_on_each_other(packing: Packing) -> bool:
+    return len(packing.left) > 1 or any(batch.depends_on_others for batch in packing.left)
+
+
+class _MostPodsFirst(Expander):
+    """So that a group which can take all that is left is found, whatever the usual expander prefers."""
+
+    def __init__(self, usual: Expander) -> None:
+        self._usual = usual
+
+    def rank(self, group_id: str) -> float:
+        return self._usual.rank(group_id)
+
+    def choose(self, options: Sequence[Option]) -> Option:
+        most = max(option.pods for option in options)
+        return self._usual.choose([option for option in options if option.pods == most])
 
 
 def _refuse(request: Request, wants: list[Want], packing: Packing, fates: Fates) -> Answer:
