@@ -4,7 +4,18 @@ from nodetide.sandbox.cluster_api import install_definitions
 from nodetide.sandbox.control_plane import AUTOSCALER
 from nodetide.sandbox.simulation.profiles import MachineProfile
 from tests.support.autoscaler import NO_SCALE_DOWN
-from tests.support.batch import QUOTAS_ON, conditions_of, definition, on_each_crd, path_of, quota, status_of
+from tests.support.batch import (
+    CHECK,
+    QUOTAS_ON,
+    REQUESTS_ON,
+    conditions_of,
+    definition,
+    on_each_crd,
+    path_of,
+    quota,
+    request,
+    status_of,
+)
 from tests.support.proxy import FaultProxy
 from tests.support.waiting import eventually
 
@@ -55,19 +66,26 @@ async def test_two_overlapping_quotas_both_hold_under_a_burst(cluster, autoscale
     assert (await status_of(cluster.api, team))["observedGeneration"] == 2
 
 
-async def test_growth_waits_for_quotas_that_are_slow_to_list_at_the_older_version(cluster, launch):
-    await install_definitions(cluster.api, [definition("capacityquotas", only="v1alpha1")])
+async def test_growth_and_refusals_wait_for_quotas_that_are_slow_to_list_at_the_older_version(
+    cluster, launch
+):
+    older = definition("capacityquotas", only="v1alpha1")
+    await install_definitions(cluster.api, [older, definition("provisioningrequests")])
     await cluster.add_group("a")
     await cluster.create(cap := quota("cap", version="v1alpha1", nodes=2))
+    await cluster.create(*(check := request("check", (1, {}), of_class=CHECK, noRetry="true")))
     await cluster.deploy("web", 5, cpu="3")
+    await cluster.wait_for_unschedulable("web", 5)
     async with FaultProxy(cluster.plane, AUTOSCALER) as proxy:
         slow = proxy.on("GET", "v1alpha1/capacityquotas").hold()
-        autoscaler = await launch(f"--kubeconfig={proxy.kubeconfig}", QUOTAS_ON)
+        autoscaler = await launch(f"--kubeconfig={proxy.kubeconfig}", QUOTAS_ON, REQUESTS_ON)
         await autoscaler.loops()
         assert not cluster.scale_writes()
         slow.release()
         await cluster.wait_for_running("web", 2)
         assert cluster.scale_writes() == [("a", 2)]
+        answer = await eventually(lambda: conditions_of(cluster.api, check[-1]))
+        assert answer.get("Provisioned") == "True CapacityIsFound"
         assert (await eventually(lambda: conditions_of(cluster.api, cap)))[
             "Valid"
         ] == "True ValidationSucceeded"

@@ -13,6 +13,7 @@ from nodetide.control.background import Background
 from nodetide.control.growing import Grower
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan, Resize
+from nodetide.model.quotas import UNREAD
 from nodetide.model.requests import Answer
 from nodetide.planning import outcomes
 from nodetide.providers.protocol import Outdated, Provider, ProviderError
@@ -21,6 +22,8 @@ from nodetide.report.reporter import Reporter
 
 _MOST_OUTDATED = 10
 """In a row, before a request is refused for it."""
+_DOUBT_LASTS = 10.0
+"""A refusal costs a minute or is final, so caches that are behind get this long to catch up."""
 
 
 def ordinary_resizes(plan: Plan) -> list[Resize]:
@@ -49,6 +52,7 @@ class Provisioner:
         self._background = background
         self._reporter = reporter
         self._outdated = 0
+        self._in_doubt_until: float | None = None
 
     async def answer(self, plan: Plan, memory: Memory, done: Sequence[Resize]) -> bool:
         """`done` are the ordinary resizes that were made. Returns whether every request got its answer.
@@ -58,14 +62,24 @@ class Provisioner:
         targets = {group_id: each.group.target for group_id, each in plan.health.groups.items()}
         targets |= {resize.group_id: resize.target for resize in done}
         failed = {resize.group_id for resize in ordinary_resizes(plan) if resize not in done}
+        in_doubt = self._is_in_doubt(plan)
         for answer in plan.scale_up.answers:
             if not self._requests.is_due(answer.request) or answer.leans_on & failed:
+                return False
+            if answer.missing and in_doubt:
                 return False
             if answer.missing:
                 self._refuse(answer, wording.refusal(answer))
             elif not await self._fulfil(plan, answer, targets, memory):
                 return False
         return True
+
+    def _is_in_doubt(self, plan: Plan) -> bool:
+        if not (plan.stale or any(use.quota == UNREAD for use in plan.quotas)):
+            self._in_doubt_until = None
+            return False
+        self._in_doubt_until = self._in_doubt_until or time.monotonic() + _DOUBT_LASTS
+        return time.monotonic() < self._in_doubt_until
 
     async def _fulfil(self, plan: Plan, answer: Answer, targets: dict[str, int], memory: Memory) -> bool:
         resizes = [
@@ -91,7 +105,7 @@ class Provisioner:
             outcomes.grew(memory, resize.group_id, time.time())
             targets[resize.group_id] = resize.target
         message = wording.grant(answer, resizes)
-        self._requests.grant(answer.request, message, grew=bool(answer.leans_on))
+        self._requests.grant(answer.request, message, grew=bool(resizes))
         self._reporter.request_granted(answer.request, resizes, message)
         return True
 
