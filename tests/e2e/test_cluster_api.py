@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from nodetide.kube.resources import Resource
+from nodetide.kube.resources import NODES, Resource
 from nodetide.sandbox import manifests
 from nodetide.sandbox.cluster_api import CAPACITY_PREFIX, definition, install_definitions
 from nodetide.sandbox.simulation.management import PAUSED
@@ -228,6 +228,24 @@ async def test_a_failed_machine_goes_alone_and_holds_up_no_other_group(cluster, 
     assert await cluster.wait_for_nodes("a", 2) == list(healthy)
     assert cluster.scale_writes() == [("b", 1), ("a", 2)]
     assert [removal.had_node for removal in cluster.removals] == [False]
+
+
+async def test_a_node_that_went_before_the_start_is_not_awaited_and_others_marks_are_reported_once(
+    cluster, autoscale
+):
+    await cluster.add_group("md", replicas=3)
+    vanished, *marked = await cluster.nodes()
+    await occupy(cluster, *marked)
+    for name in marked:
+        await cluster.annotate_machine(name, {cluster.capi.key("delete-machine"): "yes"})
+    await cluster.api.delete(NODES.path(name=vanished))
+    await cluster.deploy("web", cpu="3")
+    autoscaler = await autoscale()
+
+    await cluster.wait_for_running("web", 1)
+    await autoscaler.loops()
+    assert cluster.scale_writes() == [("md", 4)]
+    assert len(autoscaler.logged("scale-down is held", *marked, "remove the annotation")) == 1
 
 
 @pytest.mark.flags("clusterapi-shrink-machineless-pools")

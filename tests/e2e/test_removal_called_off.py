@@ -72,6 +72,26 @@ async def test_a_pod_that_cannot_be_evicted_in_time_keeps_its_node(cluster, prox
     assert (await cluster.placement("web"), await is_cordoned(cluster, node)) == ({"web": node}, False)
 
 
+async def test_no_pod_is_evicted_for_a_machine_that_may_not_go_and_other_groups_still_shrink(
+    cluster, proxy, launch
+):
+    (busy,), (idle,), (free,) = [await add_nodes(cluster, group) for group in "abc"]
+    await add_refuge(cluster)
+    await add_pod(cluster, "web", busy)
+    await add_pod(cluster, "moved", free)
+    await cluster.create(manifests.daemon_set("agent", node_selector={"group": "b"}))
+    await cluster.wait_for_running("agent", 1)
+    proxy.on("PATCH", "/a/scale", times=None).answer(403)
+    proxy.on("PUT", f"/machines/{idle}", times=None).answer(403)
+
+    await launch(f"--kubeconfig={proxy.kubeconfig}", "--daemonset-eviction-for-empty-nodes")
+
+    for node in (busy, idle):
+        assert "no pod was evicted" in await called_off(cluster, node)
+    await eventually(cluster.scale_writes, equals=[("c", 0)])
+    assert cluster.evictions() == ["moved"]
+
+
 async def test_a_drain_stops_when_someone_steps_in(cluster, proxy, launch):
     annotated, untainted, protected, garbled = await add_nodes(cluster, "md", 4)
     await add_refuge(cluster)

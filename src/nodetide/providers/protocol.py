@@ -1,6 +1,6 @@
 """What the loop needs of whatever owns the machines."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Protocol
 
 from nodetide.model.groups import GroupListing
@@ -41,6 +41,12 @@ class Provider(Protocol):
     def listing(self, nodes: Mapping[str, Node]) -> GroupListing:
         """The groups, without I/O. It shows this provider's own finished writes at once."""
 
+    async def find_lost(self, confirm_nodes: Callable[[], Awaitable[bool]]) -> None:
+        """Settle whether machines whose Nodes no listing has shown are `lost`, or the cache only lags.
+
+        `confirm_nodes` answers whether the cache of Nodes holds every change made before it was called.
+        """
+
     async def resize(self, group_id: str, current: int, target: int) -> None:
         """Move the target from `current`, or raise Outdated. It never costs the group a machine.
 
@@ -49,6 +55,9 @@ class Provider(Protocol):
 
     async def rehearse(self, group_id: str, target: int) -> None:
         """Raise ProviderError if a raise to `target` is sure to be refused. It changes nothing."""
+
+    async def rehearse_removal(self, group_id: str, instance_id: str) -> None:
+        """Raise ProviderError if a write that `remove` needs would be refused. It changes nothing."""
 
     async def retract(self, group_id: str, floor: int, count: int, older: Collection[str]) -> int:
         """Take back a raise by `count`, as far as the target is above `floor`. Returns how many stay.

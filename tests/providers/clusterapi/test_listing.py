@@ -67,7 +67,8 @@ def test_an_object_that_does_not_parse_affects_its_own_group():
     listing = listed(broken + odd + deployment("fine"))
     assert holds(listing) == {"fine": None, "odd": HoldKind.SETTLING}
     assert states(listing.groups[1]) == {"a": "RUNNING"}
-    assert "does not parse" in messages(listing)
+    assert "not scaled, as it does not parse" in messages(listing)
+    assert "held, as Machine default/a does not parse" in messages(listing)
 
 
 def test_a_machine_is_lost_once_it_has_failed_or_its_node_was_seen_to_go():
@@ -80,6 +81,22 @@ def test_a_machine_is_lost_once_it_has_failed_or_its_node_was_seen_to_go():
     for _ in range(2):
         (group,) = lister.listing(decoded(documents), nodes()).groups
         assert [each.lost for each in group.instances] == [True, False, True]
+
+
+def test_a_node_that_went_before_the_first_listing_is_given_up_once_the_cache_has_caught_up():
+    documents = deployment(machines="abcd")
+    for each in documents[3:]:
+        each["metadata"]["uid"] = each["metadata"]["name"]
+    lister = Lister(settings("clusterName=sandbox"))
+    lister.listing(decoded(documents[:-1]), nodes("a"))
+    lister.listing(decoded(documents), nodes("a"))
+    assert lister.missing_nodes() == {"b", "c"}
+
+    lister.stop_awaiting(lister.missing_nodes())
+    for _ in range(2):
+        (group,) = lister.listing(decoded(documents), nodes("a", "b")).groups
+        assert [each.lost for each in group.instances] == [False, False, True, False]
+    assert not lister.missing_nodes()
 
 
 def test_pairs_are_anded_and_flags_ored_and_a_label_on_the_deployment_alone_suffices():
@@ -197,6 +214,18 @@ def test_a_machine_that_someone_else_marked_may_go_if_nothing_else_is_unsettled(
     for index in marked:
         documents[index]["metadata"]["annotations"] = {KEYS.delete_machine: "yes"}
     assert listed(documents, "ab").groups[0].hold.first_to_go == first
+
+
+@pytest.mark.parametrize(
+    ("marked", "replicas", "named"),
+    [(1, 3, "default/a;"), (2, 3, "default/a, default/b;"), (2, 2, "default/a, default/b;"), (2, 1, "")],
+)
+def test_others_marks_are_one_problem_unless_the_count_was_lowered_for_them(marked, replicas, named):
+    documents = deployment(machines="abc", replicas=replicas)
+    for each in documents[3 : 3 + marked]:
+        each["metadata"]["annotations"] = {KEYS.delete_machine: "yes"}
+    problems = listed(documents, "abc").problems
+    assert [f"{named} remove the annotation" in each.message for each in problems] == [True] * bool(named)
 
 
 def test_a_group_whose_machines_may_not_be_read_is_held_alone():

@@ -375,7 +375,52 @@ async def test_no_mark_is_left_where_the_count_may_not_be_written(rig):
     provider = await rig.start(user=await rig.grant(without=["machinesets/scale"]))
     with pytest.raises(ProviderError, match=r"MachineSet/default/md: .*machinesets/scale"):
         await provider.remove("MachineSet/default/md", [A])
+    with pytest.raises(ProviderError, match=r"MachineSet/default/md: .*machinesets/scale"):
+        await provider.rehearse_removal("MachineSet/default/md", A)
     assert await rig.state("MachineSet") == (2, "")
+
+
+async def enforce(rig, rules):
+    """Admission lets this test's user update an object only if the rule under its name holds."""
+    base, name = "/apis/admissionregistration.k8s.io/v1", {"name": rig.user}
+    match = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["*/*"]}
+    policy = {
+        "matchConstraints": {"resourceRules": [match]},
+        "matchConditions": [{"name": "user", "expression": f"request.userInfo.username == '{rig.user}'"}],
+        "validations": [
+            {"expression": f"request.name != '{key}' || {rule}", "message": "no"}
+            for key, rule in rules.items()
+        ],
+    }
+    await rig.api.create(f"{base}/validatingadmissionpolicies", {"metadata": name, "spec": policy})
+    binding = {"policyName": rig.user, "validationActions": ["Deny"]}
+    await rig.api.create(f"{base}/validatingadmissionpolicybindings", {"metadata": name, "spec": binding})
+
+
+async def test_a_rehearsal_finds_what_admission_refuses_but_is_not_fooled_by_a_ban_on_dry_runs(rig):
+    await rig.add_group(machines="ab")
+    await rig.add_group("other", machines="cd")
+
+    async def refusal(group_id, machine_id):
+        try:
+            await provider.rehearse_removal(group_id, machine_id)
+        except ProviderError as error:
+            return str(error)
+
+    provider = await rig.start()
+    rules = {
+        "md": "!request.dryRun",
+        "a": "!request.dryRun",
+        "b": "false",
+        "c": "!has(object.metadata.annotations)",
+    }
+    await enforce(rig, rules)
+
+    assert "denied request" in await eventually(lambda: refusal(MD, B))
+    assert "denied request" in await refusal("MachineDeployment/default/other", C)
+    assert await refusal(MD, A) is None
+    await provider.rehearse(MD, 5)
+    assert await rig.state() == (2, "")
 
 
 async def test_another_groups_machine_is_refused(rig):

@@ -55,16 +55,19 @@ class Drain:
         self._settings = settings
         self._reconsider = reconsider
 
-    async def run(self, occupants: Occupants) -> None:
+    def daemons_to_evict(self, occupants: Occupants) -> list[Pod]:
         settings = self._settings
         by_default = (
             settings.evict_daemons_when_draining if self._removal.pods else settings.evict_daemons_when_empty
         )
-        daemons = [
+        return [
             pod
             for pod in occupants.daemons
             if (by_default if pod.conduct.evict_daemon is None else pod.conduct.evict_daemon)
         ]
+
+    async def run(self, occupants: Occupants) -> None:
+        settings, daemons = self._settings, self.daemons_to_evict(occupants)
         tiers = settings.tiers or (DrainTier(0, settings.max_grace_seconds),)
         awaited = daemons if settings.tiers and self._removal.pods else []
         for longest, pods in by_tier(occupants.pods + awaited, tiers):

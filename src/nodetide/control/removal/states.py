@@ -17,7 +17,7 @@ from typing import NamedTuple
 class State(Enum):
     TAINTING = auto()
     CHECKING = auto()
-    """Waiting for the scheduler to notice the taint, then judging the node afresh."""
+    """Rehearsing the writes while the scheduler notices the taint, then judging the node afresh."""
     DRAINING = auto()
     LINGERING = auto()
     """Waiting out delay-deletion annotations, then looking one last time."""

@@ -29,7 +29,7 @@ from nodetide.model.node import Node
 from nodetide.model.plan import Plan, Removal
 from nodetide.model.taints import HARD_TAINT
 from nodetide.planning.scale_down.second_thoughts import second_thoughts
-from nodetide.providers.protocol import Outdated, Provider, ProviderError
+from nodetide.providers.protocol import Outdated, Provider, ProviderError, Unavailable
 from nodetide.report.reporter import Reporter
 
 log = structlog.get_logger()
@@ -69,6 +69,8 @@ class RemovalRun:
         self.state = State.TAINTING
         self.calls_for_cooldown = False
         """Whether a write failed in a way that the next removal's probably would too."""
+        self.refused = False
+        """Whether the rehearsal showed that its machine may not be removed."""
         self.drain = Drain(
             removal, means.client, means.inspector, means.reporter, means.settings, self._reconsider
         )
@@ -120,10 +122,29 @@ class RemovalRun:
         self._means.reporter.node_tainted(self.removal)
 
     async def _check(self) -> None:
+        noticed_at = time.monotonic()
         if not self.removal.resumed:
             latency = await self._taint_comes_back()
-            await asyncio.sleep(self._means.delay.after(latency, time.monotonic()) - latency)
+            noticed_at += self._means.delay.after(latency, time.monotonic())
+        if self.removal.pods:
+            await self._rehearse()
+        await asyncio.sleep(noticed_at - time.monotonic())
         await self._means.decisions.refresh()
+        await self._judge()
+        # Only a look tells whether an empty node has pods to evict. No eviction may lean on an old one.
+        if not self.removal.pods and self.drain.daemons_to_evict(self._occupants):
+            await self._rehearse()
+            await self._judge()
+
+    async def _rehearse(self) -> None:
+        """It calls for no cool-down, which would let one group's permissions hold up every other group."""
+        try:
+            await self._means.provider.rehearse_removal(self.removal.group_id, self.removal.instance_id)
+        except ProviderError as error:
+            self.refused = not isinstance(error, Outdated | Unavailable)
+            raise CalledOff(f"no pod was evicted, as its machine could not be removed: {error}") from error
+
+    async def _judge(self) -> None:
         self._reconsider()
         await self._node_annotations()
         self._occupants = await self._means.inspector.inspect(self.removal, draining=False)

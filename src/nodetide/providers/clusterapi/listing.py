@@ -56,7 +56,9 @@ class _Facts(Value, frozen=True):
     imposed: Hold | None
     heedless: bool
     seen_with_node: frozenset[str]
-    """The UIDs of its Machines that this or an earlier listing matched to a Node."""
+    """The UIDs of its Machines whose Nodes are known to have reached the cache, now or earlier."""
+    inherited: frozenset[str]
+    """The UIDs of those that have had a nodeRef and no Node ever since the group's first listing."""
 
 
 _Entry = tuple[NodeGroup | None, tuple[GroupProblem, ...]]
@@ -84,6 +86,7 @@ class Lister:
         self._settings = settings
         self._keys = Keys(settings.group)
         self._entries: dict[str, tuple[_Facts, _Entry]] = {}
+        self._not_awaited: frozenset[str] = frozenset()
         self._declarations: Memo[tuple[Scalable, Infrastructure], Declaration] = Memo(
             lambda key: declare(*key, settings.default_arch), size=5000
         )
@@ -105,7 +108,7 @@ class Lister:
         for members, names in zip(chosen, found, strict=True):
             group = members.group
             known = earlier.get(group.id)
-            seen = known[0].seen_with_node if known else frozenset()
+            seen = (known[0].seen_with_node if known else frozenset()) | self._not_awaited
             matched = zip(members.machines, names, strict=True)
             facts = _Facts(
                 members,
@@ -114,9 +117,11 @@ class Lister:
                 _blind(group, objects) or foreign.get(group.id),
                 group.id in objects.heedless_pools,
                 frozenset(each.uid for each, name in matched if each.uid and (name or each.uid in seen)),
+                _inherited(members, names, known[0] if known else None),
             )
             self._entries[group.id] = known if known and known[0] == facts else (facts, self._entry(facts))
 
+        self._not_awaited = frozenset()
         entries = [entry for _, entry in self._entries.values()]
         candidates = [members.group for members in everything]
         general = (*objects.unreadable.values(), *(fruitless(spec, candidates, self._keys) for spec in specs))
@@ -128,6 +133,22 @@ class Lister:
             ),
             gpu_label=GPU_LABEL,
         )
+
+    def missing_nodes(self) -> frozenset[str]:
+        """The UIDs of Machines that had a nodeRef when their group was first listed, and no Node since.
+
+        Later ones are left out. If their Nodes join another cluster, each would be replaced at once, in turn.
+        """
+        return frozenset(
+            uid
+            for facts, (group, _) in self._entries.values()
+            if group and not group.frozen
+            for uid in facts.inherited - facts.seen_with_node
+        )
+
+    def stop_awaiting(self, uids: frozenset[str]) -> None:
+        """The cache of Nodes has caught up since `missing_nodes` gave these. A Node not in it has gone."""
+        self._not_awaited |= uids
 
     def _foreign(
         self, chosen: list[Members], objects: Objects, index: NodeIndex, now: float
@@ -182,6 +203,7 @@ class Lister:
             for machine, name in zip(members.machines, facts.node_names, strict=True)
             if name == AMBIGUOUS and not machine.deleting
         ]
+        complaints += members.obstacles()
         hold = (
             facts.imposed
             or members.halt()
@@ -216,6 +238,15 @@ def infrastructure_of(group: Scalable, objects: Objects) -> Infrastructure:
         return Infrastructure(error=ref)
     return objects.infrastructure.get(ref) or Infrastructure(
         error=f"spec.template.spec.infrastructureRef names {ref.kind} {ref.name!r}, which does not exist"
+    )
+
+
+def _inherited(members: Members, names: list[str | None], earlier: _Facts | None) -> frozenset[str]:
+    return frozenset(
+        machine.uid
+        for machine, name in zip(members.machines, names, strict=True)
+        if name is None and machine.had_node and machine.uid and not machine.deleting
+        if earlier is None or machine.uid in earlier.inherited
     )
 
 

@@ -21,6 +21,7 @@ from nodetide.providers.clusterapi.management import Management
 from nodetide.providers.clusterapi.members import Members, gather
 from nodetide.providers.clusterapi.names import FENCE, MACHINE, MACHINE_DEPLOYMENT, MACHINE_SET, REMOVAL, Keys
 from nodetide.providers.clusterapi.objects import Encoded, Machine, Removal, Scalable
+from nodetide.providers.clusterapi.rehearsal import rehearse
 from nodetide.providers.protocol import Outdated, ProviderError
 
 T = TypeVar("T", Machine, Scalable)
@@ -77,14 +78,8 @@ class LiveGroup:
 
     async def has_machine(self, machine_id: str) -> bool:
         """Whether such a Machine exists and is not being deleted, in whichever group."""
-        namespace, _, name = machine_id.partition("/")
-        if not name or "/" in name or ":" in namespace:  # A provider id.
-            return False
-        try:
-            raw = await self._client.request("GET", self._resource(MACHINE).path(namespace, name))
-        except NotFound:
-            return False
-        return not decode_machine(raw, self._keys).deleting
+        raw = await self._get_machine(machine_id)
+        return raw is not None and not decode_machine(raw, self._keys).deleting
 
     async def scale(self, group: Scalable, replicas: int) -> None:
         reply = await self._client.patch(
@@ -94,15 +89,34 @@ class LiveGroup:
         self._version = reply["metadata"]["resourceVersion"]
         self._management.saw(replace(group, replicas=replicas), self._version)
 
-    async def rehearse(self, replicas: int) -> None:
-        """Passes authorisation and admission, and is not stored."""
-        await self._client.request(
-            "PATCH",
-            self._scale_path(),
-            params={"dryRun": "All"},
-            body={"spec": {"replicas": replicas}},
-            headers={"Content-Type": MERGE_PATCH},
-        )
+    async def rehearse_scale(self, replicas: int) -> None:
+        async def write(params: Params, *, changed: bool) -> None:
+            spec = {"replicas": replicas} if changed else {}
+            await self._client.request(
+                "PATCH",
+                self._scale_path(),
+                params=params,
+                body={"metadata": {"resourceVersion": self._version}, "spec": spec},
+                headers={"Content-Type": MERGE_PATCH},
+            )
+
+        await rehearse(write)
+
+    async def rehearse_mark(self, machine_id: str, replicas: int) -> None:
+        if not (raw := await self._get_machine(machine_id)):
+            return
+        machine, removal = decode_machine(raw, self._keys), Removal(1, replicas)
+        path = self._resource(MACHINE).path(machine.namespace, machine.name)
+
+        async def write(params: Params, *, changed: bool) -> None:
+            body = msgspec.json.decode(raw)
+            if changed:
+                body = _annotated(body, machine, removal, self._keys)
+            reply = await self._client.request("PUT", path, params=params, body=body)
+            if changed:
+                _require_written(decode_machine(reply, self._keys), removal)
+
+        await rehearse(write)
 
     async def mark(self, machines: Iterable[Machine], replicas: int) -> None:
         await self._annotate_all(machines, Removal(1, replicas))
@@ -187,10 +201,18 @@ class LiveGroup:
                 break
             written = decode_machine(reply, self._keys)
             self._management.saw(written, identify(reply)[1])
-            if (written.removal is None) != (removal is None):
-                raise Forbidden(f"admission undid the change to the annotations of Machine {machine.id}")
+            _require_written(written, removal)
             return
         raise Conflict(f"Machine {machine.id} keeps changing", 409)
+
+    async def _get_machine(self, machine_id: str) -> bytes | None:
+        namespace, _, name = machine_id.partition("/")
+        if not name or "/" in name or ":" in namespace:  # A provider id.
+            return None
+        try:
+            return await self._client.request("GET", self._resource(MACHINE).path(namespace, name))
+        except NotFound:
+            return None
 
     async def _list(
         self, kind: str, decode: Callable[[Encoded, Keys], T], params: Params
@@ -209,6 +231,11 @@ class LiveGroup:
         if resource := self._management.resource(kind, self._namespace):
             return resource
         raise ProviderError(f"{self.id}: {kind}s in its namespace cannot be read")
+
+
+def _require_written(written: Machine, removal: Removal | None) -> None:
+    if (written.removal is None) != (removal is None):
+        raise Forbidden(f"admission undid the change to the annotations of Machine {written.id}")
 
 
 def _annotated(body: Json, machine: Machine, removal: Removal | None, keys: Keys) -> Json:

@@ -12,6 +12,7 @@ from nodetide.providers.clusterapi.names import MACHINE_DEPLOYMENT, MACHINE_POOL
 from nodetide.providers.clusterapi.objects import Machine, Removal, Scalable
 
 _Key = tuple[str, str, str]
+_NAMED = 5
 
 
 class Members(Value, frozen=True):
@@ -97,6 +98,26 @@ class Members(Value, frozen=True):
         if (staying := len(live) - len(self.leaving())) != self.replicas:
             return Hold(HoldKind.SETTLING, f"spec.replicas is {self.replicas}, but machines number {staying}")
         return None
+
+    def obstacles(self) -> list[str]:
+        """What holds every removal and will not pass by itself, each with its fix."""
+        live = self.live
+        found = [
+            f"scale-down is held, as Machine {machine.id} does not parse: {machine.unreadable}; "
+            "correct or delete it"
+            for machine in live
+            if machine.unreadable
+        ]
+        marked = sorted(machine.id for machine in live if machine.delete_mark and not machine.removal)
+        # Whoever marks Machines and lowers the count for them is doing nothing wrong.
+        if marked and not (self.shrinking() and len(marked) <= len(live) - self.replicas):
+            more = f" and {len(marked) - _NAMED} more" if len(marked) > _NAMED else ""
+            found.append(
+                "scale-down is held, as Cluster API would first take what someone else annotated "
+                f"delete-machine: {', '.join(marked[:_NAMED])}{more}; "
+                "remove the annotation from each such Machine, or delete the Machine"
+            )
+        return found
 
     def _rolling_out(self) -> bool:
         if self.group.ref.kind != MACHINE_DEPLOYMENT:

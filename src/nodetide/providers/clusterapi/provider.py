@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from weakref import WeakValueDictionary
 
 from nodetide.kube.client import ApiClient
@@ -70,6 +70,11 @@ class ClusterApiProvider:
             self._reminder = asyncio.get_running_loop().call_later(due - now, self._on_change)
         return listing
 
+    async def find_lost(self, confirm_nodes: Callable[[], Awaitable[bool]]) -> None:
+        if (missing := self._lister.missing_nodes()) and await confirm_nodes():
+            self._lister.stop_awaiting(missing)
+            self._on_change()
+
     async def resize(self, group_id: str, current: int, target: int) -> None:
         self._our_group(group_id)
         await self._change(group_id).resize(current, target)
@@ -77,6 +82,11 @@ class ClusterApiProvider:
     async def rehearse(self, group_id: str, target: int) -> None:
         self._our_group(group_id)
         await self._change(group_id).rehearse(target)
+
+    async def rehearse_removal(self, group_id: str, instance_id: str) -> None:
+        self._our_group(group_id)
+        # It changes nothing, so no raise need queue behind it.
+        await self._change(group_id, asyncio.Lock()).rehearse_removal(instance_id)
 
     async def retract(self, group_id: str, floor: int, count: int, older: Collection[str]) -> int:
         self._our_group(group_id)
@@ -121,7 +131,7 @@ class ClusterApiProvider:
     def _has_node(self, machine: Machine) -> bool:
         return machine.had_node or NodeIndex(self._nodes, self._management.keys).find(machine) is not None
 
-    def _change(self, group_id: str) -> Change:
+    def _change(self, group_id: str, lock: asyncio.Lock | None = None) -> Change:
         live = LiveGroup(self._client, self._management, group_id)
-        lock = self._locks.setdefault(group_id, asyncio.Lock())
+        lock = lock or self._locks.setdefault(group_id, asyncio.Lock())
         return Change(live, self._management, self._settings, lock, self._patience)

@@ -1,9 +1,9 @@
 """Changing one group: look at it live, take one step, and look again until it is done."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Awaitable, Callable
-from functools import partial
 
 from nodetide.kube.errors import ApiError, Conflict, TooManyRequests
 from nodetide.kube.pacing import RetryPause
@@ -30,6 +30,7 @@ from nodetide.providers.protocol import Outdated, ProviderError, Unavailable
 _FAILURES = 3
 _STEPS = 5
 _QUICK_RETRIES = 5
+_REHEARSALS = 3
 _RAISE_WAIT = 5.0
 
 
@@ -72,7 +73,23 @@ class Change:
         await self._persist(attempt)
 
     async def rehearse(self, target: int) -> None:
-        await self._persist(partial(self._live.rehearse, target))
+        async def scale() -> None:
+            await self._live.read()
+            await self._live.rehearse_scale(target)
+
+        await self._rehearse(scale)
+
+    async def rehearse_removal(self, machine_id: str) -> None:
+        replicas = 0
+
+        async def lower() -> None:
+            nonlocal replicas
+            group = await self._live.read()
+            replicas = max((group.replicas or 0) - 1, self._bounds(group)[0])
+            await self._live.rehearse_scale(replicas)
+
+        await self._rehearse(lower)
+        await self._rehearse(lambda: self._live.rehearse_mark(machine_id, replicas))
 
     async def look(self) -> Members:
         seen: list[Members] = []
@@ -128,6 +145,17 @@ class Change:
 
         await self._persist(attempt)
         return spared
+
+    async def _rehearse(self, write: Callable[[], Awaitable[None]]) -> None:
+        """A conflict comes after authorisation, so one that keeps coming is taken for consent."""
+
+        async def attempt() -> None:
+            for _ in range(_REHEARSALS):
+                with contextlib.suppress(Conflict):
+                    await write()
+                    return
+
+        await self._persist(attempt)
 
     async def _persist(self, attempt: Callable[[], Awaitable[Wait | None]]) -> None:
         """Failures are counted, not timed: a write that got no reply always earns another look."""
