@@ -89,9 +89,12 @@ class LiveGroup:
         self._version = reply["metadata"]["resourceVersion"]
         self._management.saw(replace(group, replicas=replicas), self._version)
 
-    async def rehearse_scale(self, replicas: int) -> None:
+    async def rehearse_scale(self, group: Scalable, replicas: int) -> None:
+        if group.replicas is None:  # No write of its count could be a no-op.
+            return
+
         async def write(params: Params, *, changed: bool) -> None:
-            spec = {"replicas": replicas} if changed else {}
+            spec = {"replicas": replicas if changed else group.replicas}
             await self._client.request(
                 "PATCH",
                 self._scale_path(),

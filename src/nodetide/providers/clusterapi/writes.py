@@ -74,8 +74,7 @@ class Change:
 
     async def rehearse(self, target: int) -> None:
         async def scale() -> None:
-            await self._live.read()
-            await self._live.rehearse_scale(target)
+            await self._live.rehearse_scale(await self._live.read(), target)
 
         await self._rehearse(scale)
 
@@ -86,7 +85,7 @@ class Change:
             nonlocal replicas
             group = await self._live.read()
             replicas = max((group.replicas or 0) - 1, self._bounds(group)[0])
-            await self._live.rehearse_scale(replicas)
+            await self._live.rehearse_scale(group, replicas)
 
         await self._rehearse(lower)
         await self._rehearse(lambda: self._live.rehearse_mark(machine_id, replicas))
