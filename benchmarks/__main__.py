@@ -12,6 +12,8 @@ from benchmarks.contender import NODETIDE, peers, started
 from benchmarks.loading import LoadedCluster
 from nodetide.kube.access import FixedCredentials
 from nodetide.kube.client import ApiClient
+from nodetide.report.logs import configure_logging
+from nodetide.report.settings import LogSettings
 from nodetide.sandbox.control_plane import ControlPlane
 
 BURSTS = {
@@ -102,4 +104,5 @@ async def measure(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
+    configure_logging(LogSettings())  # Or a warning would land among the figures.
     asyncio.run(measure(parse()))

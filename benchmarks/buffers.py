@@ -18,6 +18,8 @@ from benchmarks.processes import cpu_seconds
 from nodetide.capacity.buffers.objects import BUFFERS
 from nodetide.kube.resources import NODES
 from nodetide.kube.watch import Store, Watch, decode_json
+from nodetide.report.logs import configure_logging
+from nodetide.report.settings import LogSettings
 from nodetide.sandbox import manifests
 from nodetide.sandbox.cluster_api import ClusterApi, install_definitions
 from nodetide.sandbox.control_plane import ControlPlane
@@ -158,6 +160,7 @@ async def measure(size):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--tiny", action="store_true", help="only show that the benchmark works")
+    configure_logging(LogSettings())  # Or a warning would land among the figures.
     print(json.dumps(asyncio.run(measure(TINY if parser.parse_args().tiny else FULL)), indent=2))
 
 
