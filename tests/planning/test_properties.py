@@ -7,9 +7,11 @@ from collections import Counter
 import pytest
 
 from nodetide.fit.arrays import as_rows
+from nodetide.model.memory import Memory
 from nodetide.model.node import HOSTNAME, ZONE
 from nodetide.model.pod import SafeToEvict
 from nodetide.planning.planner import plan
+from nodetide.planning.scale_up.shopping import Shopping
 from nodetide.sandbox import manifests
 from tests.support.world import World, apart, near, spread
 
@@ -182,3 +184,24 @@ def test_deciding_leaves_no_trace_and_holds_until_it_says():
         return {"compared": 1}
 
     assert on_each_seed(check, 0, CLUSTERS // 2)["compared"] > 20
+
+
+def test_skipping_the_estimates_where_no_pod_has_a_choice_changes_no_resize(monkeypatch):
+    outright, bought = Shopping._buy_outright, Counter()
+
+    def counted(shopping):
+        seated = outright(shopping)
+        bought["outright"] += bool(seated)
+        return seated
+
+    def check(world):
+        resizes = []
+        for way in (counted, lambda shopping: []):
+            monkeypatch.setattr(Shopping, "_buy_outright", way)
+            world.memory = Memory()
+            resizes.append(world.decide().scale_up.resizes)
+        assert resizes[0] == resizes[1]
+        return {}
+
+    on_each_seed(check, 0, CLUSTERS)
+    assert bought["outright"] > CLUSTERS / SHARDS / 20

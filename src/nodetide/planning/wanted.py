@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from nodetide.model.demand import Demand, Origin, Share
 from nodetide.model.groups import ObjectRef
@@ -150,7 +151,7 @@ def _demands(pods: Iterable[Pod], snapshot: Snapshot) -> Iterator[tuple[Hashable
     for pod in pods:
         alike.setdefault((pod.shape, visible[pod.labels], pod.volumes), []).append(pod)
     for key, group in alike.items():
-        group.sort(key=lambda pod: (pod.created, pod.name))
+        group.sort(key=attrgetter("created", "name"))
         yield key, Demand(group[0], len(group), Origin.PENDING, tuple(group))
 
 

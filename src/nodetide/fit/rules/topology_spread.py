@@ -1,10 +1,13 @@
 """Placing a pod must not put its domain more than `maxSkew` above the emptiest domain."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from nodetide.fit import masks
 from nodetide.fit.arrays import PLENTY, Ints, Mask
 from nodetide.fit.census import RowCounts, Sightings
+from nodetide.fit.columns import Columns
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Tally, Verdict
 from nodetide.model.pod import Pod, PodShape, Spread
@@ -25,26 +28,15 @@ class TopologySpread(Rule):
         self._check_all(pod, {verdict.rows[0]: neighbours}, verdict)
 
     def _check_all(self, pod: Pod, nominated: RowCounts, verdict: Verdict) -> None:
-        labelled = self.columns.present_mask().copy()
-        for spread in pod.shape.spread:
-            labelled &= self.columns.label(spread.topology_key).values[: len(labelled)] != 0
-        for spread in pod.shape.spread:
+        for spread, counted in counted_rows(self.columns, pod.shape):
             # For an empty selector, although it matches every pod, the scheduler counts only nominees.
             found = (
                 self.census.find((spread.pods,), terminating=False)
                 if spread.pods.selector
                 else Sightings.of([nominated])
             )
-            self._check_one(pod, spread, found, labelled & self._included(pod.shape, spread), verdict)
+            self._check_one(pod, spread, found, counted, verdict)
             verdict.next_rule()
-
-    def _included(self, shape: PodShape, spread: Spread) -> Mask | bool:
-        included: Mask | bool = True
-        if spread.honours_affinity and shape.node_selector != ANY_NODE:
-            included = masks.selected(self.columns, shape.node_selector, self.columns.all_rows())
-        if spread.honours_taints:
-            included &= masks.tolerated(self.columns, shape.tolerations, self.columns.all_rows())
-        return included
 
     def _check_one(self, pod: Pod, spread: Spread, found: Sightings, counted: Mask, verdict: Verdict) -> None:
         key, column = spread.topology_key, self.columns.label(spread.topology_key)
@@ -72,6 +64,31 @@ class TopologySpread(Rule):
             verdict.tallies.append(Tally(key, totals, domains, unseen, spread.max_skew, spread.min_domains))
         else:
             verdict.refuse(crowded, _TEXT, detail)
+
+
+def counted_rows(columns: Columns, shape: PodShape) -> Iterator[tuple[Spread, Mask]]:
+    """Each of the shape's constraints, with the rows that make up its domains."""
+    labelled = columns.present_mask().copy()
+    for spread in shape.spread:
+        labelled &= columns.label(spread.topology_key).values[: len(labelled)] != 0
+    for spread in shape.spread:
+        counted = labelled
+        if spread.honours_affinity and shape.node_selector != ANY_NODE:
+            counted = counted & masks.selected(columns, shape.node_selector, columns.all_rows())
+        if spread.honours_taints:
+            counted = counted & masks.tolerated(columns, shape.tolerations, columns.all_rows())
+        yield spread, counted
+
+
+def gains_a_domain(columns: Columns, shape: PodShape, first_new: int) -> bool:
+    """Whether the rows from `first_new` on give such pods a domain that the rows before do not."""
+    for spread, counted in counted_rows(columns, shape):
+        column = columns.label(spread.topology_key)
+        known = np.zeros(len(column.meanings), np.bool_)
+        known[column.values[:first_new][counted[:first_new]]] = True
+        if not known[column.values[first_new : len(counted)][counted[first_new:]]].all():
+            return True
+    return False
 
 
 def _emptiest_other(totals: Ints, domains: Mask, codes: Ints, spread: Spread) -> Ints:

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from nodetide.fit.rules.topology_spread import gains_a_domain
 from nodetide.model.demand import Origin
+from nodetide.model.pod import PodShape
 from nodetide.model.settings import BalanceSettings
 from nodetide.planning.limits import by_quota
 from nodetide.planning.scale_up.expanders import Expander
@@ -103,20 +105,30 @@ class Buyer:
         """New nodes add spread domains, which can undo earlier placements: pack again with them all there."""
         cluster = self.scene.cluster
         order = {offer: self.shortfalls.get(offer.id, 0) for offer in self._offers()}
-        spread = any(batch.pod.shape.spread for batch in batches)
+        spreading = {batch.pod.shape for batch in batches if batch.pod.shape.spread}
         mark, purchases, deferred = cluster.mark(), 0, set[Batch]()
         while True:
-            packing = self._packing(batches, order)
+            packing, first_new = self._packing(batches, order), len(cluster.columns)
             shop = self._shop if purchases < _MOST_PURCHASES and not deferred else None
             packing.pack(hints, shop, by_priority=by_priority)
             packing.deferred = deferred = deferred | packing.deferred
-            if not (packing.bought and spread):
+            if not (packing.bought and spreading and self._may_be_upset(packing, spreading, first_new)):
                 return packing
             purchases += 1
             bought = self.worth_buying(packing)
             order = {offer: len(rows) for offer, rows in bought.items()}
             hints = packing.as_hints(self.scene.names_with(bought))
             cluster.roll_back(mark)
+
+    def _may_be_upset(self, packing: Packing, spreading: set[PodShape], first_new: int) -> bool:
+        """By a new domain, or by a new node's DaemonSet pods where a constraint counts them."""
+        cluster = self.scene.cluster
+        daemons = {(pod.namespace, pod.labels) for offer in packing.cart.rows for pod in offer.template.pods}
+        return any(packing.left.values()) or any(
+            gains_a_domain(cluster.columns, shape, first_new)
+            or any(cluster.census.selects(rule.pods, *daemon) for rule in shape.spread for daemon in daemons)
+            for shape in spreading
+        )
 
     def _shop(self, cart: Cart) -> Shopping:
         offers = self._offers()

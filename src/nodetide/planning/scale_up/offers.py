@@ -1,7 +1,6 @@
 """The nodes that can be had, and the nodes that one decision has asked for so far."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
@@ -124,16 +123,16 @@ class Cart:
             added += 1
         return len(self.open(offer, added)) if added else 0
 
-    @contextmanager
-    def trial(self) -> Iterator[None]:
-        before = (
-            {offer: list(rows) for offer, rows in self.rows.items()},
-            self.margin.copy(),
-            dict(self._reserved),
-        )
-        with self._cluster.trial():
-            yield
-        self.rows, self.margin, self._reserved = before
+    def undoing(self) -> Callable[[], None]:
+        """What brings the cart and the cluster back to how they are now."""
+        rows = {offer: list(rows) for offer, rows in self.rows.items()}
+        before, mark = (rows, self.margin.copy(), dict(self._reserved)), self._cluster.mark()
+
+        def undo() -> None:
+            self._cluster.roll_back(mark)
+            self.rows, self.margin, self._reserved = before
+
+        return undo
 
 
 class Fleet:
@@ -156,12 +155,12 @@ class Fleet:
 
     def reserve(self, sketches: Sequence[int]) -> int | None:
         cart = self._cart
-        ranked = sorted(
-            (tier, cart.size_of(offer), offer.sketch)
-            for tier, offer in map(self._on_offer.__getitem__, sketches)
-        )
-        for _, _, sketch in ranked:
-            offer = self._on_offer[sketch][1]
+        ranked = []
+        for sketch in sketches:
+            tier, offer = self._on_offer[sketch]
+            ranked.append((tier, cart.size_of(offer), sketch, offer))
+        ranked.sort()
+        for _, _, sketch, offer in ranked:
             if cart.can_add(offer):
                 self.cut_short = not self._nodes_left
                 if self.cut_short:

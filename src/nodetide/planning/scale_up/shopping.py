@@ -2,7 +2,7 @@
 
 It goes in rounds. Each group that could help is tried out, the expander picks one, its nodes and pods
 join the cluster, and the next round deals with the pods that are left. An estimate is kept for as long
-as no round touches its pods.
+as no round touches its pods. Where there is nothing to choose, the estimates are skipped.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -75,7 +75,8 @@ class Shopping:
         self._left, self._old_rows = left, old_rows
         offers = list(self._offers.values())
         self._suitable = {batch: self._suiting(batch, offers) for batch in left if not batch.want.barred}
-        seated: Seated = []
+        if seated := self._buy_outright():
+            return seated
         while estimate := self._best():
             seated += self._commit(estimate)
         return seated
@@ -89,15 +90,38 @@ class Shopping:
             possible = self._cluster.check(batch.pod, sketches).room > 0
         return {offers[index] for index in possible.nonzero()[0].tolist()}
 
-    def _best(self) -> _Estimate | None:
+    def _cores(self) -> Iterator[tuple[Offer, _Core]]:
+        """Each group that some pod wants and that can grow, with those that would grow beside it."""
         leads = [offer for offer in self._offers.values() if self._cart.can_add(offer)]
         open_ids = {offer.id for offer in leads}
         wanted = set[Offer]().union(*self._suitable.values())
-        estimates: dict[_Core, _Estimate] = {}
         for lead in sorted(
             wanted.intersection(leads), key=lambda offer: (self._expander.rank(offer.id), offer.id)
         ):
-            core = tuple(self._offers[each] for each in self._similar[lead.id] if each in open_ids)
+            yield lead, tuple(self._offers[each] for each in self._similar[lead.id] if each in open_ids)
+
+    def _buy_outright(self) -> Seated:
+        """If no pod has a choice and all get a seat, the order of the rounds makes no difference."""
+        cores = list(dict.fromkeys(core for _, core in self._cores()))
+        core_of = {offer: core for core in cores for offer in core}
+        if len(core_of) < sum(map(len, cores)) or any(
+            batch.pod.shape.affinity or (offers and not offers.issubset(core_of.get(next(iter(offers)), ())))
+            for batch, offers in self._suitable.items()
+        ):
+            return []
+        undo, seated = self._cart.undoing(), Seated()
+        for core in cores:
+            _, left, more = self._pack(_Recipe(core))
+            if any(left.values()):
+                undo()
+                return []
+            seated += more
+        self._left.update((batch, 0) for batch, _ in seated)
+        return seated
+
+    def _best(self) -> _Estimate | None:
+        estimates: dict[_Core, _Estimate] = {}
+        for lead, core in self._cores():
             if core not in self._estimates:
                 self._estimates[core] = self._estimate(lead, core)
             if estimate := self._estimates[core]:
@@ -154,12 +178,12 @@ class Shopping:
 
     def _try(self, lead: Offer, recipe: _Recipe) -> _Estimate | None:
         cart = self._cart
-        size = cart.size_of(lead)
-        with cart.trial():
-            fleet, left, seated = self._pack(recipe)
-            stranded = self._stranded(left, seated)
-            grown = set(fleet.opened.values())
-            at_maximum = {offer for offer in grown if cart.size_of(offer) >= offer.health.group.max_size}
+        size, undo = cart.size_of(lead), cart.undoing()
+        fleet, left, seated = self._pack(recipe)
+        stranded = self._stranded(left, seated)
+        grown = set(fleet.opened.values())
+        at_maximum = {offer for offer in grown if cart.size_of(offer) >= offer.health.group.max_size}
+        undo()
         if not seated:
             return None
         pods = sum(sum(seats.values()) for _, seats in seated)
