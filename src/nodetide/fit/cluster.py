@@ -7,8 +7,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from nodetide.fit.arrays import Ints, Mask, Rows
+from nodetide.fit.arrays import Mask, Rows
 from nodetide.fit.catalog import Catalog
 from nodetide.fit.census import Census
 from nodetide.fit.columns import UNKNOWN_NODE, Columns
@@ -22,6 +23,7 @@ from nodetide.model.node import Node, NodeTemplate
 from nodetide.model.pod import Pod, PodShape
 from nodetide.model.quantity import PODS, add_resources
 from nodetide.model.storage import CsiNode
+from nodetide.model.taints import Taint
 
 
 class Footprint(NamedTuple):
@@ -43,6 +45,9 @@ class Cluster:
         self.row_of: dict[str, int] = {}
         self.footprints: Memo[PodShape, Footprint] = Memo(self._footprint)
         self._rules = [rule(self.columns, self.census, self.catalog, self.devices) for rule in rules]
+        self._beyond_room = [
+            rule for rule in self._rules if not (rule.reads_node_only or isinstance(rule, Resources))
+        ]
         self._spare_rows: list[int] = []
         self._undo: list[tuple[Pod, int, int] | Undo] = []
 
@@ -107,13 +112,11 @@ class Cluster:
 
     def needs_only_room(self, pod: Pod) -> bool:
         """Whether the pod fits on any admitting row that has its footprint free."""
-        return all(
-            rule.reads_node_only or isinstance(rule, Resources) or not rule.concerns(pod)
-            for rule in self._rules
-        )
+        return not any(rule.concerns(pod) for rule in self._beyond_room)
 
     def has_room(self, pod: Pod, row: int) -> bool:
-        return self._has_room(self.footprints[pod.shape].needs, row, 1)
+        needs = self.footprints[pod.shape].needs
+        return _take(self.columns.free[:, row].tolist(), needs, 1)
 
     # Trying
 
@@ -150,13 +153,18 @@ class Cluster:
 
     def pour(self, queue: deque[tuple[Pod, int]], row: int) -> bool:
         """Place pods that need only room from the front of the queue, while they have it. True if any did."""
-        cells, before, poured = self.columns.free_cells, self.columns.free[:, row].copy(), []
-        while queue and self._has_room(needs := self.footprints[queue[0][0].shape].needs, row, queue[0][1]):
-            poured.append(queue.popleft())
-            for index, amount in needs:
-                cells[index][row] -= amount * poured[-1][1]
-        self._register(poured, row, 1)
-        self._undo.append(partial(self._restore, poured, row, -1, before))
+        footprints, poured = self.footprints, dict[Pod, int]()
+        free = self.columns.free[:, row].tolist()
+        while queue:
+            pod, count = queue[0]
+            if not _take(free, footprints[pod.shape].needs, count):
+                break
+            poured[pod] = poured.get(pod, 0) + count
+            queue.popleft()
+        if poured:
+            residents = self.columns.residents[row]
+            again = {pod: poured[pod] + residents[pod] for pod in poured.keys() & residents.keys()}
+            self._resettle(row, residents | poured | again, free, poured, 1)
         return bool(poured)
 
     def lift(self, pod: Pod, row: int, count: int = 1) -> None:
@@ -173,10 +181,13 @@ class Cluster:
         for pod, count in leaving:
             if footprints[pod.shape].trackers:
                 self.lift(pod, row, count)
-        untracked = list(columns.residents[row].items())
-        self._undo.append(partial(self._restore, untracked, row, 1, columns.free[:, row].copy()))
-        self._restore(untracked, row, -1, columns.allocatable(row))
+        self._resettle(row, {}, columns.allocatable(row), columns.residents[row], -1)
         return leaving
+
+    def taint(self, row: int, taint: Taint) -> None:
+        node = self.columns.nodes[row]
+        self._undo.append(partial(self.columns.retaint, row, node))
+        self.columns.retaint(row, replace(node, taints=(*node.taints, taint)))
 
     def overlay(self, row: int, node: Node, csi_node: CsiNode | None) -> None:
         """Treat a real node as if it were `node`."""
@@ -202,13 +213,6 @@ class Cluster:
             tuple(rule for rule in self._rules if rule.tracks(shape)),
         )
 
-    def _has_room(self, needs: tuple[tuple[int, int], ...], row: int, count: int) -> bool:
-        free = self.columns.free_cells
-        for index, amount in needs:  # noqa: SIM110 (a hot path)
-            if free[index][row] < amount * count:
-                return False
-        return True
-
     def _move(self, pod: Pod, row: int, count: int) -> None:
         needs, trackers = self.footprints[pod.shape]
         columns = self.columns
@@ -229,18 +233,22 @@ class Cluster:
         for rule in trackers:
             rule.pod_moved(pod, row, count)
 
-    def _restore(self, pods: list[tuple[Pod, int]], row: int, sign: int, free: Ints) -> None:
-        self._register(pods, row, sign)
-        self.columns.free[: len(free), row] = free
+    def _resettle(
+        self, row: int, residents: dict[Pod, int], free: list[int], moved: dict[Pod, int], sign: int
+    ) -> None:
+        """Move many pods that no rule tracks, given what that makes of the row."""
+        columns = self.columns
+        before = columns.residents[row], columns.free[:, row].tolist()
+        self._undo.append(partial(self._swap, row, *before, moved, -sign))
+        self._swap(row, residents, free, moved, sign)
 
-    def _register(self, pods: list[tuple[Pod, int]], row: int, sign: int) -> None:
-        """The part of `_move` that is not about resources, for many pods that no rule tracks."""
-        residents = self.columns.residents[row]
-        for pod, count in pods:
-            if total := residents.pop(pod, 0) + sign * count:
-                residents[pod] = total
+    def _swap(
+        self, row: int, residents: dict[Pod, int], free: list[int], moved: dict[Pod, int], sign: int
+    ) -> None:
+        self.columns.residents[row] = residents
+        self.columns.free[: len(free), row] = free
         if self.census.counting:
-            for pod, count in pods:
+            for pod, count in moved.items():
                 self.census.pod_moved(pod, row, sign * count)
 
     def _write(self, row: int, node: Node, csi_node: CsiNode | None) -> None:
@@ -260,3 +268,13 @@ class Cluster:
         if columns.nodes[row] is UNKNOWN_NODE and not columns.csi_nodes[row] and not columns.residents[row]:
             del self.row_of[columns.names[row]]
             self._spare_rows.append(row)
+
+
+def _take(free: list[int], needs: tuple[tuple[int, int], ...], count: int) -> bool:
+    """All that `count` pods need, or nothing."""
+    for index, amount in needs:
+        if index >= len(free) or free[index] < amount * count:
+            return False
+    for index, amount in needs:
+        free[index] -= amount * count
+    return True

@@ -86,10 +86,10 @@ class Columns:
             self._set_free(np.pad(self.free, ((0, 1), (0, 0))))
         return self._resources[name]
 
-    def allocatable(self, row: int) -> Ints:
+    def allocatable(self, row: int) -> list[int]:
         """What the row's part of `free` would be without pods."""
         offered = self.nodes[row].allocatable
-        return np.array([offered.get(name, 0) for name in self._resources], np.int64)
+        return [offered.get(name, 0) for name in self._resources]
 
     def label(self, key: str) -> Codes[str | None]:
         """Built on first use, then kept current."""
@@ -146,6 +146,11 @@ class Columns:
                 column.values[cells] = column.encode(node.labels.get(key))
         for derived in self._derived:
             derived.values[cells] = 0
+
+    def retaint(self, row: int, node: Node) -> None:
+        """A quicker `write`, for a node that differs from the row's in its taints alone."""
+        self.nodes[row] = node
+        self.taints.values[row] = self.taints.encode(_repelling(node.taints))
 
     def forget_unused(self) -> None:
         """Drop the codes of values that no node has any more, once there are many."""

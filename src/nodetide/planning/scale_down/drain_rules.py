@@ -1,11 +1,12 @@
 """What each pod means for the removal of its node. Planning and the last live check share these rules."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from nodetide.model.kinds import Kind
 from nodetide.model.pod import Pod, SafeToEvict
 from nodetide.model.reasons import Blocker, PodRule
+from nodetide.model.selectors import Labels
 from nodetide.model.settings import BlockerSettings
 from nodetide.model.workloads import Controller, DisruptionBudget
 from nodetide.planning.budgets import Budgets, draws_on, is_exempt
@@ -60,6 +61,7 @@ class DrainRules:
         self._denied = denied
         self._under_way = under_way
         self._by_sibling: dict[tuple[object, ...], _Objection | None] = {}
+        self._by_labels: dict[tuple[str, Labels], list[DisruptionBudget]] = {}
 
     def assess(self, pods: Iterable[Pod], bystanders: Iterable[Pod] = ()) -> Load:
         """Stops at the first blocker. Only their own annotation or a budget lets `bystanders` block."""
@@ -80,16 +82,17 @@ class DrainRules:
         if self._under_way and pod.gone_by is not None:
             load.evict.append(pod)
             return None
-        covering = self._budgets.covering(pod)
+        covering = self._covering(pod) if self._budgets.by_key else ()
         if not counted:
             objection = _annotation(pod)
         elif pod.shape.namespace == "kube-system":
             objection = self._objection(pod, bool(covering) or self._under_way)
         else:
             siblings = (pod.owner, conduct, pod.shape)
-            if siblings not in self._by_sibling:
-                self._by_sibling[siblings] = self._objection(pod, bool(covering))
-            objection = self._by_sibling[siblings]
+            try:
+                objection = self._by_sibling[siblings]
+            except KeyError:
+                objection = self._by_sibling[siblings] = self._objection(pod, bool(covering))
         if objection:
             return objection
         if conduct.safe_to_evict is SafeToEvict.ON_COMPLETION:
@@ -97,6 +100,12 @@ class DrainRules:
             return None
         load.evict.append(pod)
         return self._draw(pod, covering, load) if covering or self._denied else None
+
+    def _covering(self, pod: Pod) -> list[DisruptionBudget]:
+        key = (pod.shape.namespace, pod.labels)
+        if (covering := self._by_labels.get(key)) is None:
+            covering = self._by_labels[key] = self._budgets.covering(pod)
+        return covering
 
     def _objection(self, pod: Pod, has_budget: bool) -> _Objection | None:
         if pod.shape.unmodelled:
@@ -150,7 +159,7 @@ class DrainRules:
             )
         return None
 
-    def _draw(self, pod: Pod, covering: list[DisruptionBudget], load: Load) -> _Objection | None:
+    def _draw(self, pod: Pod, covering: Sequence[DisruptionBudget], load: Load) -> _Objection | None:
         if Kind.DISRUPTION_BUDGET in self._denied:
             return PodRule.DISRUPTION_BUDGET, "PodDisruptionBudgets may not be read"
         if not covering or is_exempt(pod):

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
-from msgspec.structs import replace
 
 from nodetide.fit.arrays import Rows
 from nodetide.fit.cluster import Cluster
@@ -43,7 +42,7 @@ class Rehousing:
         self._open[destinations] = True
         self._routes: dict[object, _Route] = {}
         self._known: dict[object, tuple[_Route, bool]] = {}
-        self._urgency: Memo[PodShape, tuple[bool, int, int]] = Memo(_urgency)
+        self._urgency: Memo[PodShape, int] = Memo(_urgency)
 
     def vacate(self, row: int) -> str:
         """Move all pods off the row and return "", or change nothing and return what is in the way."""
@@ -52,7 +51,7 @@ class Rehousing:
         self._open[row] = False
         # Its empty shell stays, since topology spread still counts the node while its pods move.
         node = columns.nodes[row]
-        cluster.overlay(row, replace(node, taints=(*node.taints, _HARD_TAINT)), columns.csi_nodes[row])
+        cluster.taint(row, _HARD_TAINT)
         urgency = self._urgency
         hosts: list[int] = []
         homeless = [entry for entry in cluster.clear(row) if entry[0].outlives_its_node]
@@ -122,6 +121,6 @@ class Rehousing:
         return f"pod {pod.key}{guest} fits on no node that stays" + (f": {why}" if why else "")
 
 
-def _urgency(shape: PodShape) -> tuple[bool, int, int]:
-    """Large pods first, and followers after the pods that they may be following."""
-    return bool(shape.affinity), -shape.requests.get(CPU, 0), -shape.requests.get(MEMORY, 0)
+def _urgency(shape: PodShape) -> int:
+    """Large pods first, and followers after the pods that they may be following. One number sorts quickest."""
+    return (bool(shape.affinity) << 128) - (shape.requests.get(CPU, 0) << 64) - shape.requests.get(MEMORY, 0)
