@@ -173,6 +173,32 @@ def test_a_booking_holds_its_nodes_until_it_ends_and_buys_none():
     assert removed(world.once_due()) == sorted(nodes)
 
 
+@pytest.mark.parametrize("registered", [False, True])
+def test_an_ordinary_pod_gets_its_own_node_while_a_bookings_are_on_their_way(registered):
+    world = World()
+    world.group("a")
+    ask(world, "job", (3, LARGE))
+    assert world.growth() == {"a": 3}
+    book(world)
+    if registered:
+        world.boot(ready=False)
+    world.pods("web", **LARGE)
+    assert [world.growth(10) for _ in range(3)] == [{"a": 4}, {}, {}]
+    assert waiting(world.decide()) == {"NodeArriving": 4}
+
+
+def test_a_booking_whose_machines_are_gone_takes_none_that_was_bought_for_others():
+    world = World()
+    world.group("a")
+    ask(world, "job", (3, LARGE))
+    world.growth()
+    book(world)
+    for machine in list(world.groups["a"].instances):
+        world.remove("a", machine.id)
+    world.pods("web", **LARGE)
+    assert [world.growth(10) for _ in range(3)] == [{"a": 1}, {}, {}]
+
+
 def test_a_group_that_failed_a_request_is_its_last_resort():
     world = World()
     world.group("snug")

@@ -13,7 +13,7 @@ from nodetide.planning.scale_up.buying import Buyer
 from nodetide.planning.scale_up.expanders import Expander
 from nodetide.planning.scale_up.fates import Fates
 from nodetide.planning.scale_up.offers import standing_obstacle
-from nodetide.planning.scale_up.requests import answer, set_aside_for_delayed_pods
+from nodetide.planning.scale_up.requests import answer, serve_around_bookings, set_aside_for_delayed_pods
 from nodetide.planning.scale_up.scene import Scene
 from nodetide.planning.snapshot import Snapshot
 from nodetide.planning.survey import Survey
@@ -45,8 +45,7 @@ def plan_scale_up(
     # Spare room is there to be used, so buffers come after the requests that are to be answered.
     last = [want for want in wants if want.demand.origin is Origin.BUFFER] if due else []
     first = [want for want in wants if want.demand.origin is not Origin.BUFFER] if last else wants
-    with_minimums = replace(buyer, shortfalls=shortfalls)
-    fates.settle(with_minimums, first, with_minimums.serve(first, hints))
+    serve_around_bookings(replace(buyer, shortfalls=shortfalls), fates, first, hints)
     scene.add_unknown_nodes(shortfalls)
     if any(request.may_grow for request in due):
         set_aside_for_delayed_pods(unbounded, fates)

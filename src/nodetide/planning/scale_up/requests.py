@@ -12,10 +12,35 @@ from nodetide.model.requests import Answer, Request
 from nodetide.planning.scale_up.buying import Buyer
 from nodetide.planning.scale_up.expanders import Expander, Option
 from nodetide.planning.scale_up.fates import Fates
-from nodetide.planning.scale_up.packing import Packing
+from nodetide.planning.scale_up.packing import Hints, Packing
 from nodetide.planning.wanted import Want, wants_of
 
 _SERVED_LATER = (WaitReason.TOO_NEW, WaitReason.UNTRIED, WaitReason.NEXT_DECISION)
+
+
+def serve_around_bookings(buyer: Buyer, fates: Fates, wants: list[Want], hints: Hints) -> None:
+    """Ordinary pods go first, but get nodes of their own where they would push a booking off its seats.
+
+    A queue starts its pods before their nodes have come. Counted on the same node, either the ordinary
+    pod would wait for a second boot, or the consuming one for ever.
+    """
+    cluster = buyer.scene.cluster
+    mark, packing = cluster.mark(), buyer.serve(wants, hints)
+    batches = [batch for batch in packing.left if batch.want.barred is WaitReason.BOOKED_ROOM_TAKEN]
+    seatless = sum(max(batch.count - sum(hints.get(batch.key, {}).values()), 0) for batch in batches)
+    if sum(packing.left[batch] for batch in batches) > seatless:
+        booked = [want for want in wants if want.barred is WaitReason.BOOKED_ROOM_TAKEN]
+        holder = replace(buyer, shortfalls={})
+        cluster.roll_back(mark)
+        held = holder.serve(booked, hints)
+        if sum(held.left.values()) <= seatless:
+            fates.settle(holder, booked, held)
+            wants = [want for want in wants if want.barred is not WaitReason.BOOKED_ROOM_TAKEN]
+            packing = buyer.serve(wants, hints)
+        else:  # The room is gone, and the booking must not take what was bought for others instead.
+            cluster.roll_back(mark)
+            packing.replay()
+    fates.settle(buyer, wants, packing)
 
 
 def set_aside_for_delayed_pods(buyer: Buyer, fates: Fates) -> None:
