@@ -55,9 +55,12 @@ def test_each_kind_of_key_limits(limits, nodes):
     assert world.growth().get("gpu", 0) == nodes
 
 
-@pytest.mark.parametrize("limits", [{"a100": 2}, {"cpu": 4}])
-def test_a_starting_node_counts_for_the_gpu_type_and_the_capacity_that_it_does_not_show_yet(limits):
-    world = limited(quota("all", **limits))
+@pytest.mark.parametrize(
+    ("limits", "flags"),
+    [({"a100": 2}, []), ({"cpu": 4}, []), ({}, ["--gpu-total=a100:0:2"]), ({}, ["--cores-total=0:4"])],
+)
+def test_a_starting_node_counts_for_the_gpu_type_and_the_capacity_that_it_does_not_show_yet(limits, flags):
+    world = limited(quota("all", **limits), flags=flags)
     world.group("gpu", labels={GPU_LABEL: "a100"}, resources={GPU: "2"})
     world.pods("train", 3, cpu="3")
     assert world.growth() == {"gpu": 1}

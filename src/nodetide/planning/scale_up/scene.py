@@ -150,7 +150,9 @@ class Scene:
         gpu_label, health = self._snapshot.listing.gpu_label, self._survey.health
         for name, node in self._snapshot.nodes.items():
             group = health.groups.get(health.group_of_node.get(name, ""))
-            yield cost_of(node, gpu_label, group.template.node if group and group.template else None)
+            template = group.template.node if group and group.template else None
+            promised = self._survey.starting.get(name)
+            yield cost_of(promised.node if promised else node, gpu_label, template)
         for each in health.groups.values():
             cost = cost_of(each.template.node, gpu_label) if each.template else {NODES: 1}
             yield {key: amount * each.arriving for key, amount in cost.items()}
