@@ -1,5 +1,6 @@
 """The custom objects that ask for capacity or limit it."""
 
+import re
 from difflib import get_close_matches
 from typing import Any
 
@@ -16,11 +17,14 @@ from nodetide.doctor.findings import Results, fault, note
 from nodetide.doctor.reading import Listed
 from nodetide.doctor.setup import Setup
 from nodetide.kube.resources import Resource
-from nodetide.model.quotas import InvalidQuota
+from nodetide.model.kinds import Kind
+from nodetide.model.quantity import CPU, MEMORY
+from nodetide.model.quotas import NODES, InvalidQuota
 from nodetide.model.settings import RequestSettings
-from nodetide.providers.clusterapi.names import quoted
+from nodetide.providers.clusterapi.names import GPU_LABEL, quoted
 
 _MALFORMED = ("FailedToCreatePods", "FailedToBookCapacity")
+_RESOURCE_QUOTA_PREFIX = re.compile(r"^(requests\.|limits\.|count/)")
 
 
 def check_capacity(setup: Setup, evidence: Evidence, now: float) -> Results:
@@ -48,11 +52,26 @@ def _switched_off(resource: Resource, listed: Listed[Any], flags: str) -> Result
 def _quotas(evidence: Evidence) -> Results:
     yield from evidence.quotas.shortcomings(QUOTAS[0].kind)
     for name, found in evidence.quotas.items.items():
+        subject, edit = f"{QUOTAS[0].kind}/{name}", evidence.kubectl("edit", str(QUOTAS[0]), name)
         if isinstance(quota := quota_of(found), InvalidQuota):
-            edit = evidence.kubectl("edit", str(QUOTAS[0]), name)
-            yield fault(
-                "Malformed", f"{QUOTAS[0].kind}/{name}", f"it limits nothing: {quota.why}", "correct it", edit
-            )
+            yield fault("Malformed", subject, f"it limits nothing: {quota.why}", "correct it", edit)
+            continue
+        for key in quota.limits:
+            if fix := _fix_for_uncounted(key, evidence):
+                yield fault("UncountedKey", subject, f"its limit on {key} counts nothing", fix, edit)
+
+
+def _fix_for_uncounted(key: str, evidence: Evidence) -> str:
+    """That no node has a key proves nothing, since its group may be at zero."""
+    bare = _RESOURCE_QUOTA_PREFIX.sub("", key)
+    meant = get_close_matches(bare.lower(), (NODES, CPU, MEMORY), n=1, cutoff=0.8) or [bare]
+    if meant[0] != key:
+        return f"write {meant[0]}"
+    with_devices = {each.node_name for each in evidence.lists[Kind.DEVICE_SLICE].items.values()}
+    of_type = [node for node in evidence.lists[Kind.NODE].items.values() if node.labels.get(GPU_LABEL) == key]
+    if any(node.name in with_devices for node in of_type) and not any(node.gpu_resource for node in of_type):
+        return f"select the label {GPU_LABEL} and limit nodes, since devices from DRA are not counted"
+    return ""
 
 
 def _requests(evidence: Evidence, settings: RequestSettings, now: float) -> Results:
