@@ -122,5 +122,5 @@ class Rehousing:
 
 
 def _urgency(shape: PodShape) -> int:
-    """Large pods first, and followers after the pods that they may be following. One number sorts quickest."""
+    """Large pods first, and followers after the pods that they may follow. One number sorts quickest."""
     return (bool(shape.affinity) << 128) - (shape.requests.get(CPU, 0) << 64) - shape.requests.get(MEMORY, 0)
