@@ -11,10 +11,12 @@ from nodetide.model.devices import template_slices
 from nodetide.model.frozen import FrozenMap
 from nodetide.model.kinds import DEVICE_KINDS, Kind
 from nodetide.model.node import HOSTNAME, OWN_NAME, NodeTemplate
+from nodetide.model.pod import Stage
 from tests.referee import ours
 from tests.referee.generate import generate
 
 SEEDS = range(6)
+UNBOUND_STAGES = (Stage.UNTRIED, Stage.UNSCHEDULABLE, Stage.GATED)
 
 
 def entries(seed):
@@ -62,6 +64,9 @@ def test_following_changes_gives_the_verdicts_of_a_fresh_start(seed):
         for kind, key, item in dice.sample(touched, len(touched) // 3):
             current[kind, key] = item if dice.random() < 0.75 else None
             followed.put(kind, key, current[kind, key])
+        for key in dice.sample(sorted(followed.unbound), 10) if Kind.POD in kinds else ():
+            current[Kind.POD, key] = replace(followed.pods[key], stage=dice.choice(UNBOUND_STAGES))
+            followed.put(Kind.POD, key, current[Kind.POD, key])
         if dice.random() < 0.5:
             followed.cluster.forget_unused()
 

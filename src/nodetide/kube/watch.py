@@ -22,6 +22,7 @@ PAGE_SIZE = 1000
 IDLE_TIMEOUT = 90.0  # Servers send a bookmark about once a minute.
 _LIST_TIMEOUT = 60.0
 _CONFIRM_TIMEOUT = 6.0
+_MODIFIED = b'{"type":"MODIFIED","object":'
 
 
 class Sink(Protocol):
@@ -259,26 +260,25 @@ class Watch:
         delivered = 0
         async with self._client.stream(self._path, params, idle_timeout) as chunks:
             async for lines in _whole_lines(chunks):
-                for line in lines:
-                    self._apply(line)
+                self._apply(lines)
                 delivered += len(lines)
         return delivered
 
-    def _apply(self, line: bytes) -> None:
+    def _apply(self, lines: list[bytes]) -> None:
         try:
-            event = _read_event(line)
-            if event.type == "ERROR":
-                self._version = ""
-                raise error_from(0, bytes(event.object))
-            metadata = _read_header(event.object).metadata
+            for line in lines:
+                kind, item = _split_event(line)
+                if kind == "ERROR":
+                    self._version = ""
+                    raise error_from(0, bytes(item))
+                if kind == "DELETED":
+                    self._sink.discard(key_of(item))
+                elif kind != "BOOKMARK":
+                    self._sink.put(item)
+            self._version = _read_header(item).metadata.resource_version
         except msgspec.DecodeError as error:
             self._version = ""
             raise Unreachable(f"the watch of {self.resource} is not valid JSON: {error}") from error
-        if event.type == "DELETED":
-            self._sink.discard(metadata.key)
-        elif event.type != "BOOKMARK":
-            self._sink.put(event.object)
-        self._version = metadata.resource_version
 
     def _fail(self, error: ApiError) -> None:
         absent = isinstance(error, NotFound)
@@ -309,9 +309,18 @@ class Watch:
         del self._confirmations[:count]
 
 
+def _split_event(line: bytes) -> tuple[str, msgspec.Raw]:
+    """The commonest event is cut open unread, since its sink will read it anyway."""
+    if line.startswith(_MODIFIED) and line.endswith(b"}}"):
+        return "MODIFIED", msgspec.Raw(line[len(_MODIFIED) : -1])
+    event = _read_event(line)
+    return event.type, event.object
+
+
 async def _whole_lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:
     partial = b""
     async for chunk in chunks:
         *lines, partial = (partial + chunk).split(b"\n")
-        yield [line for line in lines if line]
+        if whole := [line for line in lines if line]:
+            yield whole
         await asyncio.sleep(0)  # A backlog must not starve the Lease or the health check.

@@ -111,9 +111,9 @@ class Snapshot:
         self._liken_users(key)
 
     def _liken_users(self, claim_key: str) -> None:
-        for key, pod in self._inventory.users.get(claim_key, {}).items():
-            if not pod.node_name:
-                self.unbound[key] = self._inventory.likened(pod)
+        for key in self._inventory.users.get(claim_key, ()):
+            if key in self.unbound:
+                self.unbound[key] = self._inventory.likened(self.pods[key])
 
     def _count_claims(self, key: str, pod: Pod, change: int) -> None:
         inventory = self._inventory
@@ -129,10 +129,15 @@ class Snapshot:
         self.priorities = priorities
 
     def _put_pod(self, key: str, pod: Pod | None) -> None:
-        if old := self.pods.get(key):
-            self._count(key, old, -1)
         if pod is not None and pod.stage is Stage.FINISHED:
             pod = None
+        if old := self.pods.get(key):
+            if pod and not pod.node_name and replace(old, stage=pod.stage) == pod:
+                # The scheduler has refused it, which is all that a burst's last events say.
+                self.pods[key], likened = pod, self.unbound[key].shape
+                self.unbound[key] = pod if likened is old.shape else replace(pod, shape=likened)
+                return
+            self._count(key, old, -1)
         _store(self.pods, key, pod)
         if pod:
             self._count(key, pod, 1)

@@ -128,7 +128,7 @@ class Stock:
         self._make_room(casebook)
         cases = casebook.by_code[codes]
         if len(cases) and cases.min() < 0:
-            for code in np.unique(codes[cases < 0]).tolist():
+            for code in sorted(set(codes[cases < 0].tolist())):
                 self._enter(casebook, specs, code)
             cases = casebook.by_code[codes]
         return casebook, cases

@@ -1,7 +1,5 @@
 """A pod must tolerate each NoSchedule and NoExecute taint of its node."""
 
-import numpy as np
-
 from nodetide.fit import masks
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
@@ -21,6 +19,6 @@ class Taints(Rule):
             verdict.refuse(refused, "")
             return
         codes = self.columns.taints.values[verdict.rows]
-        for code in np.unique(codes[refused]).tolist():
+        for code in sorted(set(codes[refused].tolist())):
             if taint := first_untolerated(self.columns.taints.meanings[code], pod.shape.tolerations):
                 verdict.refuse(codes == code, f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}")
