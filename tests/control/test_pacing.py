@@ -9,6 +9,7 @@ from nodetide.cli.flags.options import parse_run_flags
 from nodetide.control.confirmation import Confirmation
 from nodetide.control.pacing import LONGEST_WAIT, Burst, GaveWay, Pacer
 from nodetide.control.removal.taint_delay import TaintDelay
+from nodetide.model.pod import Stage
 from tests.support.world import World
 
 
@@ -117,11 +118,22 @@ def test_no_scan_gives_way_that_an_action_waits_for_or_without_frequent_loops(fl
     assert scans_disturbed(flags, needed=needed) == ["scan"] * 7
 
 
-def test_a_flood_of_pods_is_not_waited_on_for_long():
-    world, burst = World(), Burst()
-    for pod in pending(world, 100):
-        burst.add(pod, 0, just_arrived=True)
-    assert burst.wait_left(world.snapshot, 0) == 0.15
+@pytest.mark.parametrize(
+    ("owner", "others", "wait"),
+    [
+        ("ReplicaSet", Stage.UNSCHEDULABLE, 0.02),
+        ("ReplicaSet", Stage.UNTRIED, 0.15),
+        ("StatefulSet", Stage.UNSCHEDULABLE, 0.15),
+        (None, Stage.UNSCHEDULABLE, 0.15),
+    ],
+)
+def test_a_flood_is_hardly_waited_on_once_it_is_known_to_be_whole(owner, others, wait):
+    def flood(pacer, world):
+        world.change_pod(world.pods("other")[0], stage=others)
+        for key in world.pods("web", 100, owner=owner):
+            pacer.pod_turned_pending(world.snapshot.pods[key], just_arrived=True)
+
+    assert turns([], {3: flood}, 2)[1] == (3 + wait, False)
 
 
 def test_a_lone_pod_is_not_waited_on_in_a_large_cluster():

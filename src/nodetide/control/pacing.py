@@ -18,6 +18,8 @@ _QUIET_AFTER_ONE = 0.15
 _QUIET_AFTER_MANY = 0.4
 _FLOOD = 100
 """So many pods are worth a decision of their own, even if more should follow."""
+_GLANCE = 0.02
+"""The quiet that ends a flood of which no pod is missing, and how often a burst is looked at."""
 _LARGE_CLUSTER = 2000
 """Nodes. There a decision takes as long as a lone pod would be waited on, so it begins at once."""
 _SHORTEST_SCAN = 0.05
@@ -34,14 +36,14 @@ class Burst:
 
     def __init__(self) -> None:
         self._first_at = math.inf
-        self._quiet_at = -math.inf
+        self._last_at = -math.inf
         self._samples: dict[str, Pod] = {}
         self.size = 0
 
     def add(self, pod: Pod, now: float, *, just_arrived: bool) -> None:
         self.size += 1
         if just_arrived:
-            self._quiet_at = now + (_QUIET_AFTER_MANY if 1 < self.size < _FLOOD else _QUIET_AFTER_ONE)
+            self._last_at = now
         self._first_at = min(self._first_at, now)
         self._samples[_family(pod)] = pod
 
@@ -50,9 +52,23 @@ class Burst:
         patience = self._first_at + LONGEST_WAIT - now
         if not self._samples or patience <= 0:
             return 0.0
-        if now < self._quiet_at and (self.size > 1 or len(snapshot.nodes) < _LARGE_CLUSTER):
-            return min(self._quiet_at - now, patience)
-        return min(_QUIET_AFTER_ONE / 3, patience) if self._siblings_to_come(snapshot) else 0.0
+        if (quiet_at := self._last_at + self._quiet_needed(snapshot, now)) > now:
+            return min(quiet_at - now, patience)
+        return min(_GLANCE, patience) if self._siblings_to_come(snapshot) else 0.0
+
+    def _quiet_needed(self, snapshot: Snapshot, now: float) -> float:
+        if self.size == 1:
+            return _QUIET_AFTER_ONE if len(snapshot.nodes) < _LARGE_CLUSTER else 0.0
+        if self.size < _FLOOD:
+            return _QUIET_AFTER_MANY
+        return _GLANCE if now < self._last_at + _GLANCE or self._is_whole(snapshot) else _QUIET_AFTER_ONE
+
+    def _is_whole(self, snapshot: Snapshot) -> bool:
+        """Whether controllers tell how many pods there will be, and the scheduler has been through all."""
+        controllers = map(snapshot.controller_of, self._samples.values())
+        return all(each and each.kind in _CREATE_AT_ONCE for each in controllers) and not any(
+            pod.stage is Stage.UNTRIED for pod in snapshot.unbound.values()
+        )
 
     def _siblings_to_come(self, snapshot: Snapshot) -> bool:
         for pod in self._samples.values():
@@ -121,7 +137,7 @@ class Pacer:
             self._news.clear()
             await wait_at_most(wait, self._news.wait())
         while wait := self._burst.wait_left(snapshot, self._clock()):  # noqa: ASYNC110 (it waits for silence)
-            await asyncio.sleep(wait)
+            await asyncio.sleep(min(wait, _GLANCE))
         self._burst, self._look_at = Burst(), math.inf
         look_first, self._look_first = self._look_first, False
         if look_first or self._clock() < self._scan_at:
