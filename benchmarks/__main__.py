@@ -50,6 +50,9 @@ def parse() -> argparse.Namespace:
     parser.add_argument(
         "--singles", type=int, default=40, help="pods timed one by one under churn, for Nodetide"
     )
+    parser.add_argument(
+        "--flood", type=int, default=0, help="pods that hit Nodetide while it holds the Lease"
+    )
     options = parser.parse_args()
     if options.peer and not options.peer.is_file():
         parser.error(f"--peer: there is no file {options.peer}")
@@ -101,6 +104,13 @@ async def measure(options: argparse.Namespace) -> None:
                     report(
                         f"{name} burst", contender.name, await measures.burst(cluster, running, options.cap)
                     )
+        if options.flood:
+            await cluster.drop_burst()
+            await cluster.reset()
+            async with started(NODETIDE, plane.kubeconfig, scan) as running:
+                report(
+                    "under flood", NODETIDE.name, await measures.under_flood(cluster, running, options.flood)
+                )
 
 
 if __name__ == "__main__":

@@ -91,6 +91,10 @@ class LoadedCluster:
         """Its pods exist from now on, but count for nothing until `refuse_burst`."""
         await for_each(apps, self._add_pending)
 
+    async def flood(self, apps: Iterable[scenario.App]) -> None:
+        """Unschedulable pods, as fast as etcd takes them. They stay for good."""
+        await for_each(apps, partial(self._add_copies, status={"conditions": [UNSCHEDULABLE]}))
+
     async def add_claimants(self, pods: int) -> None:
         """Like `add_burst`, with a GPU group, and each pod's claim as its controller would make it.
 
@@ -211,12 +215,15 @@ class LoadedCluster:
         await for_each(group.node_names(), add_node)
 
     async def _add_running(self, app: scenario.App) -> None:
+        self.running.extend(await self._add_copies(app, running_status()))
+
+    async def _add_copies(self, app: scenario.App, status: Json) -> list[str]:
         (controller,) = await manifests.create(self.api, app.controller())
-        pod = app.pod(0, controller["metadata"]["uid"]) | {"status": running_status()}
+        pod = app.pod(0, controller["metadata"]["uid"]) | {"status": status}
         (first,) = await manifests.create(self.api, pod)
         names = [app.pod_name(index) for index in range(len(app.nodes))]
         await copy_pod(self.etcd, first, dict(zip(names[1:], app.nodes[1:], strict=True)))
-        self.running += names
+        return names
 
     async def _add_pending(self, app: scenario.App) -> None:
         made = await manifests.create(self.api, app.controller()) if app.kind else []

@@ -14,9 +14,11 @@ from benchmarks.contender import Running
 from benchmarks.etcd import store
 from benchmarks.loading import LoadedCluster
 from benchmarks.processes import cpu_seconds, resident_mebibytes
+from nodetide.kube import resources
 from nodetide.kube.watch import Store, Watch, decode_json
 
 CHANGES_A_SECOND = 200
+_START_WITHIN = 300.0
 _OLD_ENOUGH = 3.0  # The Cluster Autoscaler lets pods age for 2 s.
 
 
@@ -44,6 +46,15 @@ class UnderChurn:
     p95_s: float
     changes_a_second: float
     slowest_health_check_s: float
+
+
+@dataclass(frozen=True)
+class UnderFlood:
+    nodes: int
+    slowest_health_check_s: float
+    longest_lease_gap_s: float
+    """Between two renewals. They are due every 2 s, and the Lease is lost after 10."""
+    peak_mib: float
 
 
 async def _reaches(running: Running, loops: int, cap: float, asking_every: float = 0.1) -> bool:
@@ -93,9 +104,18 @@ async def _watching_resizes(cluster: LoadedCluster) -> AsyncIterator[_Resizes]:
         watching.cancel()
 
 
+async def _last_of(resizes: _Resizes, running: Running) -> None:
+    """It is done once a whole loop has passed without a resize."""
+    await resizes.happened.wait()
+    while resizes.happened.is_set():
+        resizes.happened.clear()
+        await asyncio.sleep(1)
+        await running.reach(await running.loops() + 2, 0.5)
+
+
 async def burst(cluster: LoadedCluster, running: Running, cap: float) -> Burst:
     """The process is frozen while the pods are marked, so that all of them reach it at one known moment."""
-    if not await _reaches(running, 1, cap):
+    if not await _reaches(running, 1, max(cap, _START_WITHIN)):
         return Burst(cap, 0, True, round(resident_mebibytes(running.pid)))
     async with _watching_resizes(cluster) as resizes:
         with running.frozen():
@@ -104,12 +124,7 @@ async def burst(cluster: LoadedCluster, running: Running, cap: float) -> Burst:
         thawed = time.monotonic()
         try:
             async with asyncio.timeout(cap):
-                await resizes.happened.wait()
-                # It is done once a whole loop has passed without a resize.
-                while resizes.happened.is_set():
-                    resizes.happened.clear()
-                    await asyncio.sleep(1)
-                    await running.reach(await running.loops() + 2, 0.5)
+                await _last_of(resizes, running)
             capped = False
         except TimeoutError:
             capped = True
@@ -150,6 +165,32 @@ async def under_churn(cluster: LoadedCluster, running: Running, samples: int) ->
         round(delays[math.ceil(0.95 * len(delays)) - 1], 3),
         round(rate),
         round(max(health_checks), 3),
+    )
+
+
+async def under_flood(cluster: LoadedCluster, running: Running, pods: int) -> UnderFlood:
+    """A leader takes in, plans and reports a burst all at once."""
+    await running.reach(1)
+    health_checks, renewals = [0.0], [time.monotonic()]
+    lease = Watch(
+        cluster.api,
+        resources.LEASES,
+        Store(decode_json, lambda key: renewals.append(time.monotonic())),
+        params={"fieldSelector": "metadata.name=cluster-autoscaler"},
+    )
+    async with _watching_resizes(cluster) as resizes, asyncio.TaskGroup() as tasks:
+        background = [tasks.create_task(lease.run()), tasks.create_task(_probe(running, health_checks))]
+        resizes.happened.clear()
+        await cluster.flood(scenario.burst(cluster.groups, pods))
+        await _last_of(resizes, running)
+        for task in background:
+            task.cancel()
+    gaps = (after - before for before, after in itertools.pairwise([*renewals, time.monotonic()]))
+    return UnderFlood(
+        await cluster.added_nodes(),
+        round(max(health_checks), 3),
+        round(max(gaps), 1),
+        round(resident_mebibytes(running.pid)),
     )
 
 

@@ -25,6 +25,7 @@ async def test_the_whole_benchmark_runs():
         "--loops=2",
         "--scan-interval=0.1",
         "--singles=1",
+        "--flood=10",
     ]
     process = await asyncio.create_subprocess_exec(
         sys.executable,
@@ -37,11 +38,12 @@ async def test_the_whole_benchmark_runs():
     output, _ = await process.communicate()
 
     assert process.returncode == 0
-    at_rest, under_churn, burst, claims = map(json.loads, output.splitlines())
+    at_rest, under_churn, burst, claims, flood = map(json.loads, output.splitlines())
     assert (at_rest["measure"], under_churn["measure"]) == ("at rest", "under churn")
     assert burst["nodes"] >= 6
     assert not burst["capped"]
     assert claims["nodes"] == 3
+    assert flood["nodes"] > 0
     assert f"{at_rest['peak_mib']} MiB" in chart.draw(output.decode().splitlines())
 
 
