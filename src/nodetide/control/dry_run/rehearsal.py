@@ -28,10 +28,9 @@ class Rehearsal:
         settings: Settings,
         now: float,
         *,
-        seed: int = 0,
         earlier: ScaleDown | None = None,
         timed: Stopwatch = nullcontext,
-        checkpoint: object = None,
+        **unused: object,
     ) -> Plan:
         """The seed is not passed on, or a tie between groups would be broken anew in every loop.
 
