@@ -44,6 +44,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument(
         "--bursts", nargs="*", choices=BURSTS, default=["mixed", "claims"], help="which to run"
     )
+    parser.add_argument("--rounds", type=int, default=1, help="times that each contender meets each burst")
     parser.add_argument("--cap", type=float, default=300.0, help="seconds allowed for each step")
     parser.add_argument("--loops", type=int, default=10, help="idle loops to average over; 0 skips that")
     parser.add_argument("--scan-interval", type=float, default=1.0, help="seconds")
@@ -95,8 +96,8 @@ async def measure(options: argparse.Namespace) -> None:
                 await cluster.add_claimants(options.claims)
             else:
                 await cluster.add_burst(scenario.burst(groups, options.pods, **BURSTS[name]))
-            for contender in contenders:
-                if contender is not NODETIDE:
+            for turn, contender in enumerate(contenders * options.rounds):
+                if turn:
                     await cluster.refuse_burst(refused=False)
                 await cluster.reset()
                 # A frozen leader would lose its Lease.
