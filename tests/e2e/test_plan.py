@@ -235,10 +235,9 @@ async def test_a_cluster_that_cannot_be_read_is_one_line(control_plane, tmp_path
         closed.bind(("127.0.0.1", 0))
         server = f"https://127.0.0.1:{closed.getsockname()[1]}"
         kubeconfig.write_text(control_plane.kubeconfig_text(USER, server))
-        assert (
-            f"cannot reach the cluster: no reply from {server}"
-            in (await nodetide("plan", kubeconfig=kubeconfig)).complaint
-        )
+        complaint = (await nodetide("plan", kubeconfig=kubeconfig)).complaint
+        assert f"cannot reach the cluster: no reply from {server}" in complaint
+        assert "SSLContext" not in complaint
     kubeconfig.write_text(control_plane.kubeconfig_text(USER).replace(control_plane.tokens[USER], SECRET))
     complaint = (await nodetide("explain", "node", "a", kubeconfig=kubeconfig)).complaint
     assert ("cannot log in" in complaint, SECRET in complaint) == (True, False)

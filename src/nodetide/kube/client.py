@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import re
 import zlib
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -25,6 +26,7 @@ REQUEST_TIMEOUT = 15.0
 _ATTEMPTS = 4
 _CHUNK = 2**20
 _LONGEST_RETRY_AFTER = 30.0
+_TLS_CONTEXT = re.compile(r" ssl:(<[^>]*>|\w+)")  # aiohttp names a Python object among its causes.
 
 
 class WriteAttempted(RuntimeError):
@@ -169,6 +171,7 @@ class ApiClient:
         except (aiohttp.ClientError, OSError) as error:
             # A response error's text repeats the URL, which for a proxy may hold a password.
             cause = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
+            cause = _TLS_CONTEXT.sub("", cause)
             raise Unreachable(f"no reply from {server.origin()}: {cause or 'timed out'}") from error
 
 
