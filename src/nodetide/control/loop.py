@@ -71,7 +71,7 @@ class Loop:
         self._background = Background()
         around = Surroundings(view, capacity, self._decisions, self._pacer, self._background, reporter)
         self._actor: Actor = (
-            Onlooker(around, pace.scan_interval)
+            Onlooker(provider, around, pace.scan_interval)
             if pace.dry_run
             else Actuators(client, provider, around, settings, removal, soft_taints)
         )

@@ -42,8 +42,8 @@ def removal_failed(memory: Memory, removal: Removal, now: float) -> None:
 
 
 def removal_called_off(
-    memory: Memory, removal: Removal, now: float, settings: ScaleDownSettings, *, evicted: bool
+    memory: Memory, removal: Removal, now: float, settings: ScaleDownSettings, *, long_rest: bool
 ) -> None:
-    """Trying again soon after evictions would evict the same workloads over and over."""
-    rest = settings.recheck_timeout if evicted else min(settings.recheck_timeout, _SHORT_REST)
+    """Trying again soon after evictions, or a refused rehearsal, would only repeat them."""
+    rest = settings.recheck_timeout if long_rest else min(settings.recheck_timeout, _SHORT_REST)
     memory.resting_until[removal.node.uid] = now + rest
