@@ -12,7 +12,7 @@ import numpy as np
 
 from nodetide.fit.arrays import Ints, Mask, Rows
 from nodetide.fit.columns import Codes, Columns
-from nodetide.model.frozen import FrozenMap, Memo
+from nodetide.model.frozen import FOR_A_WHOLE_CLUSTER, FrozenMap, Memo
 from nodetide.model.pod import Pod, PodQuery, PodShape
 from nodetide.model.selector_index import SelectorIndex
 from nodetide.model.selectors import Labels, Operator, matches
@@ -67,7 +67,7 @@ class Census:
         self.namespaces: dict[str, Labels] = {}
         self._columns = columns
         self._keys: set[str] = set()
-        self.visible: Memo[Labels, Labels] = Memo(self._project)
+        self.visible: Memo[Labels, Labels] = Memo(self._project, FOR_A_WHOLE_CLUSTER)
         """The part of a pod's labels that some selector reads."""
         self._start_over()
 

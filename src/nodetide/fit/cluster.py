@@ -18,7 +18,7 @@ from nodetide.fit.rule import Rule, Undo
 from nodetide.fit.rules import RULES
 from nodetide.fit.rules.resources import Resources
 from nodetide.fit.verdict import Verdict
-from nodetide.model.frozen import Memo
+from nodetide.model.frozen import FOR_A_WHOLE_CLUSTER, Memo
 from nodetide.model.node import Node, NodeTemplate
 from nodetide.model.pod import Pod, PodShape
 from nodetide.model.quantity import PODS, add_resources
@@ -43,7 +43,7 @@ class Cluster:
         self.catalog = Catalog()
         self.devices = Allocations(self.columns)
         self.row_of: dict[str, int] = {}
-        self.footprints: Memo[PodShape, Footprint] = Memo(self._footprint)
+        self.footprints: Memo[PodShape, Footprint] = Memo(self._footprint, FOR_A_WHOLE_CLUSTER)
         self._rules = [rule(self.columns, self.census, self.catalog, self.devices) for rule in rules]
         self._beyond_room = [
             rule for rule in self._rules if not (rule.reads_node_only or isinstance(rule, Resources))

@@ -8,6 +8,10 @@ import msgspec
 K = TypeVar("K")
 V = TypeVar("V")
 
+FOR_A_WHOLE_CLUSTER = 1_000_000
+"""The size of a Memo that a decision fills from every pod. Starting afresh midway would make it thrash."""
+_KEPT_BETWEEN_DECISIONS = 2000
+
 
 class Value(msgspec.Struct, frozen=True, cache_hash=True):
     """An immutable record, equal to any other with the same contents."""
@@ -54,7 +58,7 @@ class Memo(dict[K, V]):
 
     def forget_if_large(self) -> None:
         """For use between decisions: its keys keep alive what nothing else may need any more."""
-        if len(self) > self._size // 10:
+        if len(self) > _KEPT_BETWEEN_DECISIONS:
             self.clear()
 
     def __missing__(self, key: K) -> V:

@@ -9,7 +9,7 @@ import numpy as np
 from nodetide.fit.arrays import Rows
 from nodetide.fit.cluster import Cluster
 from nodetide.fit.fill import fill
-from nodetide.model.frozen import Memo
+from nodetide.model.frozen import FOR_A_WHOLE_CLUSTER, Memo
 from nodetide.model.pod import Pod, PodShape
 from nodetide.model.quantity import CPU, MEMORY
 from nodetide.model.taints import HARD_TAINT, Taint
@@ -42,7 +42,7 @@ class Rehousing:
         self._open[destinations] = True
         self._routes: dict[object, _Route] = {}
         self._known: dict[object, tuple[_Route, bool]] = {}
-        self._urgency: Memo[PodShape, int] = Memo(_urgency)
+        self._urgency: Memo[PodShape, int] = Memo(_urgency, FOR_A_WHOLE_CLUSTER)
 
     def vacate(self, row: int) -> str:
         """Move all pods off the row and return "", or change nothing and return what is in the way."""
