@@ -2,14 +2,16 @@
 
 import argparse
 import asyncio
+import itertools
 import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks import measures, scenario
-from benchmarks.contender import NODETIDE, peers, started
+from benchmarks.contender import NODETIDE, Contender, peers, started
 from benchmarks.loading import LoadedCluster
+from benchmarks.relay import relayed
 from nodetide.kube.access import FixedCredentials
 from nodetide.kube.client import ApiClient
 from nodetide.report.logs import configure_logging
@@ -45,6 +47,13 @@ def parse() -> argparse.Namespace:
         "--bursts", nargs="*", choices=BURSTS, default=["mixed", "claims"], help="which to run"
     )
     parser.add_argument("--rounds", type=int, default=1, help="times that each contender meets each burst")
+    parser.add_argument(
+        "--routes",
+        nargs="+",
+        choices=("direct", "relayed"),
+        default=["direct"],
+        help="relayed leaves out the time that the API server takes to catch a thawed process up",
+    )
     parser.add_argument("--cap", type=float, default=300.0, help="seconds allowed for each step")
     parser.add_argument("--loops", type=int, default=10, help="idle loops to average over; 0 skips that")
     parser.add_argument("--scan-interval", type=float, default=1.0, help="seconds")
@@ -60,58 +69,79 @@ def parse() -> argparse.Namespace:
     return options
 
 
+class Contest:
+    def __init__(self, options: argparse.Namespace, plane: ControlPlane, cluster: LoadedCluster) -> None:
+        self._options = options
+        self._plane = plane
+        self._cluster = cluster
+        self._groups = cluster.groups
+        self._scan = f"--scan-interval={options.scan_interval}s"
+
+    async def at_rest(self, contender: Contender) -> None:
+        options = self._options
+        async with started(contender, self._plane.kubeconfig, self._scan) as running:
+            figures = await measures.at_rest(running, options.loops, options.scan_interval, options.cap)
+        await self._report("at rest", contender, figures)
+
+    async def under_churn(self) -> None:
+        async with started(NODETIDE, self._plane.kubeconfig) as running:
+            figures = await measures.under_churn(self._cluster, running, self._options.singles)
+        await self._report("under churn", NODETIDE, figures)
+
+    async def burst(self, name: str, contenders: list[Contender]) -> None:
+        cluster, options = self._cluster, self._options
+        await cluster.drop_burst()
+        if name == "claims":
+            await cluster.add_claimants(options.claims)
+        else:
+            await cluster.add_burst(scenario.burst(self._groups, options.pods, **BURSTS[name]))
+        turns = itertools.product(options.routes * options.rounds, contenders)
+        async with relayed(self._plane) as through_relay:
+            for turn, (route, contender) in enumerate(turns):
+                if turn:
+                    await cluster.refuse_burst(refused=False)
+                direct = route == "direct"
+                # A frozen leader would lose its Lease, and HTTP/2's flow control would get round the relay.
+                async with started(
+                    contender,
+                    self._plane.kubeconfig if direct else through_relay,
+                    self._scan,
+                    "--leader-elect=false",
+                    http2=direct,
+                ) as running:
+                    figures = await measures.burst(cluster, running, options.cap)
+                await self._report(f"{name} burst" + ("" if direct else ", relayed"), contender, figures)
+
+    async def under_flood(self) -> None:
+        await self._cluster.drop_burst()
+        async with started(NODETIDE, self._plane.kubeconfig, self._scan) as running:
+            figures = await measures.under_flood(self._cluster, running, self._options.flood)
+        await self._report("under flood", NODETIDE, figures)
+
+    async def _report(self, measure: str, contender: Contender, figures: object) -> None:
+        """And leave the cluster as the next contender should find it."""
+        size = sum(group.size for group in self._groups)
+        context = {"cluster": size, "measure": measure, "contender": contender.name}
+        print(json.dumps(context | asdict(figures)), flush=True)
+        await self._cluster.reset()
+
+
 async def measure(options: argparse.Namespace) -> None:
     rivals = await peers(options.peer.resolve()) if options.peer else []
     contenders = [NODETIDE, *(each for each in rivals if each.name.endswith(options.only or ""))]
-    groups = scenario.groups(options.nodes, options.pools)
-    scan = f"--scan-interval={options.scan_interval}s"
-
-    def report(measure: str, contender: str, figures: object) -> None:
-        context = {"cluster": sum(group.size for group in groups), "measure": measure, "contender": contender}
-        print(json.dumps(context | asdict(figures)), flush=True)
-
     async with ControlPlane() as plane, ApiClient(FixedCredentials(plane.etcd), timeout=60) as etcd:
-        cluster = LoadedCluster(plane.api, etcd, groups)
+        cluster = LoadedCluster(plane.api, etcd, scenario.groups(options.nodes, options.pools))
         print("Loading the cluster ...", file=sys.stderr)
         await cluster.load(options.apart)
+        contest = Contest(options, plane, cluster)
         for contender in contenders if options.loops else ():
-            async with started(contender, plane.kubeconfig, scan) as running:
-                report(
-                    "at rest",
-                    contender.name,
-                    await measures.at_rest(running, options.loops, options.scan_interval, options.cap),
-                )
-            await cluster.reset()
+            await contest.at_rest(contender)
         if options.singles:
-            async with started(NODETIDE, plane.kubeconfig) as running:
-                report(
-                    "under churn",
-                    NODETIDE.name,
-                    await measures.under_churn(cluster, running, options.singles),
-                )
-            await cluster.reset()
+            await contest.under_churn()
         for name in options.bursts:
-            await cluster.drop_burst()
-            if name == "claims":
-                await cluster.add_claimants(options.claims)
-            else:
-                await cluster.add_burst(scenario.burst(groups, options.pods, **BURSTS[name]))
-            for turn, contender in enumerate(contenders * options.rounds):
-                if turn:
-                    await cluster.refuse_burst(refused=False)
-                await cluster.reset()
-                # A frozen leader would lose its Lease.
-                async with started(contender, plane.kubeconfig, scan, "--leader-elect=false") as running:
-                    report(
-                        f"{name} burst", contender.name, await measures.burst(cluster, running, options.cap)
-                    )
+            await contest.burst(name, contenders)
         if options.flood:
-            await cluster.drop_burst()
-            await cluster.reset()
-            async with started(NODETIDE, plane.kubeconfig, scan) as running:
-                report(
-                    "under flood", NODETIDE.name, await measures.under_flood(cluster, running, options.flood)
-                )
+            await contest.under_flood()
 
 
 if __name__ == "__main__":

@@ -91,7 +91,9 @@ class Running:
 
 
 @contextlib.asynccontextmanager
-async def started(contender: Contender, kubeconfig: Path, *flags: str) -> AsyncIterator[Running]:
+async def started(
+    contender: Contender, kubeconfig: Path, *flags: str, http2: bool = True
+) -> AsyncIterator[Running]:
     with socket.create_server((LOOPBACK, 0)) as probe:
         port = probe.getsockname()[1]
     arguments = [
@@ -103,5 +105,5 @@ async def started(contender: Contender, kubeconfig: Path, *flags: str) -> AsyncI
     ]
     with contextlib.closing(Workspace()) as workspace:
         async with aiohttp.ClientSession() as http:
-            workspace.start(contender.program, arguments, {})
+            workspace.start(contender.program, arguments, {} if http2 else {"DISABLE_HTTP2": "1"})
             yield Running(workspace, contender.program.name, port, http)

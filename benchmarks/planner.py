@@ -20,12 +20,17 @@ from nodetide.model.kinds import Kind
 from nodetide.model.memory import Memory
 from nodetide.model.plan import ScaleDown
 from nodetide.model.pod import Stage
-from nodetide.model.settings import BalanceSettings, ScaleUpSettings, Settings
+from nodetide.model.settings import BalanceSettings, Bounds, LimitSettings, ScaleUpSettings, Settings
 from nodetide.planning.planner import plan
 from nodetide.planning.snapshot import Snapshot
 from nodetide.sandbox import manifests
 
-SETTINGS = Settings(balance=BalanceSettings(enabled=True), scale_up=ScaleUpSettings(max_nodes_per_scale_up=0))
+_UNBOUNDED = Bounds(0, 10**9)  # The default limits would let 50,000 nodes grow by none.
+SETTINGS = Settings(
+    balance=BalanceSettings(enabled=True),
+    scale_up=ScaleUpSettings(max_nodes_per_scale_up=0),
+    limits=LimitSettings(cores=_UNBOUNDED, memory_gib=_UNBOUNDED),
+)
 
 
 @dataclass(frozen=True)

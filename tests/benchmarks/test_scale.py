@@ -26,6 +26,7 @@ async def test_the_whole_benchmark_runs():
         "--scan-interval=0.1",
         "--singles=1",
         "--flood=10",
+        "--routes=relayed",
     ]
     process = await asyncio.create_subprocess_exec(
         sys.executable,
