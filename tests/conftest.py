@@ -1,6 +1,7 @@
 """Control planes that each pytest worker starts on first use, and empties after each test."""
 
 import asyncio
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,6 +11,9 @@ from tests.support.cluster import simulated_cluster
 from tests.support.cluster_definitions import Flavour
 from tests.support.cluster_wipe import delete_definitions, wipe
 from tests.support.proxy import FaultProxy
+
+# The control planes take most of the suite's CPU, and have memory to spare.
+os.environ.setdefault("GOGC", "300")
 
 settings.register_profile(
     "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]

@@ -91,6 +91,8 @@ class Workspace:
         return self.folder / f"{name}.log"
 
     def _spawn(self, program: Path, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
+        # The user's ETCD_*, KUBERNETES_* and proxy variables would reconfigure the programs.
+        inherited = {"PATH": os.environ.get("PATH", os.defpath), "GOGC": os.environ.get("GOGC", "")}
         with self.log(program.name).open("wb") as log:
             self._running[program.name] = subprocess.Popen(
                 [program, *arguments],
@@ -98,8 +100,7 @@ class Workspace:
                 stdout=log,
                 stderr=log,
                 cwd=self.folder,
-                # The user's ETCD_*, KUBERNETES_* and proxy variables would reconfigure the programs.
-                env={"PATH": os.environ.get("PATH", os.defpath), "HOME": str(self.folder), **environment},
+                env={**inherited, "HOME": str(self.folder), **environment},
                 # Ctrl-C is for the parent, which may still need the cluster in order to stop cleanly.
                 start_new_session=True,
                 preexec_fn=_die_with_parent(),
