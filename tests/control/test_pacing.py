@@ -136,6 +136,15 @@ def test_a_flood_is_hardly_waited_on_once_it_is_known_to_be_whole(owner, others,
     assert turns([], {3: flood}, 2)[1] == (3 + wait, False)
 
 
+def test_a_flood_is_not_whole_while_another_controller_is_short_of_pods():
+    def flood(pacer, world):
+        world.controller("next", 50)
+        for pod in pending(world, 100):
+            pacer.pod_turned_pending(pod, just_arrived=True)
+
+    assert turns([], {3: flood}, 2)[1] == (3.15, False)
+
+
 def test_a_lone_pod_is_not_waited_on_in_a_large_cluster():
     world, burst = World(), Burst()
     world.group("md", 2000)

@@ -9,6 +9,7 @@ from nodetide.control.settings import LoopSettings
 from nodetide.kube.pacing import wait_at_most
 from nodetide.model.kinds import Kind
 from nodetide.model.pod import Pod, Stage
+from nodetide.model.workloads import Controller
 from nodetide.planning.snapshot import Snapshot
 
 LONGEST_WAIT = 2.0
@@ -65,24 +66,25 @@ class Burst:
 
     def _is_whole(self, snapshot: Snapshot) -> bool:
         """Whether controllers tell how many pods there will be, and the scheduler has been through all."""
-        controllers = map(snapshot.controller_of, self._samples.values())
-        return all(each and each.kind in _CREATE_AT_ONCE for each in controllers) and not any(
-            pod.stage is Stage.UNTRIED for pod in snapshot.unbound.values()
+        owners = map(snapshot.controller_of, self._samples.values())
+        controllers = (each for kind in _CREATE_AT_ONCE for each in snapshot.controllers[kind].values())
+        return (
+            all(owner and owner.kind in _CREATE_AT_ONCE for owner in owners)
+            and not any(_is_creating(each, snapshot) for each in controllers)
+            and not any(pod.stage is Stage.UNTRIED for pod in snapshot.unbound.values())
         )
 
     def _siblings_to_come(self, snapshot: Snapshot) -> bool:
-        for pod in self._samples.values():
-            controller = snapshot.controller_of(pod)
-            if (
-                controller
-                and controller.kind in _CREATE_AT_ONCE
-                and (controller.replicas or 0) > snapshot.pods_by_owner[controller.uid]
-            ):
-                return True
-        return any(
+        owners = map(snapshot.controller_of, self._samples.values())
+        return any(owner and _is_creating(owner, snapshot) for owner in owners) or any(
             pod.stage is Stage.UNTRIED and pod.gone_by is None and _family(pod) in self._samples
             for pod in snapshot.unbound.values()
         )
+
+
+def _is_creating(controller: Controller, snapshot: Snapshot) -> bool:
+    missing = (controller.replicas or 0) - snapshot.pods_by_owner[controller.uid]
+    return controller.kind in _CREATE_AT_ONCE and missing > 0
 
 
 def _family(pod: Pod) -> str:
