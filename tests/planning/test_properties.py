@@ -152,6 +152,15 @@ def test_a_decision_hurts_no_workload_and_buys_only_what_is_needed_once(shard):
     assert min(seen["resizes"], seen["drains"]) > CLUSTERS / SHARDS / 10
 
 
+@pytest.mark.parametrize("seed", [4597, 15460])
+def test_a_node_saved_under_a_limit_goes_to_the_pod_that_the_limit_held_back(seed):
+    world = generate(seed)
+    decided = world.decide()
+    added = sum(each.target - each.current for each in decided.scale_up.resizes)
+    assert len(world.snapshot.nodes) + added == world.settings.limits.max_nodes
+    check_growth(world, decided)
+
+
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_a_cluster_settles_and_stays_settled(shard):
     def check(world):

@@ -45,9 +45,12 @@ class Buyer:
             cluster.roll_back(mark)
             packing = self._pack_until_consistent(batches, hints, by_priority=True)
         if attempts := attempts_worth_making(packing, len(self.scene.rows)):
+            limited = self.exhausted(packing)
             cluster.roll_back(mark)
             packing = self._economise(packing, self._batches(wants, tight=True), attempts)
             packing.replay()
+            if limited and packing.unseated() and self.exhausted(packing) != limited:
+                packing = self._spend_savings(packing, mark)
         return packing
 
     def worth_buying(self, packing: Packing) -> Bought:
@@ -101,10 +104,29 @@ class Buyer:
         thrift.widen(idle, self.shortfalls, self.expander.rank)
         return thrift.best
 
-    def _pack_until_consistent(self, batches: list[Batch], hints: Hints, *, by_priority: bool) -> Packing:
+    def _spend_savings(self, thrifty: Packing, mark: int) -> Packing:
+        """What thrift has saved of a limit goes to the pods that the limit held back."""
+        cluster, (order, hints) = self.scene.cluster, self._as_plan(thrifty)
+        cluster.roll_back(mark)
+        packing = self._pack_until_consistent(list(thrifty.left), hints, by_priority=True, order=order)
+        if packing.unseated() < thrifty.unseated():
+            return packing
+        cluster.roll_back(mark)
+        thrifty.replay()
+        return thrifty
+
+    def _as_plan(self, packing: Packing) -> tuple[Order, Hints]:
+        """What it takes to pack the same way again."""
+        bought = self.worth_buying(packing)
+        order = {offer: len(rows) for offer, rows in bought.items()}
+        return order, packing.as_hints(self.scene.names_with(bought))
+
+    def _pack_until_consistent(
+        self, batches: list[Batch], hints: Hints, *, by_priority: bool, order: Order | None = None
+    ) -> Packing:
         """New nodes add spread domains, which can undo earlier placements: pack again with them all there."""
         cluster = self.scene.cluster
-        order = {offer: self.shortfalls.get(offer.id, 0) for offer in self._offers()}
+        order = order or {offer: self.shortfalls.get(offer.id, 0) for offer in self._offers()}
         spreading = {batch.pod.shape for batch in batches if batch.pod.shape.spread}
         mark, purchases, deferred = cluster.mark(), 0, set[Batch]()
         while True:
@@ -115,9 +137,7 @@ class Buyer:
             if not (packing.bought and spreading and self._may_be_upset(packing, spreading, first_new)):
                 return packing
             purchases += 1
-            bought = self.worth_buying(packing)
-            order = {offer: len(rows) for offer, rows in bought.items()}
-            hints = packing.as_hints(self.scene.names_with(bought))
+            order, hints = self._as_plan(packing)
             cluster.roll_back(mark)
 
     def _may_be_upset(self, packing: Packing, spreading: set[PodShape], first_new: int) -> bool:
