@@ -118,7 +118,6 @@ class Actuators:
             self._background.start("confirm", self._confirm_caches)
         if scan and not plan.stale:
             self._background.start("soft taints", lambda: self._update_soft_taints(plan))
-            self._background.start("lost nodes", lambda: self._provider.find_lost(self._view.confirm))
             self._background.start("warnings", lambda: self._provider.warn(self._view.snapshot.listing))
 
     def collect(self, memory: Memory) -> None:

@@ -71,7 +71,7 @@ class Loop:
         self._background = Background()
         around = Surroundings(view, capacity, self._decisions, self._pacer, self._background, reporter)
         self._actor: Actor = (
-            Onlooker(provider, around, pace.scan_interval)
+            Onlooker(around, pace.scan_interval)
             if pace.dry_run
             else Actuators(client, provider, around, settings, removal, soft_taints)
         )
@@ -134,6 +134,8 @@ class Loop:
             self._pacer.scan_ended(gave_way=False)
         self._check_priorities(plan)
         await self._actor.act(plan, self._memory, scan=scan)
+        if scan and not plan.stale:
+            self._background.start("lost nodes", lambda: self._provider.find_lost(self._view.confirm))
         self._reporter.decided(plan, self._recollection.dump(self._memory))
 
     async def _decide(self, removing: Mapping[str, Removal], scan: bool) -> Plan:

@@ -11,14 +11,12 @@ from nodetide.model.kinds import Kind
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan, Removal, RemovalKind
 from nodetide.model.taints import HARD_TAINT
-from nodetide.providers.protocol import Provider
 
 PATIENCE_IN_SCANS = 12
 
 
 class Onlooker:
-    def __init__(self, provider: Provider, around: Surroundings, scan_interval: float) -> None:
-        self._provider = provider
+    def __init__(self, around: Surroundings, scan_interval: float) -> None:
         self._around = around
         self._comparison = Comparison(PATIENCE_IN_SCANS * scan_interval)
         self._has_begun = False
@@ -35,9 +33,6 @@ class Onlooker:
     async def act(self, plan: Plan, memory: Memory, *, scan: bool) -> None:
         for finding in self._comparison.observe(replace(plan, time=time.time())):
             self._around.reporter.found(finding)
-        if scan and not plan.stale:
-            confirm = self._around.view.confirm
-            self._around.background.start("lost nodes", lambda: self._provider.find_lost(confirm))
 
     def collect(self, memory: Memory) -> None:
         """Nothing was begun."""
