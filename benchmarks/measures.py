@@ -15,6 +15,7 @@ from benchmarks.etcd import store
 from benchmarks.loading import LoadedCluster
 from benchmarks.processes import cpu_seconds, resident_mebibytes
 from nodetide.kube import resources
+from nodetide.kube.pacing import wait_at_most
 from nodetide.kube.watch import Store, Watch, decode_json
 
 CHANGES_A_SECOND = 200
@@ -58,11 +59,7 @@ class UnderFlood:
 
 
 async def _reaches(running: Running, loops: int, cap: float, asking_every: float = 0.1) -> bool:
-    try:
-        await asyncio.wait_for(running.reach(loops, asking_every), cap)
-    except TimeoutError:
-        return False
-    return True
+    return await wait_at_most(cap, running.reach(loops, asking_every))
 
 
 async def at_rest(running: Running, loops: int, scan_interval: float, cap: float) -> AtRest:
@@ -122,12 +119,7 @@ async def burst(cluster: LoadedCluster, running: Running, cap: float) -> Burst:
             await asyncio.gather(cluster.refuse_burst(), asyncio.sleep(_OLD_ENOUGH))
             resizes.happened.clear()
         thawed = time.monotonic()
-        try:
-            async with asyncio.timeout(cap):
-                await _last_of(resizes, running)
-            capped = False
-        except TimeoutError:
-            capped = True
+        capped = not await wait_at_most(cap, _last_of(resizes, running))
     seconds = resizes.last_at - thawed if resizes.last_at > thawed else cap
     return Burst(
         round(seconds, 2), await cluster.added_nodes(), capped, round(resident_mebibytes(running.pid))
