@@ -113,3 +113,40 @@ def test_a_group_that_differs_joins_in_only_if_every_flag_allows(difference, fla
     for fewer in ([flag for flag in flags if flag != left_out] for left_out in flags):
         assert len(zones(BALANCE, *fewer, c=difference).growth()) < 3
     assert zones(BALANCE, *flags, c=difference).growth() == {"a": 2, "b": 2, "c": 2}
+
+
+def test_a_priority_pattern_that_would_backtrack_without_end_is_matched():
+    world = three_sizes("--expander=priority")
+    world.group("MachineDeployment/default/" + "a" * 40)
+    prioritise(world, "10: [huge]\n50: ['.*/([a-z0-9]+-?)+-spot$']")
+    assert world.growth() == {"huge": 1}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "50: ['a{99999999999999999999}']",
+        "50: ['a{1,99999999999999999999}']",
+        "50: ['(?=lookahead)']",
+        r"50: ['\pL{1000}']",
+        '50: ["\\ud800"]',
+        "0: &p [" + "a," * 100 + "]\n" + "".join(f"{n}: *p\n" for n in range(1, 100)),
+    ],
+    ids=["repeat", "range", "lookahead", "large", "surrogate", "many"],
+)
+def test_a_bad_priority_pattern_is_reported_and_the_last_good_priorities_stay(text, capfd):
+    world = three_sizes("--expander=priority,least-waste")
+    for version in ("10: [huge]", text, text + "\n"):
+        prioritise(world, version)
+    reason, message = priority_problem(world.snapshot.priorities, world.decide())
+    assert reason == "PriorityConfigMapInvalid"
+    assert "keeps its last valid priorities" in message
+    assert world.growth() == {"huge": 1}
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("pattern", ["[a{%s}]", r"\Qa{%s}", r"a\{%s}", "a{0%s}"])
+def test_a_long_number_that_is_no_repeat_count_is_plain_text_as_in_go(pattern):
+    world = World()
+    prioritise(world, f"1: ['{pattern % ('9' * 20)}']")
+    assert world.snapshot.priorities.fault == ""

@@ -22,6 +22,7 @@ from nodetide.model.kinds import Kind
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan, Removal
 from nodetide.model.pod import Pod
+from nodetide.model.priorities import Priorities
 from nodetide.model.settings import Settings
 from nodetide.planning import planner
 from nodetide.planning.scale_up.expanders import priority_problem
@@ -78,6 +79,7 @@ class Loop:
         self._recollection = Recollection(reporter)
         self._memory = Memory()
         self._synced = False
+        self._priorities_checked: Priorities | None = None
         view.on_change = self._cluster_changed
 
     async def watch(self) -> None:
@@ -152,10 +154,13 @@ class Loop:
         return plan
 
     def _check_priorities(self, plan: Plan) -> None:
-        if plan.scale_up.resizes and "priority" in self._settings.scale_up.expanders:
-            priorities = self._view.snapshot.priorities
-            if problem := priority_problem(priorities, plan):
-                self._reporter.priority_config_problem(*problem, priorities.uid if priorities else "")
+        """A mistake in the ConfigMap is reported at once. Other problems wait until a group grows."""
+        priorities, before = self._view.snapshot.priorities, self._priorities_checked
+        self._priorities_checked = priorities
+        newly_invalid = priorities and priorities.fault and priorities != before
+        matters = plan.scale_up.resizes and "priority" in self._settings.scale_up.expanders
+        if (newly_invalid or matters) and (problem := priority_problem(priorities, plan)):
+            self._reporter.priority_config_problem(*problem, priorities.uid if priorities else "")
 
     def _cluster_changed(self, kind: Kind, old: Any, new: Any) -> None:
         if kind is Kind.POD:

@@ -1,14 +1,13 @@
 """The priority expander's configuration."""
 
-import re
-
 from nodetide.model.frozen import Value
+from nodetide.model.patterns import Pattern
 
 
 class Priorities(Value, frozen=True):
-    tiers: tuple[tuple[int, tuple[re.Pattern[str], ...]], ...] = ()
+    tiers: tuple[tuple[int, tuple[Pattern, ...]], ...] = ()
     fault: str = ""
-    """Why the ConfigMap is invalid."""
+    """Why the ConfigMap is invalid. Any tiers are then those of its last valid version."""
     uid: str = ""
 
     def of(self, group_id: str) -> int | None:

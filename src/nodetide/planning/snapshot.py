@@ -126,6 +126,8 @@ class Snapshot:
                 self._liken_users(claim_key)
 
     def _put_priorities(self, key: str, priorities: Priorities | None) -> None:
+        if priorities and priorities.fault and self.priorities:
+            priorities = replace(priorities, tiers=self.priorities.tiers)
         self.priorities = priorities
 
     def _put_pod(self, key: str, pod: Pod | None) -> None:

@@ -1,25 +1,20 @@
 """The priority expander's ConfigMap."""
 
-import re
-
 import yaml
 from msgspec import Raw
 from msgspec.json import decode
 
 from nodetide.kube.decode.wire import Identity, Wire
+from nodetide.model.patterns import Pattern
 from nodetide.model.priorities import Priorities
 
 CONFIG_MAP = "cluster-autoscaler-priority-expander"
 
-_POSIX_CLASSES = {
-    "[:alnum:]": "0-9A-Za-z",
-    "[:alpha:]": "A-Za-z",
-    "[:digit:]": "0-9",
-    "[:lower:]": "a-z",
-    "[:upper:]": "A-Z",
-    "[:word:]": r"\w",
-    "[:xdigit:]": "0-9A-Fa-f",
-}
+_MOST_CHARACTERS = 200_000
+_MOST_PATTERNS = 5000
+_MOST_INSTRUCTIONS = 1_000_000
+"""Over all compiled patterns. One that spells out a group's id has about 60."""
+_LONGEST_FAULT = 300
 
 
 class _ConfigMap(Wire):
@@ -31,27 +26,34 @@ def decode_priorities(raw: Raw) -> Priorities:
     found = decode(raw, type=_ConfigMap)
     text, uid = (found.data or {}).get("priorities", ""), found.metadata.uid
     try:
-        tiers = yaml.load(text, yaml.BaseLoader)  # Every scalar stays a string.
-        if not isinstance(tiers, dict) or not tiers:
-            raise ValueError("it is not a map from a number to a list of patterns")
-        return Priorities(
-            tuple((int(number), _compile(patterns)) for number, patterns in tiers.items()), uid=uid
-        )
-    except (yaml.YAMLError, ValueError, re.error, RecursionError) as error:
-        return Priorities(fault=f'key "priorities": {" ".join(str(error).split())}', uid=uid)
+        return Priorities(_tiers(text), uid=uid)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        cause = " ".join(str(error).split())[:_LONGEST_FAULT]
+        return Priorities(fault=f'key "priorities": {cause}', uid=uid)
 
 
-def _compile(patterns: object) -> tuple[re.Pattern[str], ...]:
-    if patterns == "":
-        return ()
-    if not isinstance(patterns, list) or not all(isinstance(pattern, str) for pattern in patterns):
-        raise ValueError("each number needs a list of patterns")
-    return tuple(re.compile(_from_re2(pattern)) for pattern in patterns)
+def _tiers(text: str) -> tuple[tuple[int, tuple[Pattern, ...]], ...]:
+    if len(text) > _MOST_CHARACTERS:
+        raise ValueError(f"it has over {_MOST_CHARACTERS:,} characters; use fewer, wider patterns")
+    listed = yaml.load(text, yaml.BaseLoader)  # Every scalar stays a string.
+    if not isinstance(listed, dict) or not listed:
+        raise ValueError("it is not a map from a number to a list of patterns")
+    tiers, patterns, instructions = [], 0, 0
+    for number, sources in listed.items():
+        if sources != "" and not (isinstance(sources, list) and all(isinstance(s, str) for s in sources)):
+            raise ValueError("each number needs a list of patterns")
+        tier = []
+        for source in sources:
+            tier.append(_compile(source))
+            patterns, instructions = patterns + 1, instructions + tier[-1].size
+            if patterns > _MOST_PATTERNS or instructions > _MOST_INSTRUCTIONS:
+                raise ValueError("its patterns are too many or too large; use fewer, simpler ones")
+        tiers.append((int(number), tuple(tier)))
+    return tuple(tiers)
 
 
-def _from_re2(pattern: str) -> str:
-    """Respell what RE2 has and Python writes otherwise."""
-    for name, members in _POSIX_CLASSES.items():
-        pattern = pattern.replace(name, members)
-    pattern = re.sub(r"\\Q(.*?)(?:\\E|$)", lambda quoted: re.escape(quoted[1]), pattern)
-    return re.sub(r"\\(.)", lambda escape: r"\Z" if escape[1] == "z" else escape[0], pattern)
+def _compile(source: str) -> Pattern:
+    try:
+        return Pattern(source)
+    except ValueError as error:
+        raise ValueError(f"pattern {source[:80]!r}: {error}") from error

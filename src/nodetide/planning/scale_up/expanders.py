@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 
+from nodetide.model.frozen import Memo
 from nodetide.model.plan import Plan
 from nodetide.model.priorities import Priorities
 
@@ -22,7 +23,7 @@ class Option:
 
 class Expander:
     def __init__(self, chain: Sequence[str], priorities: Priorities | None, random: Random) -> None:
-        self._priorities = priorities if "priority" in chain else None
+        self._priority_of = Memo(priorities.of) if priorities and "priority" in chain else None
         costs: dict[str, Callable[[Option], float]] = {
             "least-waste": lambda option: round(option.waste, 9),
             "least-nodes": lambda option: option.nodes,
@@ -34,7 +35,7 @@ class Expander:
 
     def rank(self, group_id: str) -> float:
         """Lower is better. A group that no pattern matches wins only if no group is matched."""
-        priority = self._priorities.of(group_id) if self._priorities else None
+        priority = None if self._priority_of is None else self._priority_of[group_id]
         return float("inf") if priority is None else -priority
 
     def choose(self, options: Sequence[Option]) -> Option:
@@ -46,6 +47,9 @@ class Expander:
 
 def priority_problem(priorities: Priorities | None, plan: Plan) -> tuple[str, str] | None:
     """An Event's reason and message, where the priority expander could not do its part in the Plan."""
+    if priorities and priorities.fault and priorities.tiers:
+        message = f"the priority expander keeps its last valid priorities: {priorities.fault}"
+        return "PriorityConfigMapInvalid", message
     if priorities is None or priorities.fault:
         fault = priorities.fault if priorities else "it does not exist, or may not be read"
         return "PriorityConfigMapInvalid", f"the priority expander ignores its ConfigMap: {fault}"
