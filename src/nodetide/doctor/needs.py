@@ -38,6 +38,8 @@ class Need:
     namespace: str = ""
     name: str = ""
     optional: bool = False
+    instead: "Need | None" = None
+    """Another permission that does as well."""
 
     @property
     def path(self) -> str:
@@ -95,8 +97,11 @@ def management_needs(setup: Setup, usage: Usage) -> list[Need]:
         return _merged(needs)
     machines = [kind for kind in usage.kinds if kind.kind == MACHINE]
     for kind, namespace in usage.scaled:  # A write goes to the group's namespace, however wide discovery is.
+        patch = Need(kind, ("patch",), f"no {kind.kind} is resized", "scale", namespace)
+        stuck = "a removal that is called off at its last step keeps its node tainted"
         needs += [
-            Need(kind, ("patch",), f"no {kind.kind} is resized", "scale", namespace),
+            replace(patch, instead=replace(patch, verbs=("update",))),
+            replace(patch, without=stuck, optional=True, instead=Need(kind, ("update",), "", "", namespace)),
             *(
                 Need(each, ("get", "update"), "no machine is removed", namespace=namespace)
                 for each in machines

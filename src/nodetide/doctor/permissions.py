@@ -57,6 +57,9 @@ async def check_permissions(
         fix = "run doctor again; the caller must be allowed to create selfsubjectaccessreviews"
         results.append(fault("CannotReview", name, f"permissions could not be reviewed: {error}", fix))
     lacking = [each for each in replies if isinstance(each, Need) and each.verbs]
+    # A note adds nothing to a fault that the same grant mends.
+    faults = [each.attributes(verb) for each in lacking if not each.optional for verb in each.verbs]
+    lacking = [each for each in lacking if not each.optional or each.attributes(each.verbs[0]) not in faults]
     for optional in (False, True):
         batch = [need for need in lacking if need.optional is optional]
         if not batch:
@@ -83,6 +86,10 @@ async def _lacking(reviewer: Reviewer, need: Need) -> Need | ApiError:
         verbs = [verb for verb in need.verbs if not await reviewer.allows(need.attributes(verb))]
     except ApiError as error:
         return error
+    if verbs and need.instead:
+        other = await _lacking(reviewer, need.instead)
+        if isinstance(other, ApiError) or not other.verbs:
+            return other
     return replace(need, verbs=tuple(verbs))
 
 

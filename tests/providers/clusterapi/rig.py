@@ -105,19 +105,19 @@ class Rig:
         ]
         return (await self.api.get(self.path(kind, "md")))["spec"]["replicas"], "".join(marked)
 
-    async def grant(self, namespaces=("default",), without=()):
+    async def grant(self, namespaces=("default",), without=(), **verbs):
         """A new user with upstream's verbs, and no more, by a Role in each namespace."""
         self.user = f"autoscaler-{next(_serial)}"
         for namespace in namespaces:
-            await self.extend(namespace, without)
+            await self.extend(namespace, without, **verbs)
         return self.user
 
-    async def extend(self, namespace="default", without=()):
+    async def extend(self, namespace="default", without=(), on_scale=("get", "patch"), on_groups=()):
         group = self.capi.group
         rules = [
-            (group, [*_SCALABLES, "machines"], ["list", "watch"]),
-            (group, ["machines"], ["get", "update"]),
-            (group, [f"{plural}/scale" for plural in _SCALABLES], ["get", "patch"]),
+            (group, _SCALABLES, ["list", "watch", *on_groups]),
+            (group, ["machines"], ["list", "watch", "get", "update"]),
+            (group, [f"{plural}/scale" for plural in _SCALABLES], list(on_scale)),
             (f"infrastructure.{group}", ["*"], ["list", "watch"]),
         ]
         rules = [

@@ -12,7 +12,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from nodetide.kube.client import MERGE_PATCH, ApiClient, Json, Params
+from nodetide.kube.client import ApiClient, Json, Params
 from nodetide.kube.errors import Conflict, Forbidden, NotFound, Unreachable
 from nodetide.kube.resources import Resource
 from nodetide.providers.clusterapi.decoding import decode_machine, decode_scalable
@@ -45,14 +45,14 @@ class LiveGroup:
         self._kind, _, key = group_id.partition("/")
         self._namespace, _, self._name = key.partition("/")
         self._version = ""
+        self._raw = msgspec.Raw()
 
     async def read(self) -> Scalable:
-        found = await self._list(
-            self._kind, decode_scalable, {"fieldSelector": f"metadata.name={self._name}"}
-        )
+        found = await self._fetch(self._kind, {"fieldSelector": f"metadata.name={self._name}"})
         if not found:
             raise Outdated(f"{self.id}: it no longer exists")
-        group, self._version = found[0]
+        self._raw = found[0]
+        group, self._version = decode_scalable(self._raw, self._keys), identify(self._raw)[1]
         self._management.saw(group, self._version)
         return group
 
@@ -82,26 +82,16 @@ class LiveGroup:
         return raw is not None and not decode_machine(raw, self._keys).deleting
 
     async def scale(self, group: Scalable, replicas: int) -> None:
-        reply = await self._client.patch(
-            self._scale_path(),
-            {"metadata": {"resourceVersion": self._version}, "spec": {"replicas": replicas}},
-        )
-        self._version = reply["metadata"]["resourceVersion"]
+        self._management.unfenced.pop(self.id, None)
+        self._version = await self._write_scale(replicas, {})
         self._management.saw(replace(group, replicas=replicas), self._version)
 
     async def rehearse_scale(self, group: Scalable, replicas: int) -> None:
-        if group.replicas is None:  # No write of its count could be a no-op.
+        if (current := group.replicas) is None:  # No write of its count could be a no-op.
             return
 
         async def write(params: Params, *, changed: bool) -> None:
-            spec = {"replicas": replicas if changed else group.replicas}
-            await self._client.request(
-                "PATCH",
-                self._scale_path(),
-                params=params,
-                body={"metadata": {"resourceVersion": self._version}, "spec": spec},
-                headers={"Content-Type": MERGE_PATCH},
-            )
+            await self._write_scale(replicas if changed else current, params)
 
         await rehearse(write)
 
@@ -149,30 +139,20 @@ class LiveGroup:
                 await self._client.update(path, body)
 
     async def _fence(self, group: Scalable) -> None:
-        """Move the group's resource version, so that no lowering still on its way can land.
-
-        Such a patch may be ours or a former leader's. An ordinary patch that changes nothing is not
-        stored, but applying the same count under a new field manager is. The server drops that
-        manager when the count next changes.
-        """
-        body = {
-            "apiVersion": "autoscaling/v1",
-            "kind": "Scale",
-            "metadata": {"name": self._name, "namespace": self._namespace, "resourceVersion": self._version},
-            "spec": {"replicas": group.replicas},
-        }
-        try:
-            reply = await self._client.request(
-                "PATCH",
-                self._scale_path(),
-                params={"fieldManager": f"nodetide-fence-{self._version}"},
-                body=body,
-                headers={"Content-Type": "application/apply-patch+yaml"},
+        """Make sure that no lowering still on its way, ours or a former leader's, can land."""
+        unfenced, resource = self._management.unfenced, self._resource(self._kind)
+        if group.replicas is None or unfenced.pop(self.id, self._version) != self._version:
+            return
+        if not await self._management.scale.fence(resource, msgspec.json.decode(self._raw), group.replicas):
+            unfenced[self.id] = self._version
+            raise ProviderError(
+                f"{self.id}: the mark stays until the group changes, as an earlier write may still lower "
+                f"the count; grant patch on {resource.plural}/scale, or update on {resource.plural}"
             )
-        except Forbidden:
-            return  # A lowering would be refused as well.
-        if identify(reply)[1] == self._version:
-            raise ProviderError(f"{self.id}: the mark stays, as an earlier write may still lower the count")
+
+    async def _write_scale(self, replicas: int, params: Params) -> str:
+        metadata = {"name": self._name, "namespace": self._namespace, "resourceVersion": self._version}
+        return await self._management.scale.write(self._resource(self._kind), metadata, replicas, params)
 
     async def _annotate_all(self, machines: Iterable[Machine], removal: Removal | None) -> None:
         turns = asyncio.Semaphore(_PARALLEL_MARKS)
@@ -220,15 +200,14 @@ class LiveGroup:
     async def _list(
         self, kind: str, decode: Callable[[Encoded, Keys], T], params: Params
     ) -> list[tuple[T, str]]:
+        return [(decode(raw, self._keys), identify(raw)[1]) for raw in await self._fetch(kind, params)]
+
+    async def _fetch(self, kind: str, params: Params) -> list[msgspec.Raw]:
         body = await self._client.request("GET", self._resource(kind).path(self._namespace), params=params)
         try:
-            items = msgspec.json.decode(body, type=_List).items or ()
+            return msgspec.json.decode(body, type=_List).items or []
         except msgspec.DecodeError as error:
             raise Unreachable(f"the list of {kind}s is not valid JSON: {error}") from error
-        return [(decode(raw, self._keys), identify(raw)[1]) for raw in items]
-
-    def _scale_path(self) -> str:
-        return self._resource(self._kind).path(self._namespace, self._name, "scale")
 
     def _resource(self, kind: str) -> Resource:
         if resource := self._management.resource(kind, self._namespace):

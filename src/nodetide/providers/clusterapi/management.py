@@ -19,6 +19,7 @@ from nodetide.providers.clusterapi.infrastructure import InfrastructureCache
 from nodetide.providers.clusterapi.listing import Objects
 from nodetide.providers.clusterapi.names import MACHINE, SCALABLE_KINDS, Keys, quoted
 from nodetide.providers.clusterapi.objects import Machine, Removal, Scalable
+from nodetide.providers.clusterapi.scale import ScaleWriter
 from nodetide.providers.clusterapi.settings import ClusterApiSettings
 
 log = structlog.get_logger()
@@ -35,6 +36,9 @@ class Management:
         self.bare_removals: dict[str, Removal] = {}
         """A machine without an object cannot carry its mark, so that is kept here, by provider id."""
         self.heedless_pools: set[str] = set()
+        self.scale = ScaleWriter(client)
+        self.unfenced: dict[str, str] = {}
+        """The resource version at which a group could not be fenced. Any later one is as good as a fence."""
         self._client = client
         self._settings = settings
         self._on_change = on_change
