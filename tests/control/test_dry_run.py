@@ -44,7 +44,7 @@ def test_left_alone_for_hours_it_says_each_thing_once_and_nothing_times_out():
         (Verdict.WOULD_REMOVE, light),
         (Verdict.MISSING_REMOVAL, light),
     ]
-    assert world.memory.backoff == world.memory.cooldowns == world.memory.growth == {}
+    assert world.memory.backoff == world.memory.cooldowns == world.memory.provisioning == {}
 
 
 def test_a_tie_between_groups_is_broken_the_same_way_each_time():

@@ -7,8 +7,13 @@ import msgspec
 import pytest
 
 from nodetide.control import saved_state
-from nodetide.control.recollection import LONGEST_GAP, adopt_soft_taints, drop_untrustworthy_timers
-from nodetide.model.memory import Backoff, Memory
+from nodetide.control.recollection import (
+    LONGEST_GAP,
+    adopt_soft_taints,
+    drop_impossible_values,
+    drop_untrustworthy_timers,
+)
+from nodetide.model.memory import Backoff, Memory, Provisioning, Raise, WastedRaises
 from nodetide.model.node import Node
 from nodetide.model.taints import SOFT_TAINT, Taint
 from tests.support.world import World
@@ -28,7 +33,8 @@ def test_version_1_always_loads():
     assert (memory.decided_at, set_aside) == (1800000000.5, "not JSON")
     assert memory.unneeded_since == {"6f1c7c0e-node-uid": 1799999700}
     assert list(memory.backoff.values()) == [Backoff(1799999900, 300, "timeout", "no node came")]
-    assert (memory.growth[MD].target, memory.cooldowns[MD].added_at) == (3, 1799999990)
+    assert memory.provisioning == {MD: Provisioning(3, (Raise(1799999990, 2),))}
+    assert memory.cooldowns[MD].added_at == 1799999990
     template = memory.lessons[MD].template
     assert (template.node.allocatable["cpu"], template.node.taints) == (3900, (Taint("team", "db"),))
     assert [(pod.key, pod.shape.host_ports[0].port) for pod in template.pods] == [("kube-system/agent", 9100)]
@@ -36,8 +42,43 @@ def test_version_1_always_loads():
 
 def test_all_that_is_loaded_is_saved_again():
     memory, set_aside = saved_state.unpack(VERSION_1)
-    assert json.loads(save(memory, set_aside)) == json.loads(VERSION_1)
-    assert [name for name, value in msgspec.structs.asdict(memory).items() if not value] == ["seats"]
+    expected = json.loads(VERSION_1)
+    del expected["memory"]["growth"], expected["memory"]["renewals"]
+    expected["memory"]["provisioning"] = {MD: {"target": 3, "raises": [[1799999990, 2]], "newest": 0}}
+    assert json.loads(save(memory, set_aside)) == expected
+
+
+def test_every_field_is_saved_but_those_that_last_only_moments():
+    memory, _ = saved_state.unpack(VERSION_1)
+    memory.provisioning[MD] = Provisioning(9, (Raise(1, 2), Raise(3, 4)), 5, frozenset("ab"), 6, 7, 8, 1)
+    memory.wasted_raises[MD] = WastedRaises(2, 1799999990)
+
+    assert saved_state.unpack(save(memory))[0] == memory
+    empty = [name for name, value in msgspec.structs.asdict(memory).items() if not value]
+    assert empty == ["seats", "resizing", "unreachable"]
+
+
+@pytest.mark.parametrize(
+    ("sane", "wild", "entry"),
+    [
+        ("300.0,", "1e308,", "backoff of MachineDeployment/default/gpu"),
+        ("300.0,", "-5,", "backoff of MachineDeployment/default/gpu"),
+        ("[1799999900.0,", "[4e9,", "backoff of MachineDeployment/default/gpu"),
+        ("1799999700.0", "-1e308", "unneeded since of 6f1c7c0e-node-uid"),
+        ("1800000100.0", "1e18", "resting until of uid-c"),
+        ("[3, 2,", "[3, 9999999999999,", f"provisioning of {MD}"),
+        ("1799980000.0", "1e300", f"lessons of {MD}"),
+    ],
+)
+def test_an_impossible_value_costs_its_own_entry_alone(sane, wild, entry):
+    whole, _ = saved_state.unpack(VERSION_1)
+    assert drop_impossible_values(whole, 1.8e9) == []
+    memory, _ = saved_state.unpack(VERSION_1.replace(sane, wild))
+
+    assert drop_impossible_values(memory, 1.8e9) == [entry]
+
+    differing = [name for name in Memory.__struct_fields__ if getattr(memory, name) != getattr(whole, name)]
+    assert differing == [entry.partition(" of ")[0].replace(" ", "_")]
 
 
 def test_a_decision_is_the_same_after_a_round_trip():

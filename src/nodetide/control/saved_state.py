@@ -10,7 +10,7 @@ import msgspec
 
 from nodetide.model.devices import NEW_POOL, Attribute, ClaimUse, Device, Slice, Traits
 from nodetide.model.frozen import FrozenMap
-from nodetide.model.memory import Backoff, Cooldowns, Growth, Lesson, Memory, Renewal
+from nodetide.model.memory import Backoff, Cooldowns, Lesson, Memory, Provisioning, Raise, WastedRaises
 from nodetide.model.node import Node, NodeTemplate
 from nodetide.model.pod import Conduct, HostPort, Pod, PodShape
 from nodetide.model.storage import CsiNode
@@ -76,11 +76,22 @@ class _Lesson(_Stored):
     shortfalls: list[str] = []
 
 
+class _Provisioning(_Stored):
+    target: int
+    raises: list[tuple[float, int]] = []
+    written_off: int = 0
+    pending: list[str] = []
+    newest: float = 0.0
+    replaced_at: float | None = None
+    stalled_since: float | None = None
+    stalled: int = 0
+
+
 class _Memory(_Stored):
     unneeded_since: dict[str, float] = {}
     backoff: dict[str, tuple[float, float, str, str]] = {}
     lessons: dict[str, _Lesson] = {}
-    growth: dict[str, tuple[float, int]] = {}
+    provisioning: dict[str, _Provisioning] = {}
     cooldowns: dict[str, tuple[float, float, float]] = {}
     unlisted_since: dict[str, float] = {}
     first_seen: dict[str, float] = {}
@@ -89,7 +100,10 @@ class _Memory(_Stored):
     settled: list[str] = []
     drained_budgets: dict[str, float] = {}
     resting_until: dict[str, float] = {}
+    wasted_raises: dict[str, tuple[int, float]] = {}
+    growth: dict[str, tuple[float, int]] = {}
     renewals: dict[str, tuple[int, int, float]] = {}
+    """These two are only read: `provisioning` has taken their place."""
 
 
 class _Envelope(_Stored):
@@ -112,7 +126,7 @@ def pack(memory: Memory) -> bytes:
             for group, each in memory.backoff.items()
         },
         {group: _store_lesson(lesson) for group, lesson in memory.lessons.items()},
-        {group: (each.since, each.target) for group, each in memory.growth.items()},
+        {group: _store_provisioning(each) for group, each in memory.provisioning.items()},
         {group: (each.added_at, each.deleted_at, each.failed_at) for group, each in memory.cooldowns.items()},
         memory.unlisted_since,
         memory.first_seen,
@@ -121,7 +135,7 @@ def pack(memory: Memory) -> bytes:
         sorted(memory.settled),
         memory.drained_budgets,
         memory.resting_until,
-        {group: (each.target, each.wanted, each.due) for group, each in memory.renewals.items()},
+        {group: (each.count, each.latest) for group, each in memory.wasted_raises.items()},
     )
     if len(packed := msgspec.json.encode(stored)) <= MOST_BYTES:
         return packed
@@ -155,7 +169,7 @@ def unpack(text: str) -> tuple[Memory, str]:
         unneeded_since=stored.unneeded_since,
         backoff={group: Backoff(*fields) for group, fields in stored.backoff.items()},
         lessons={group: _load_lesson(lesson) for group, lesson in stored.lessons.items()},
-        growth={group: Growth(*fields) for group, fields in stored.growth.items()},
+        provisioning=_load_provisioning(stored, found.saved_at),
         cooldowns={group: Cooldowns(*fields) for group, fields in stored.cooldowns.items()},
         unlisted_since=stored.unlisted_since,
         first_seen=stored.first_seen,
@@ -164,9 +178,45 @@ def unpack(text: str) -> tuple[Memory, str]:
         settled=set(stored.settled),
         drained_budgets=stored.drained_budgets,
         resting_until=stored.resting_until,
-        renewals={group: Renewal(*fields) for group, fields in stored.renewals.items()},
+        wasted_raises={group: WastedRaises(*fields) for group, fields in stored.wasted_raises.items()},
     )
     return memory, found.set_aside
+
+
+def _store_provisioning(owed: Provisioning) -> _Provisioning:
+    return _Provisioning(
+        owed.target,
+        [(each.since, each.count) for each in owed.raises],
+        owed.written_off,
+        sorted(owed.pending),
+        owed.newest,
+        owed.replaced_at,
+        owed.stalled_since,
+        owed.stalled,
+    )
+
+
+def _load_provisioning(stored: _Memory, saved_at: float) -> dict[str, Provisioning]:
+    """The earlier fields count the nodes that exist too, so with `newest` at 0 those pay them off."""
+    owed = {
+        group: Provisioning(target, (Raise(since, target),))
+        for group, (since, target) in stored.growth.items()
+    }
+    for group, (target, wanted, _) in stored.renewals.items():
+        since = stored.growth[group][0] if group in stored.growth else saved_at
+        owed[group] = Provisioning(target, (Raise(since, wanted),) if wanted else ())
+    for group, each in stored.provisioning.items():
+        owed[group] = Provisioning(
+            each.target,
+            tuple(Raise(*fields) for fields in each.raises),
+            each.written_off,
+            frozenset(each.pending),
+            each.newest,
+            each.replaced_at,
+            each.stalled_since,
+            each.stalled,
+        )
+    return owed
 
 
 def _store_lesson(lesson: Lesson) -> _Lesson:

@@ -55,6 +55,15 @@ class Hold(Value, frozen=True):
     """The id of a machine that may leave all the same, which ends the hold."""
 
 
+class Stall(Value, frozen=True):
+    """The target asks for machines that are not being made."""
+
+    count: int
+    detail: str
+    total: bool = False
+    """Whether no machine is made at all. Otherwise a higher target still brings new ones."""
+
+
 class GroupOptions(Value, frozen=True):
     """Where one is None, the flag applies."""
 
@@ -94,6 +103,11 @@ class NodeGroup(Value, frozen=True):
     """
     options: GroupOptions = GroupOptions()
     hold: Hold | None = None
+    stall: Stall | None = None
+    lowered_by: str = ""
+    """Who has put the target below the last one that this process wrote. Empty if nobody has."""
+    withheld: str = ""
+    """Why an edit of its definition does not reach new nodes."""
 
     @property
     def frozen(self) -> bool:

@@ -43,6 +43,8 @@ class GroupHealth(Value, frozen=True):
     backoff: Backoff | None
     """Only while it lasts."""
     template: NodeTemplate | None
+    blocked: str = ""
+    """Why raising its target would be of no use."""
 
     @property
     def growing(self) -> bool:

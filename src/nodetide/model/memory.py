@@ -41,19 +41,36 @@ class Lesson(Value, frozen=True):
     """How that node, now gone, fell short of the older ones that remain."""
 
 
-class Growth(Value, frozen=True):
-    """A group's target has been above its number of machines, and has not risen, `since` then."""
+class Raise(Value, frozen=True):
+    """So many nodes have been awaited `since` then."""
 
     since: float
+    count: int
+
+
+class Provisioning(Value, frozen=True):
+    """What a group owed at the last decision, and enough of its state to tell what it has delivered since."""
+
     target: int
+    raises: tuple[Raise, ...] = ()
+    """Oldest first."""
+    written_off: int = 0
+    """Nodes that the target still asks for, and that no pod waits for any more."""
+    pending: frozenset[str] = frozenset()
+    """The machines whose nodes had not started."""
+    newest: float = 0.0
+    """When its newest machine was made."""
+    replaced_at: float | None = None
+    """Machines made from then on may stand in for ones that went without delivering."""
+    stalled_since: float | None = None
+    stalled: int = 0
 
 
-class Renewal(Value, frozen=True):
-    """A rollout's target, and how many up-to-date nodes the raises to it will have brought by `due`."""
+class WastedRaises(Value, frozen=True):
+    """How many raises others have undone lately, and when the `latest` of them was made."""
 
-    target: int
-    wanted: int = 0
-    due: float = 0.0
+    count: int = 0
+    latest: float = 0.0
 
 
 class Cooldowns(Value, frozen=True):
@@ -69,7 +86,8 @@ class Memory(msgspec.Struct):
     """By node UID, so that a new node under an old name starts afresh."""
     backoff: dict[str, Backoff] = {}
     lessons: dict[str, Lesson] = {}
-    growth: dict[str, Growth] = {}
+    provisioning: dict[str, Provisioning] = {}
+    wasted_raises: dict[str, WastedRaises] = {}
     cooldowns: dict[str, Cooldowns] = {}
     """By group id."""
     unlisted_since: dict[str, float] = {}
@@ -77,7 +95,7 @@ class Memory(msgspec.Struct):
     first_seen: dict[str, float] = {}
     """For machines without a node whose provider does not tell their age."""
     reported_failures: set[str] = set()
-    """Machines whose failure has already been answered with a backoff."""
+    """Machines that have been given up on, each of which is reported once."""
     starting: set[str] = set()
     """UIDs of new nodes that do not look like their template yet."""
     settled: set[str] = set()
@@ -88,8 +106,10 @@ class Memory(msgspec.Struct):
     """By node UID, after a failed removal."""
     seats: dict[int, dict[str, int]] = {}
     """While nodes are arriving: where each demand was planned to go. Only a hint, and not saved."""
-    renewals: dict[str, Renewal] = {}
-    """By group id, while a rollout lasts."""
+    resizing: dict[str, int] = {}
+    """By group id, the targets whose writes have had no answer yet. They are not saved."""
+    unreachable: dict[str, Backoff] = {}
+    """By group id, short pauses while requests keep failing. They are not saved, and double no backoff."""
 
     def copy(self) -> Self:
         return type(self)(*map(copy.copy, msgspec.structs.astuple(self)))

@@ -109,6 +109,7 @@ class IncidentKind(StrEnum):
 
     TIMED_OUT = "ScaleUpTimedOut"
     MACHINES_FAILED = "ScaleUpFailed"
+    UNDONE = "FailedToScaleUpGroup"
 
 
 class Incident(Value, frozen=True):

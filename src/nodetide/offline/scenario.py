@@ -8,7 +8,7 @@ from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.capacity.quotas.objects import QUOTAS
 from nodetide.capacity.requests.objects import REQUESTS
 from nodetide.control import saved_state
-from nodetide.control.recollection import adopt_soft_taints, drop_untrustworthy_timers
+from nodetide.control.recollection import adopt_soft_taints, drop_impossible_values, drop_untrustworthy_timers
 from nodetide.kube.decode.readers import READERS
 from nodetide.kube.decode.wire import seconds
 from nodetide.kube.files.snapshots import Header
@@ -90,6 +90,8 @@ def decide(inventory: Inventory, premises: Premises) -> Outcome:
     if snapshot.requests:
         settings = replace(settings, pods=replace(settings.pods, consumers_wait=True))
     memory = _recall(inventory)
+    for entry in drop_impossible_values(memory, now):
+        layers.warn(f"the saved state has an impossible value, so the {entry} is ignored")
     drop_untrustworthy_timers(memory, now, premises.scan_interval)
     adopt_soft_taints(memory, snapshot.nodes.values(), now, settings.scale_down.candidate_ttl)
     decided = plan(snapshot, memory, settings, now)

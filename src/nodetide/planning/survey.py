@@ -1,6 +1,9 @@
 """The state of every node and group, before anything is decided."""
 
 from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
 
 from nodetide.model.groups import GroupProblem, Instance, InstanceState, NodeGroup
 from nodetide.model.health import GroupHealth, Health, NodeClass, NodeCounts
@@ -10,7 +13,7 @@ from nodetide.model.plan import Incident
 from nodetide.model.settings import HealthSettings, Settings
 from nodetide.planning import outcomes
 from nodetide.planning.clock import Clock
-from nodetide.planning.machines import Absentees, Machines, timed_out
+from nodetide.planning.machines import Machines, Members, timed_out
 from nodetide.planning.options import Options, options_of
 from nodetide.planning.readiness import Readiness
 from nodetide.planning.snapshot import Snapshot
@@ -34,7 +37,7 @@ class Survey:
         """By node name."""
         self.starting: dict[str, NodeTemplate | None] = {}
         self.readiness = Readiness(settings.templates, snapshot.listing.gpu_label)
-        self.machines = Machines(memory, settings.health, clock)
+        self.machines = Machines(snapshot.listing.groups, memory, settings.health, clock)
         self.problems: list[GroupProblem] = list(snapshot.listing.problems)
         self._snapshot = snapshot
         self._memory = memory
@@ -60,6 +63,8 @@ class Survey:
         return self.machines.incidents
 
     def _survey_group(self, group: NodeGroup) -> GroupHealth:
+        if (target := self._memory.resizing.get(group.id, 0)) > group.target:
+            group = replace(group, target=target)
         options, known = options_of(group, self._settings), self._snapshot.nodes
         instances = [each for each in group.instances if each.node_name in known]
         self.members.update((each.node_name, Member(group, each, options)) for each in instances)
@@ -80,7 +85,8 @@ class Survey:
             self.problems.append(GroupProblem(group.id, message))
 
         earlier = len(self.incidents)
-        absent = self.machines.examine(group, options.provision_time)
+        absent = self.machines.examine(group, study.starting, options.provision_time)
+        self.starting.update((each.node_name, None) for each in absent.late)
         if study.never_started:
             self.incidents.append(timed_out(group, len(study.never_started), options.startup_time))
         for incident in self.incidents[earlier:]:
@@ -97,7 +103,9 @@ class Survey:
         counts.unregistered = len(absent.booting)
         counts.long_unregistered = len(absent.overdue) + len(absent.lost)
         healthy = _is_healthy(counts, absent, self._settings.health)
-        return GroupHealth(group, counts, healthy, absent.arriving, self._backoff(group), study.template)
+        return GroupHealth(
+            group, counts, healthy, absent.arriving, self._backoff(group), study.template, absent.blocked
+        )
 
     def _class_of(self, node: Node, starting: bool) -> NodeClass:
         if node.suspended:
@@ -127,11 +135,12 @@ class Survey:
         )
 
     def _backoff(self, group: NodeGroup) -> Backoff | None:
-        backoff = self._memory.backoff.get(group.id)
-        if backoff is None or not self._clock.passed(backoff.until):
-            return backoff
-        if self._clock.passed(backoff.failed_at + self._settings.health.backoff_reset):
-            del self._memory.backoff[group.id]
+        for table in (self._memory.backoff, self._memory.unreachable):
+            if backoff := table.get(group.id):
+                if not self._clock.passed(backoff.until):
+                    return backoff
+                if self._clock.passed(backoff.failed_at + self._settings.health.backoff_reset):
+                    del table[group.id]
         return None
 
     def _fault(self, counts: NodeCounts) -> str:
@@ -144,19 +153,27 @@ class Survey:
     def _forget_unlisted(self) -> None:
         """Not at once, since a group drops out of the listing while one of its annotations is mistyped."""
         memory, listed = self._memory, self.health.groups
-        remembered = {*memory.lessons, *memory.backoff, *memory.cooldowns, *memory.growth}
+        tables: tuple[dict[str, Any], ...] = (
+            memory.lessons,
+            memory.backoff,
+            memory.unreachable,
+            memory.cooldowns,
+            memory.provisioning,
+            memory.wasted_raises,
+        )
+        remembered = {group_id for table in tables for group_id in table}
         memory.unlisted_since = {
             group_id: memory.unlisted_since.get(group_id, self._clock.now)
             for group_id in remembered - listed.keys()
         }
         for group_id, since in memory.unlisted_since.items():
             if self._clock.passed(since + _FORGET_UNLISTED_AFTER):
-                for table in (memory.lessons, memory.backoff, memory.cooldowns, memory.growth):
+                for table in tables:
                     table.pop(group_id, None)
 
 
-def _is_healthy(counts: NodeCounts, absent: Absentees, settings: HealthSettings) -> bool:
-    missing = counts.unready + len(absent.failed) + (absent.unmade if absent.unmade_overdue else 0)
+def _is_healthy(counts: NodeCounts, absent: Members, settings: HealthSettings) -> bool:
+    missing = counts.unready + len(absent.failed) + absent.unmade_overdue
     return not _too_many(missing, counts.registered - counts.being_deleted, settings)
 
 

@@ -46,6 +46,8 @@ def standing_obstacle(health: GroupHealth) -> tuple[str, str] | None:
     group = health.group
     if group.hold and group.frozen:
         return _NOT_READY, group.hold.detail
+    if health.blocked:
+        return _NOT_READY, health.blocked
     if not health.healthy:
         return _NOT_READY, f"{health.counts.unready} of its {health.counts.registered} nodes are not ready"
     if backoff := health.backoff:
