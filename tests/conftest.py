@@ -11,6 +11,7 @@ from tests.support.cluster import simulated_cluster
 from tests.support.cluster_definitions import Flavour
 from tests.support.cluster_wipe import delete_definitions, wipe
 from tests.support.proxy import FaultProxy
+from tests.support.stand_in import MANAGER, StandIn
 
 # The control planes take most of the suite's CPU, and have memory to spare.
 os.environ.setdefault("GOGC", "300")
@@ -66,10 +67,15 @@ async def control_plane(_bare_plane):
 
 
 @pytest.fixture
-async def management_plane(_bare_plane, flavour):
+def manager(request):
+    """The class that plays Cluster API's manager. The conformance run puts the real one here."""
+    return request.config.stash.get(MANAGER, StandIn)
+
+
+@pytest.fixture
+async def management_plane(_bare_plane, flavour, manager):
     """The same server as `control_plane`, serving Cluster API's CRDs."""
-    async with _bare_plane.connect() as api:
-        await flavour.serve(api)
+    await manager.serve(_bare_plane, flavour)
     _bare_plane.audit.clear()
     yield _bare_plane
     await _clean_up(_bare_plane)
@@ -101,26 +107,25 @@ def flavour():
 
 
 @pytest.fixture
-async def cluster(_full_plane, flavour):
+async def cluster(_full_plane, flavour, manager):
     """An empty cluster with the real scheduler and controllers, and simulated Cluster API and kubelets."""
-    async with _full_plane.connect() as api:
-        await flavour.serve(api)
+    await manager.serve(_full_plane, flavour)
     _full_plane.audit.clear()
     try:
-        async with simulated_cluster(_full_plane, flavour.capi) as running:
+        async with simulated_cluster(_full_plane, flavour.capi, manager=manager) as running:
             yield running
     finally:
         await _clean_up(_full_plane)
 
 
 @pytest.fixture
-async def split_cluster(_full_plane, management_plane, flavour):
+async def split_cluster(_full_plane, management_plane, flavour, manager):
     """Like `cluster`, but Cluster API is served by another API server, `management_plane`."""
     async with _full_plane.connect() as workload:
         await delete_definitions(workload)
     _full_plane.audit.clear()
     try:
-        async with simulated_cluster(_full_plane, flavour.capi, management_plane) as running:
+        async with simulated_cluster(_full_plane, flavour.capi, management_plane, manager) as running:
             yield running
     finally:
         await _clean_up(_full_plane)

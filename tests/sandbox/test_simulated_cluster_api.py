@@ -9,6 +9,7 @@ from nodetide.sandbox.simulation.objects import dig, has_condition
 from nodetide.sandbox.simulation.profiles import UNTIL_RELEASED, Late, MachineProfile
 from nodetide.sandbox.simulation.simulator import Simulator
 from tests.support.cluster_definitions import FLAVOURS, Flavour, on_flavours
+from tests.support.stand_in import StandIn
 from tests.support.waiting import consistently, eventually
 
 HOOK = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/test"
@@ -42,12 +43,17 @@ async def test_every_kind_of_group_grows_and_loses_the_marked_machine(cluster):
         assert cluster.scale_writes(group) == [(group, 3)]
 
     await cluster.add_group("broken", replicas=1, profile=MachineProfile(failure="no quota"))
-    failure = {"failureReason": "CreateError", "failureMessage": "no quota"}
-    expected = {
-        "v1beta1": {"phase": "Failed", **failure},
-        "v1beta2": {"phase": "Provisioned", "deprecated": {"v1beta1": failure}},
-    }
-    await eventually(lambda: machine_statuses(cluster, "broken"), equals=[expected[cluster.capi.version]])
+
+    async def has_failed():
+        ((name, machine),) = (await eventually(lambda: cluster.machines("broken"))).items()
+        failure = dig(machine, "status", "deprecated", "v1beta1") or machine.get("status", {})
+        assert failure.get("failureReason") == "CreateError"
+        assert failure["failureMessage"].endswith(f'Kind=SandboxMachine with name "{name}": no quota')
+        return machine["status"]["phase"]
+
+    # The stand-in's v1beta1 is that of releases which serve nothing newer.
+    is_terminal = cluster.capi.version == "v1beta1" and isinstance(cluster.manager, StandIn)
+    await eventually(has_failed, equals="Failed" if is_terminal else "Provisioned")
     assert await cluster.nodes("broken") == {}
 
 

@@ -1,5 +1,6 @@
 """Short verbs for arranging and inspecting a sandbox cluster."""
 
+import itertools
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import yaml
@@ -8,13 +9,25 @@ from nodetide.kube import resources as kinds
 from nodetide.kube.errors import Conflict
 from nodetide.sandbox import manifests, node_groups
 from nodetide.sandbox.control_plane import ADMIN, AUTOSCALER, SIMULATOR
-from nodetide.sandbox.simulation.objects import annotations_of, dig, has_condition, is_deleting, name_of
-from nodetide.sandbox.simulation.simulator import Simulator
+from nodetide.sandbox.simulation.conditions import find_condition
+from nodetide.sandbox.simulation.objects import (
+    annotations_of,
+    dig,
+    has_condition,
+    is_deleting,
+    key_of,
+    name_of,
+    owner_key,
+)
+from nodetide.sandbox.simulation.preflight import SKIP_PREFLIGHT_CHECKS
+from tests.support.stand_in import StandIn
 from tests.support.waiting import eventually
+
+_DELETION_HOOK = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/test"
 
 
 @asynccontextmanager
-async def simulated_cluster(plane, capi, management_plane=None):
+async def simulated_cluster(plane, capi, management_plane=None, manager=StandIn):
     """A Cluster on control planes that already serve the CRDs."""
     management_plane = management_plane or plane
     async with AsyncExitStack() as stack:
@@ -23,10 +36,10 @@ async def simulated_cluster(plane, capi, management_plane=None):
             for user in (ADMIN, SIMULATOR)
             for server in (plane, management_plane)
         ]
-        simulator = Simulator(simulator_api, capi, management=simulator_management)
-        await stack.enter_async_context(simulator)
-        yield Cluster(plane, api, management_plane, management, capi, simulator)
-        assert not simulator.faults
+        running = manager(plane, simulator_api, management_plane, simulator_management, capi)
+        await stack.enter_async_context(running)
+        yield Cluster(plane, api, management_plane, management, capi, running)
+        assert not running.simulator.faults
 
 
 class Cluster:
@@ -35,13 +48,18 @@ class Cluster:
     Groups are named `name`, or `namespace/name` outside the default namespace; so are pods.
     """
 
-    def __init__(self, plane, api, management_plane, management, capi, simulator):
+    def __init__(self, plane, api, management_plane, management, capi, manager):
         self.plane = plane
         self.api = api
         self.management_plane = management_plane
         self.management = management
         self.capi = capi
-        self.simulator = simulator
+        self.manager = manager
+        self.simulator = simulator = manager.simulator
+        self.shortest_startup_timeout = manager.shortest_startup_timeout
+        self.stop_manager = manager.stop
+        self.start_manager = manager.start
+        self.delay_reconciles = manager.delay_reconciles
         # For the program under test: may do anything, and has its own name in the audit log.
         self.kubeconfig = plane.kubeconfig_for(AUTOSCALER)
         self.management_kubeconfig = management_plane.kubeconfig_for(AUTOSCALER)
@@ -50,6 +68,8 @@ class Cluster:
         self.release_late = simulator.instances.release_late
         self.removals = simulator.instances.removals
         self._kinds = {}
+        self._held = set()
+        self._template_numbers = itertools.count(2)
 
     # Groups
 
@@ -60,12 +80,19 @@ class Cluster:
         if profile:
             self.set_profile(name if namespace == manifests.NAMESPACE else key, profile)
         objects = node_groups.node_group(self.capi, name, namespace=namespace, **options)
-        owner = node_groups.cluster(self.capi, objects[-1]["spec"]["clusterName"], namespace=namespace)
-        for shared in (manifests.namespace(namespace), owner):
+        cluster_name = objects[-1]["spec"]["clusterName"]
+        for shared in (
+            manifests.namespace(namespace),
+            *self.manager.credentials(namespace, cluster_name),
+            node_groups.control_plane(self.capi, cluster_name, namespace=namespace),
+            node_groups.cluster(self.capi, cluster_name, namespace=namespace),
+        ):
             with suppress(Conflict):
                 await manifests.create(self.management, shared)
         self._kinds[key] = objects[-1]["kind"]
         await manifests.create(self.management, *objects)
+        if self._held:
+            await self._skip_preflight_checks(key, True)
         if wait and not profile:
             await self.wait_for_nodes(key, options.get("replicas", 0))
         return await self.group(key)
@@ -98,6 +125,12 @@ class Cluster:
         path = self.capi.machines.path(namespace)
         return await _by_name(self.management, path, {"labelSelector": f"{label}={name}"})
 
+    async def machine_sets(self, group):
+        """A MachineDeployment's sets, or the group itself if it is a MachineSet."""
+        key = _key(group)
+        sets = (await self.management.get(self.capi.machine_sets.path(_split(group)[0])))["items"]
+        return [each for each in sets if key == (owner_key(each, "MachineDeployment") or key_of(each))]
+
     async def annotate_machine(self, machine, annotations):
         path = self.capi.machines.path(*_split(machine))
         await self.management.patch(path, {"metadata": {"annotations": annotations}})
@@ -112,12 +145,78 @@ class Cluster:
         async def settled():
             status = (await self.group(group)).get("status", {})
             nodes = await self.nodes(group)
-            assert (status.get("replicas"), status.get("readyReplicas"), len(nodes)) == (count,) * 3, status
+            ready = sum(has_condition(node, "Ready") for node in nodes.values())
+            found = (status.get("replicas"), len(nodes), status.get("readyReplicas"))
+            assert found == (count, count, ready), status
             assert all(self.capi.key("owner-name") in annotations_of(node) for node in nodes.values())
             return True
 
         await eventually(settled)
         return list(await self.nodes(group))
+
+    # What others do to a group
+
+    async def add_health_check(self, group, *, node_startup_timeout):
+        """Machines that have no node after so many seconds, or have lost it, are replaced."""
+        assert node_startup_timeout >= self.shortest_startup_timeout
+        check = node_groups.health_check(self.capi, await self.group(group), node_startup_timeout)
+        await manifests.create(self.management, check)
+
+    async def change_template(self, group, **capacity):
+        """Point the group at a copy of its infrastructure template, with this capacity. Does not wait."""
+        templates, (namespace, name) = self.capi.machine_templates, _split(group)
+        reference = (await self.group(group))["spec"]["template"]["spec"]["infrastructureRef"]
+        old = await self.management.get(templates.path(namespace, reference["name"]))
+        new = {**old, "metadata": {"namespace": namespace, "name": f"{name}-{next(self._template_numbers)}"}}
+        new["status"]["capacity"] |= capacity
+        await manifests.create(self.management, new)
+        spec = {"infrastructureRef": {"name": name_of(new)}}
+        await self.patch_group(group, {"spec": {"template": {"spec": spec}}})
+
+    async def block_deletion(self, machine):
+        """Delete a Machine, and return once its node is drained and a pre-terminate hook holds it."""
+        path = self.capi.machines.path(*_split(machine))
+        await self.annotate_machine(machine, {_DELETION_HOOK: ""})
+        await self.management.delete(path)
+
+        async def waits_for():
+            return find_condition(await self.management.get(path), "Deleting").get("reason")
+
+        await eventually(waits_for, equals="WaitingForPreTerminateHook")
+
+    async def unblock_deletion(self, machine):
+        await self.annotate_machine(machine, {_DELETION_HOOK: None})
+
+    async def hold_new_machines(self, group):
+        """Begin an upgrade of the control plane. The groups that are not held skip preflight checks."""
+        self._held.add(_key(group))
+        for key, kind in self._kinds.items():
+            if kind != "MachinePool":
+                await self._skip_preflight_checks(key, key not in self._held)
+        await self._upgrade_control_plane(group, "spec")
+
+    async def release_new_machines(self, group):
+        """The upgrade ends with the last hold. The real manager may take 15 s to notice."""
+        self._held.remove(_key(group))
+        if self._held:
+            await self._skip_preflight_checks(group, True)
+        else:
+            await self._upgrade_control_plane(group, "status")
+
+    async def _upgrade_control_plane(self, group, part):
+        """A version in `spec` that `status` does not have yet is an upgrade in progress."""
+        name = (await self.group(group))["spec"]["clusterName"]
+        path = self.capi.control_planes.path(_split(group)[0], name)
+        release, _, patch = (await self.management.get(path))["status"]["version"].rpartition(".")
+        await self.management.patch(path, {part: {"version": f"{release}.{int(patch) + 1}"}})
+
+    async def _skip_preflight_checks(self, group, skip):
+        value = "All" if skip else None
+        patch = {"metadata": {"annotations": {SKIP_PREFLIGHT_CHECKS: value}}}
+        await self.patch_group(group, patch)
+        # A MachineDeployment passes the annotation on, but later, and not while it is paused.
+        for each in await self.machine_sets(group):
+            await self.management.patch(self.capi.machine_sets.path(*_split(key_of(each))), patch)
 
     # Nodes and pods
 
@@ -129,7 +228,7 @@ class Cluster:
         nodes = await _by_name(self.api, kinds.NODES.path())
         if group is None:
             return nodes
-        key = "/".join(_split(group))
+        key = _key(group)
         members = {name for name, one in self.simulator.instances.by_name.items() if one.group == key}
         return {name: node for name, node in nodes.items() if name in members}
 
@@ -222,13 +321,17 @@ class Cluster:
         return [entry.name for entry in entries if entry.subresource == "eviction" and entry.status < 300]
 
     def lost_pods(self):
-        """Pods that were still on a node when its machine went."""
+        """Pods that were still on a node, now gone, when its machine began to go."""
         return [pod for removal in self.removals for pod in removal.pods]
 
 
 def _split(key, default_namespace=manifests.NAMESPACE):
     namespace, _, name = key.rpartition("/")
     return namespace or default_namespace, name
+
+
+def _key(group):
+    return "/".join(_split(group))
 
 
 async def _by_name(api, path, params=None):

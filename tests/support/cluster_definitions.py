@@ -28,21 +28,25 @@ class Flavour:
         return list(by_name.values())
 
     async def serve(self, api):
-        """Make these the server's only CRDs. Those that an earlier test left intact are kept."""
-        intact = [
-            metadata["name"]
-            for metadata in (crd["metadata"] for crd in (await api.get(DEFINITIONS.path()))["items"])
-            if metadata.get("annotations") == {"flavour": str(self)}
-            and metadata["generation"] == 1
-            and "deletionTimestamp" not in metadata
-        ]
-        await delete_definitions(api, intact)
-        missing = [
-            {**crd, "metadata": {"name": name, "annotations": {"flavour": str(self)}}}
-            for crd in self.definitions()
-            if (name := crd["metadata"]["name"]) not in intact
-        ]
-        await install_definitions(api, missing)
+        await serve_only(api, self.definitions(), str(self))
+
+
+async def serve_only(api, definitions, flavour):
+    """Make these the server's only CRDs. Those that an earlier test left intact are kept."""
+    intact = [
+        metadata["name"]
+        for metadata in (crd["metadata"] for crd in (await api.get(DEFINITIONS.path()))["items"])
+        if metadata.get("annotations") == {"flavour": flavour}
+        and metadata["generation"] == 1
+        and "deletionTimestamp" not in metadata
+    ]
+    await delete_definitions(api, intact)
+    missing = [
+        {**crd, "metadata": {**crd["metadata"], "annotations": {"flavour": flavour}}}
+        for crd in definitions
+        if crd["metadata"]["name"] not in intact
+    ]
+    await install_definitions(api, missing)
 
 
 FLAVOURS = [

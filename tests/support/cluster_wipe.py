@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from nodetide.kube import resources as kinds
-from nodetide.kube.errors import Conflict, NotFound
+from nodetide.kube.errors import ApiError, NotFound
 from nodetide.kube.resources import Resource
 from nodetide.sandbox.cluster_api import DEFINITIONS
 from tests.support.waiting import eventually
@@ -98,7 +98,8 @@ async def delete_definitions(api, keep=()):
 
 def _served(definition):
     spec = definition["spec"]
-    for version in spec["versions"]:
+    # The stored version needs no conversion webhook.
+    for version in sorted(spec["versions"], key=lambda version: not version["storage"]):
         if version["served"]:
             return Resource(f"{spec['group']}/{version['name']}", spec["names"]["plural"], "")
     return None
@@ -131,7 +132,8 @@ def _is_built_in(resource, metadata):
 async def _delete(api, resource, metadata):
     name = metadata["name"]
     path = resource.path(metadata.get("namespace", ""), name)
-    with suppress(NotFound, Conflict):
+    # A webhook that is down refuses writes for a moment after its configuration went. The next sweep retries.
+    with suppress(ApiError):
         await api.delete(path, _AT_ONCE)
         if metadata.get("finalizers") and resource is not DEFINITIONS:
             await api.patch(path, {"metadata": {"finalizers": None}})

@@ -10,12 +10,13 @@ TIMEOUT = 45.0
 _ANYTHING_TRUE = object()
 
 
-async def eventually(condition, *, equals=_ANYTHING_TRUE, timeout=TIMEOUT):
+async def eventually(condition, *, equals=_ANYTHING_TRUE, timeout=None):
     """Call `condition`, plain or async, until it returns something true (or `equals`); return that.
 
     A failed `assert` or a NotFound inside it counts as "not yet".
     """
     __tracebackhide__ = True
+    timeout = TIMEOUT if timeout is None else timeout
     deadline = time.monotonic() + timeout
     pause = 0.02
     while True:

@@ -24,7 +24,8 @@ class ClusterApi:
     group: str = "cluster.x-k8s.io"
 
     def resource(self, kind: str) -> Resource:
-        group = f"infrastructure.{self.group}" if kind.startswith("Sandbox") else self.group
+        provider = "controlplane" if kind.startswith("SandboxControlPlane") else "infrastructure"
+        group = f"{provider}.{self.group}" if kind.startswith("Sandbox") else self.group
         return Resource(f"{group}/{self.version}", f"{kind.lower()}s", kind)
 
     @property
@@ -48,6 +49,14 @@ class ClusterApi:
         return self.resource("Machine")
 
     @property
+    def health_checks(self) -> Resource:
+        return self.resource("MachineHealthCheck")
+
+    @property
+    def control_planes(self) -> Resource:
+        return self.resource("SandboxControlPlane")
+
+    @property
     def machine_templates(self) -> Resource:
         return self.resource("SandboxMachineTemplate")
 
@@ -60,7 +69,7 @@ class ClusterApi:
         return f"{self.group}/{name}"
 
     def reference(self, resource: Resource, namespace: str, name: str) -> Json:
-        """An `infrastructureRef` as this version spells it."""
+        """An `infrastructureRef` or `controlPlaneRef` as this version spells it."""
         if self.version == "v1beta2":
             return {"apiGroup": resource.group, "kind": resource.kind, "name": name}
         return {
@@ -81,6 +90,8 @@ class ClusterApi:
             definition(self.machine_sets, selecting, sizes, ["ms"]),
             definition(self.machine_pools, {"status": {}, "scale": scale}, sizes, ["mp"]),
             definition(self.machines, {"status": {}}, progress, ["ma"]),
+            definition(self.health_checks, {"status": {}}, short_names=["mhc"]),
+            definition(self.control_planes),
             # Without a /status subresource, `kubectl apply` can state a machine's capacity.
             definition(self.machine_templates),
             definition(self.infrastructure_pools),

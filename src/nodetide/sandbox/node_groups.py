@@ -8,10 +8,35 @@ from nodetide.sandbox.cluster_api import CAPACITY_PREFIX, ClusterApi
 from nodetide.sandbox.manifests import NAMESPACE, Strings, manifest
 
 CLUSTER_NAME = "sandbox"
+CONTROL_PLANE_VERSION = "v1.35.0"
 
 
 def cluster(capi: ClusterApi, name: str = CLUSTER_NAME, *, namespace: str = NAMESPACE) -> Json:
-    return manifest(capi.clusters.api_version, "Cluster", name, namespace, spec={"paused": False})
+    spec = {"paused": False, "controlPlaneRef": capi.reference(capi.control_planes, namespace, name)}
+    return manifest(capi.clusters.api_version, "Cluster", name, namespace, spec=spec)
+
+
+def control_plane(capi: ClusterApi, name: str = CLUSTER_NAME, *, namespace: str = NAMESPACE) -> Json:
+    """It is a hosted one, since Cluster API drains no Node of a cluster that lacks control plane Machines."""
+    spec = {"version": CONTROL_PLANE_VERSION}
+    status = {
+        **spec,
+        "externalManagedControlPlane": True,
+        "initialization": {"controlPlaneInitialized": True},
+    }
+    resource = capi.control_planes
+    return manifest(resource.api_version, resource.kind, name, namespace, spec=spec, status=status)
+
+
+def health_check(capi: ClusterApi, group: Json, node_startup_timeout: int) -> Json:
+    """It covers the Machines of one MachineDeployment or MachineSet. The timeout is in seconds."""
+    spec = {"clusterName": group["spec"]["clusterName"], "selector": group["spec"]["selector"]}
+    if capi.version == "v1beta2":
+        spec["checks"] = {"nodeStartupTimeoutSeconds": node_startup_timeout}
+    else:
+        spec["nodeStartupTimeout"] = f"{node_startup_timeout}s"
+    resource, metadata = capi.health_checks, group["metadata"]
+    return manifest(resource.api_version, resource.kind, metadata["name"], metadata["namespace"], spec=spec)
 
 
 def node_group(
@@ -83,8 +108,9 @@ def node_group(
         f"{CAPACITY_PREFIX}taints": ",".join(node_taints),
     }
     stated = {key: str(value) for key, value in declared.items() if value not in (None, "")}
+    blank: Json = {} if is_pool else {"template": {"spec": {}}}
     return [
-        manifest(infrastructure.api_version, infrastructure.kind, name, namespace, status=status),
+        manifest(infrastructure.api_version, infrastructure.kind, name, namespace, spec=blank, status=status),
         manifest(
             capi.resource(kind).api_version,
             kind,

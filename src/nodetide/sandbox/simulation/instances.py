@@ -3,25 +3,29 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from nodetide.kube.client import Json
 from nodetide.kube.errors import Conflict, NotFound
 from nodetide.kube.resources import CSI_NODES, NODES, PODS
 from nodetide.sandbox import manifests
-from nodetide.sandbox.simulation.objects import annotations_of, dig, key_of, owner_of, reference_to
+from nodetide.sandbox.simulation.objects import dig, is_tied_to_node, key_of, reference_to
 from nodetide.sandbox.simulation.profiles import UNTIL_RELEASED, Late, MachineProfile, as_declared
 from nodetide.sandbox.simulation.reconciling import Cache, WorkQueue
 
 T = TypeVar("T")
 
 UNINITIALIZED_TAINT = "node.cluster.x-k8s.io/uninitialized"
+PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
 
 
 @dataclass(frozen=True, slots=True)
 class Removal:
-    """An instance that went. `pods` died with it; DaemonSet, mirror and finished pods are left out."""
+    """An instance that went. `pods` died with it, or were left for Cluster API to drain.
+
+    DaemonSet, mirror and finished pods are left out.
+    """
 
     group: str
     name: str
@@ -40,6 +44,8 @@ class Instance:
     registered: bool = False
     completes_at: float | None = None
     stops_at: float | None = None
+    is_deleting: bool = False
+    undrained: set[str] = field(default_factory=set)
 
     @property
     def provider_id(self) -> str:
@@ -96,8 +102,10 @@ class Instances:
         on_node = await self._api.get(PODS.path(), {"fieldSelector": f"spec.nodeName={instance.name}"})
         await self._remove_node(instance.name)
         if self.by_name.pop(instance.name, None):
-            lost = tuple(key_of(pod) for pod in on_node["items"] if _needs_draining(pod))
-            self.removals.append(Removal(instance.group, instance.name, instance.registered, lost))
+            lost = instance.undrained | {key_of(pod) for pod in on_node["items"] if needs_draining(pod)}
+            self.removals.append(
+                Removal(instance.group, instance.name, instance.registered, tuple(sorted(lost)))
+            )
         return 0
 
     def _named(self, group: str) -> _Controls:
@@ -115,7 +123,11 @@ class Instances:
         if instance is None or instance.stops_at is not None:
             return
         profile, controls, now = instance.profile, self._controls_of(instance.group), time.monotonic()
-        if profile.failure or not profile.registers or not profile.gets_provider_id:
+        if (
+            (profile.failure and not profile.recovers)
+            or not profile.registers
+            or not profile.gets_provider_id
+        ):
             return
         if not instance.registered:
             if instance.boots_at == UNTIL_RELEASED and controls.boots_released >= 1:
@@ -141,8 +153,8 @@ class Instances:
             allocatable=_without(profile.allocatable, late.resources),
             labels=_without(profile.labels, late.labels),
             provider_id=instance.provider_id,
-            ready=not late.unready,
         )
+        node["status"]["conditions"] = _conditions(not late.unready)
         node["spec"]["taints"] = _with_taints([], [*early_taints, *late.startup_taints, UNINITIALIZED_TAINT])
         # Drivers first: the scheduler applies no volume limit to a node without them.
         await self._add_drivers(instance.name, _without(profile.csi_drivers, late.csi_drivers))
@@ -165,7 +177,7 @@ class Instances:
         await self._add_devices(node, late.devices)
         status: Json = {"capacity": dict(late.resources), "allocatable": dict(late.resources)}
         if late.unready:
-            status["conditions"] = [manifests.ready_condition(True)]
+            status["conditions"] = _conditions(True)
         node = await self._nodes.ensure(node, {"status": status}, "status")
         passing = {manifests.taint(text)["key"] for text in late.startup_taints}
         kept = [taint for taint in dig(node, "spec", "taints") or () if taint["key"] not in passing]
@@ -214,9 +226,12 @@ def _with_taints(taints: Sequence[Json], more: Sequence[str]) -> list[Json]:
     return list({(taint["key"], taint["effect"]): taint for taint in combined}.values())
 
 
-def _needs_draining(pod: Json) -> bool:
-    return not (
-        dig(pod, "status", "phase") in ("Succeeded", "Failed")
-        or owner_of(pod, "DaemonSet")
-        or "kubernetes.io/config.mirror" in annotations_of(pod)
-    )
+def _conditions(ready: bool) -> list[Json]:
+    """Cluster API counts a Node as healthy only if it also denies each pressure."""
+    readiness = manifests.ready_condition(ready)
+    denials = ({**readiness, "type": kind, "status": "False", "reason": f"No{kind}"} for kind in PRESSURES)
+    return [readiness, *denials]
+
+
+def needs_draining(pod: Json) -> bool:
+    return dig(pod, "status", "phase") not in ("Succeeded", "Failed") and not is_tied_to_node(pod)

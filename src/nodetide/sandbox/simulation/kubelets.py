@@ -21,6 +21,10 @@ STAY_UNREADY = "sandbox.nodetide/stay-unready"
 STAY_TERMINATING = "sandbox.nodetide/stay-terminating"
 
 
+class _Owner(TypedDict):
+    kind: str
+
+
 class _Metadata(TypedDict, total=False):
     name: str
     namespace: str
@@ -28,6 +32,7 @@ class _Metadata(TypedDict, total=False):
     resourceVersion: str
     deletionTimestamp: str
     annotations: dict[str, str]
+    ownerReferences: list[_Owner]
 
 
 class _Spec(TypedDict, total=False):
@@ -59,7 +64,7 @@ class Kubelets:
         self.queue = WorkQueue(self._reconcile)
         self._nodes = nodes
         self._deleted_nodes: set[str] = set()
-        self._pods_on = self.pods.index(lambda pod: pod["spec"].get("nodeName", ""))
+        self.pods_on = self.pods.index(lambda pod: pod["spec"].get("nodeName", ""))
         self.pods.on_change(lambda pod: self.queue.add(key_of(pod)))
         nodes.on_change(self._on_node_change)
 
@@ -69,7 +74,7 @@ class Kubelets:
             self._deleted_nodes.discard(name)
         else:
             self._deleted_nodes.add(name)
-        self.queue.add_each(self._pods_on(name))
+        self.queue.add_each(self.pods_on(name))
 
     async def _reconcile(self, key: str) -> None:
         pod = self.pods.items.get(key)

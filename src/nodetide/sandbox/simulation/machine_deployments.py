@@ -11,6 +11,7 @@ from nodetide.sandbox.simulation.management import (
     REVISION,
     Management,
     scaling_phase,
+    scaling_up,
     selector_text,
     wake_owner,
 )
@@ -65,9 +66,18 @@ class MachineDeployments:
             await self._steer(deployment, sets)
         existing = sum(_count(machine_set, "replicas") for machine_set in sets)
         ready = sum(_count(machine_set, "readyReplicas") for machine_set in sets)
+        template_hash = _hash_of(deployment)
+        current = sum(
+            _count(item, "replicas") for item in sets if labels_of(item).get(_HASH_LABEL) == template_hash
+        )
+        up_to_date = "upToDateReplicas" if management.capi.version == "v1beta2" else "updatedReplicas"
         await management.report(
             management.deployments,
             deployment,
+            # Only the MachineSet says that preflight checks hold it.
+            [scaling_up(deployment["spec"]["replicas"], existing)],
+            (),
+            **{up_to_date: current},
             replicas=existing,
             readyReplicas=ready,
             availableReplicas=ready,
@@ -78,8 +88,9 @@ class MachineDeployments:
     async def _steer(self, deployment: Json, sets: list[Json]) -> None:
         cache, desired = self._management.sets, deployment["spec"]["replicas"]
         if sets and deployment["spec"].get("paused"):  # This halts rollouts, but not scaling.
-            size = max(desired - sum(older["spec"]["replicas"] for older in sets[:-1]), 0)
-            await cache.ensure(sets[-1], {"spec": {"replicas": size}})
+            *others, scaled = [item for item in sets if item["spec"]["replicas"]] or sets
+            size = max(desired - sum(older["spec"]["replicas"] for older in others), 0)
+            await cache.ensure(scaled, {"spec": {"replicas": size}})
             return
         template_hash = _hash_of(deployment)
         new = next((item for item in sets if labels_of(item).get(_HASH_LABEL) == template_hash), None)

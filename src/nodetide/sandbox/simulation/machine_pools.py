@@ -1,11 +1,12 @@
 """A MachinePool has Machines if its infrastructure object names a machine kind, and bare instances if not."""
 
 from nodetide.kube.client import Json
-from nodetide.sandbox.simulation.instances import Instance, Instances
-from nodetide.sandbox.simulation.machine_sets import keep_count, member_name
+from nodetide.sandbox.simulation.bare_instances import BareInstances
+from nodetide.sandbox.simulation.instances import Instances
+from nodetide.sandbox.simulation.machine_sets import keep_count
 from nodetide.sandbox.simulation.machines import adopt_node
 from nodetide.sandbox.simulation.management import Management, scaling_phase, wake_owner
-from nodetide.sandbox.simulation.objects import dig, is_deleting, name_of
+from nodetide.sandbox.simulation.objects import dig, has_condition, is_deleting, name_of
 from nodetide.sandbox.simulation.reconciling import Cache, WorkQueue
 
 
@@ -15,7 +16,7 @@ class MachinePools:
         self._management = management
         self._nodes = nodes
         self._instances = instances
-        self._bare: dict[str, list[Instance]] = {}
+        self._bare = BareInstances(instances, self.queue)
         management.follow(management.pools, self.queue)
         management.machines.on_change(wake_owner(self.queue, "MachinePool"))
         nodes.on_change(self._on_node_change)
@@ -29,7 +30,7 @@ class MachinePools:
         management = self._management
         pool = management.pools.items.get(key)
         if pool is None or is_deleting(pool):
-            await self._shrink_bare(key, 0)
+            await self._bare.shrink(key, 0)
             return
         pool = await management.with_replicas(management.pools, pool)
         if management.is_paused(pool):
@@ -41,39 +42,21 @@ class MachinePools:
             await keep_count(management, pool, machines, {management.capi.key("pool-name"): name_of(pool)})
             members = {name_of(machine): machine["spec"].get("providerID") for machine in machines}
         else:
-            await self._keep_bare_count(key, pool, infrastructure)
-            members = {i.name: i.profile.gets_provider_id and i.provider_id for i in self._bare[key]}
+            bare = await self._bare.keep_count(pool, infrastructure)
+            for instance in bare:
+                if node := self._nodes.items.get(instance.name):
+                    await adopt_node(management, self._nodes, node, pool)
+            members = {i.name: i.profile.gets_provider_id and i.provider_id for i in bare}
         provider_ids = sorted(filter(None, members.values()))
         pool = await management.pools.ensure(pool, {"spec": {"providerIDList": provider_ids}})
         registered = sorted(name for name in members if name in self._nodes.items)
+        ready = sum(has_condition(self._nodes.items[name], "Ready") for name in registered)
         await management.report(
             management.pools,
             pool,
             replicas=len(members),
-            readyReplicas=len(registered),
-            availableReplicas=len(registered),
+            readyReplicas=ready,
+            availableReplicas=ready,
             nodeRefs=[{"apiVersion": "v1", "kind": "Node", "name": name} for name in registered],
             phase=scaling_phase(pool["spec"]["replicas"], len(members)),
         )
-
-    async def _keep_bare_count(self, key: str, pool: Json, infrastructure: Json) -> None:
-        members = self._bare.setdefault(key, [])
-        while len(members) < pool["spec"]["replicas"]:
-            members.append(self._instances.launch(member_name(pool), key, pool, infrastructure))
-        await self._shrink_bare(key, pool["spec"]["replicas"])
-        for instance in members:
-            if node := self._nodes.items.get(instance.name):
-                await adopt_node(self._management, self._nodes, node, pool)
-
-    async def _shrink_bare(self, key: str, size: int) -> None:
-        """Nobody can choose the victim here: the oldest instances go, whatever runs on them."""
-        members = self._bare.get(key, [])
-        surplus = len(members) - size
-        leaving = [
-            one for position, one in enumerate(members) if position < surplus or one.stops_at is not None
-        ]
-        for instance in leaving:
-            if seconds_left := await self._instances.terminate(instance):
-                self.queue.add_after(seconds_left, key)
-            else:
-                members.remove(instance)

@@ -7,11 +7,11 @@ from datetime import datetime
 
 from nodetide.kube.client import Json
 from nodetide.sandbox.manifests import manifest
-from nodetide.sandbox.simulation.management import Management, selector_text, wake_owner
+from nodetide.sandbox.simulation.conditions import condition, find_condition, is_false
+from nodetide.sandbox.simulation.management import Management, scaling_up, selector_text, wake_owner
 from nodetide.sandbox.simulation.objects import (
     annotations_of,
     dig,
-    has_condition,
     is_deleting,
     key_of,
     labels_of,
@@ -20,6 +20,7 @@ from nodetide.sandbox.simulation.objects import (
     owner_key,
     reference_to,
 )
+from nodetide.sandbox.simulation.preflight import preflight_failure
 from nodetide.sandbox.simulation.reconciling import WorkQueue
 
 FINALIZER = "machine.cluster.x-k8s.io"
@@ -45,7 +46,7 @@ def choose_victims(machines: Sequence[Json], replicas: int, order: str, delete_m
 
 
 def is_healthy(machine: Json) -> bool:
-    failing = any(has_condition(machine, kind, "False") for kind in ("NodeHealthy", "HealthCheckSucceeded"))
+    failing = any(is_false(machine, kind) for kind in ("NodeHealthy", "HealthCheckSucceeded"))
     return bool(dig(machine, "status", "nodeRef")) and not failing
 
 
@@ -100,7 +101,8 @@ def _new_machine(management: Management, owner: Json, labels: Json) -> Json:
 
 
 def count_ready(machines: Sequence[Json]) -> int:
-    return sum(is_healthy(machine) and not is_deleting(machine) for machine in machines)
+    staying = (machine for machine in machines if is_healthy(machine) and not is_deleting(machine))
+    return sum(find_condition(machine, "NodeHealthy").get("status") == "True" for machine in staying)
 
 
 class MachineSets:
@@ -110,6 +112,7 @@ class MachineSets:
         management.follow(management.sets, self.queue)
         management.machines.on_change(wake_owner(self.queue, "MachineSet"))
         management.deployments.on_change(lambda item: self.queue.add_each(management.sets_of(key_of(item))))
+        management.control_planes.on_change(lambda _: self.queue.add_each(management.sets.items.values()))
 
     async def _reconcile(self, key: str) -> None:
         management = self._management
@@ -121,15 +124,32 @@ class MachineSets:
             return
         machine_set = await management.with_replicas(management.sets, machine_set)
         machines = management.machines_of_set(key)
-        if not management.is_paused(machine_set):
+        desired, obstacle = machine_set["spec"]["replicas"], preflight_failure(management, machine_set)
+        is_held = bool(obstacle) and len(machines) < desired
+        if not (management.is_paused(machine_set) or obstacle):
+            await self._remediate(machines)
+        if not (management.is_paused(machine_set) or is_held):
             label = {management.capi.key("set-name"): name_of(machine_set)[:63].rstrip("-.")}
             await keep_count(management, machine_set, machines, label)
         ready = count_ready(machines)
         await management.report(
             management.sets,
             machine_set,
+            [scaling_up(desired, len(machines), obstacle)],
+            [_machines_created(obstacle if is_held else "")],
             replicas=len(machines),
             readyReplicas=ready,
             availableReplicas=ready,
             selector=selector_text(machine_set) or None,
         )
+
+    async def _remediate(self, machines: Sequence[Json]) -> None:
+        for machine in machines:
+            if is_false(machine, "OwnerRemediated") and not is_deleting(machine):
+                await self._management.machines.delete(machine)
+
+
+def _machines_created(obstacle: str) -> Json:
+    if not obstacle:
+        return {"type": "MachinesCreated", "status": "True"}
+    return {**condition("MachinesCreated", False, "PreflightCheckFailed", obstacle), "severity": "Error"}

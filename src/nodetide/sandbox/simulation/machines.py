@@ -1,14 +1,17 @@
-"""A Machine launches an instance, finds its Node, and takes both with it when it goes. It never drains."""
+"""A Machine launches an instance, finds its Node, and drains it and takes both with it when it goes."""
 
 from nodetide.kube.client import Json
 from nodetide.sandbox.manifests import taint
-from nodetide.sandbox.simulation.instances import UNINITIALIZED_TAINT, Instance, Instances
+from nodetide.sandbox.simulation.conditions import condition, find_condition, with_conditions
+from nodetide.sandbox.simulation.draining import drain
+from nodetide.sandbox.simulation.instances import PRESSURES, UNINITIALIZED_TAINT, Instance, Instances
 from nodetide.sandbox.simulation.machine_deployments import revision_of
 from nodetide.sandbox.simulation.machine_sets import FINALIZER
 from nodetide.sandbox.simulation.management import Management
 from nodetide.sandbox.simulation.objects import (
     annotations_of,
     dig,
+    has_condition,
     is_deleting,
     key_of,
     labels_of,
@@ -19,10 +22,9 @@ from nodetide.sandbox.simulation.objects import (
 from nodetide.sandbox.simulation.reconciling import Cache, WorkQueue
 
 _OUTDATED_TAINT = taint("node.cluster.x-k8s.io/outdated-revision:PreferNoSchedule")
-_HOOKS = (
-    "pre-drain.delete.hook.machine.cluster.x-k8s.io",
-    "pre-terminate.delete.hook.machine.cluster.x-k8s.io",
-)
+_DRAIN_RETRY_SECONDS = 0.25
+_PRE_TERMINATE_HOOK = "WaitingForPreTerminateHook"
+_INFRASTRUCTURE_DELETION = "WaitingForInfrastructureDeletion"
 
 
 def _is_managed(label: str) -> bool:
@@ -113,32 +115,38 @@ class Machines:
             machine = await self._cache.ensure(machine, {"spec": {"providerID": instance.provider_id}})
         if node := self._nodes.items.get(name):
             await adopt_node(self._management, self._nodes, node, owner, machine)
-        # From here on the status is left alone, so that whoever tests can make the Machine fail or update.
-        if not dig(machine, "status", "nodeRef") and dig(machine, "status", "phase") != "Failed":
-            await self._cache.ensure(machine, {"status": self._status(instance, node)}, "status")
+        has_joined = bool(dig(machine, "status", "nodeRef"))
+        status = with_conditions(machine, [_node_health(node)]) if node or has_joined else {}
+        # From then on the phase is left alone, so that whoever tests can make the Machine fail or update.
+        if not has_joined and dig(machine, "status", "phase") != "Failed":
+            status |= self._status(instance, node)
+        await self._cache.ensure(machine, {"status": status}, "status")
 
     async def _launch(self, name: str, owner: Json) -> Instance:
         group = owner_key(owner, "MachineDeployment") or key_of(owner)
         return self._instances.launch(name, group, owner, await self._management.infrastructure_of(owner))
 
     def _status(self, instance: Instance, node: Json | None) -> Json:
-        is_v1beta1 = self._management.capi.version == "v1beta1"
+        capi, profile = self._management.capi, instance.profile
+        status: Json = {"phase": "Provisioned" if profile.gets_provider_id else "Provisioning"}
         if node:
-            reference = {"apiVersion": "v1", "kind": "Node"} if is_v1beta1 else {}
-            return {"phase": "Running", "nodeRef": {**reference, "name": instance.name}}
-        phase = "Provisioned" if instance.profile.gets_provider_id else "Provisioning"
-        if not instance.profile.failure:
-            return {"phase": phase}
-        failure = {"failureReason": "CreateError", "failureMessage": instance.profile.failure}
-        return (
-            {"phase": "Failed", **failure}
-            if is_v1beta1
-            else {"phase": phase, "deprecated": {"v1beta1": failure}}
-        )
+            reference = {"apiVersion": "v1", "kind": "Node"} if capi.version == "v1beta1" else {}
+            status = {"phase": "Running", "nodeRef": {**reference, "name": instance.name}}
+        if not profile.failure:
+            return status
+        source = f'{capi.machine_templates.api_version}, Kind=SandboxMachine with name "{instance.name}"'
+        message = f"Failure detected from referenced resource {source}: {profile.failure}"
+        failure = {"failureReason": "CreateError", "failureMessage": message}
+        if capi.version == "v1beta2":
+            return {**status, "deprecated": {"v1beta1": failure}}
+        # Only the releases that serve nothing newer than v1beta1 take a failure for the end.
+        return {**status, **failure, **({} if profile.recovers else {"phase": "Failed"})}
 
     async def _remove(self, machine: Json) -> None:
-        machine = await self._cache.ensure(machine, {"status": {"phase": "Deleting"}}, "status")
-        if any(key.startswith(_HOOKS) for key in annotations_of(machine)):
+        reason, message = await self._deletion_step(machine)
+        deleting = with_conditions(machine, [condition("Deleting", True, reason, message)])
+        machine = await self._cache.ensure(machine, {"status": {"phase": "Deleting", **deleting}}, "status")
+        if reason != _INFRASTRUCTURE_DELETION:
             return
         instance = self._instances.by_name.get(name_of(machine))
         if instance and (seconds_left := await self._instances.terminate(instance)):
@@ -146,3 +154,33 @@ class Machines:
             return
         others = [finalizer for finalizer in machine["metadata"]["finalizers"] if finalizer != FINALIZER]
         await self._cache.ensure(machine, {"metadata": {"finalizers": others}})
+
+    async def _deletion_step(self, machine: Json) -> tuple[str, str]:
+        """The result is the reason and message of what the deletion now waits for."""
+        reached = find_condition(machine, "Deleting").get("reason")
+        node = self._nodes.items.get(name_of(machine))
+        if node and reached not in (_PRE_TERMINATE_HOOK, _INFRASTRUCTURE_DELETION):
+            if waiting := _waiting_for_hooks(machine, "pre-drain"):
+                return "WaitingForPreDrainHook", waiting
+            if not await drain(self._nodes, node):
+                self.queue.add_after(_DRAIN_RETRY_SECONDS, key_of(machine))
+                return "DrainingNode", "Drain not completed yet"
+        if waiting := _waiting_for_hooks(machine, "pre-terminate"):
+            return _PRE_TERMINATE_HOOK, waiting
+        return _INFRASTRUCTURE_DELETION, "Waiting for SandboxMachine to be deleted"
+
+
+def _waiting_for_hooks(machine: Json, stage: str) -> str:
+    prefix = f"{stage}.delete.hook.machine.cluster.x-k8s.io"
+    hooks = ",".join(sorted(key for key in annotations_of(machine) if key.startswith(prefix)))
+    return hooks and f"Waiting for {stage} hooks to succeed (hooks: {hooks})"
+
+
+def _node_health(node: Json | None) -> Json:
+    if node is None:
+        return condition("NodeHealthy", False, "NodeDeleted")
+    if has_condition(node, "Ready", "False") or any(has_condition(node, kind) for kind in PRESSURES):
+        return condition("NodeHealthy", False, "NodeNotHealthy")
+    if has_condition(node, "Ready") and all(has_condition(node, kind, "False") for kind in PRESSURES):
+        return condition("NodeHealthy", True, "NodeHealthy")
+    return condition("NodeHealthy", "Unknown", "NodeHealthyUnknown")

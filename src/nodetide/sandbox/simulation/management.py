@@ -1,13 +1,13 @@
 """What the simulated Cluster API controllers share: their caches, and the rules common to all kinds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from nodetide.kube.client import ApiClient, Json
 from nodetide.kube.errors import NotFound
 from nodetide.kube.resources import Resource
 from nodetide.sandbox.cluster_api import ClusterApi
-from nodetide.sandbox.manifests import timestamp
+from nodetide.sandbox.simulation.conditions import condition, with_conditions
 from nodetide.sandbox.simulation.objects import annotations_of, dig, key_of, namespace_of, owner_key, owner_of
 from nodetide.sandbox.simulation.reconciling import Cache, WorkQueue
 
@@ -19,25 +19,34 @@ class Management:
     def __init__(self, api: ApiClient, capi: ClusterApi) -> None:
         self.api = api
         self.capi = capi
-        self.clusters = Cache(api, capi.clusters)
-        self.deployments = Cache(api, capi.machine_deployments)
-        self.sets = Cache(api, capi.machine_sets)
-        self.pools = Cache(api, capi.machine_pools)
-        self.machines = Cache(api, capi.machines)
-        self.caches = (self.clusters, self.deployments, self.sets, self.pools, self.machines)
+        self.caches: list[Cache] = []
+        self.clusters = self.watch(capi.clusters)
+        self.deployments = self.watch(capi.machine_deployments)
+        self.sets = self.watch(capi.machine_sets)
+        self.pools = self.watch(capi.machine_pools)
+        self.machines = self.watch(capi.machines)
+        self.health_checks = self.watch(capi.health_checks)
+        self.control_planes = self.watch(capi.control_planes)
         self.sets_of = self.sets.index(lambda item: owner_key(item, "MachineDeployment"))
         self.machines_of_set = self.machines.index(lambda item: owner_key(item, "MachineSet"))
         self.machines_of_pool = self.machines.index(lambda item: owner_key(item, "MachinePool"))
         self._served: dict[tuple[str, str], Resource] = {}
+
+    def watch(self, resource: Resource) -> Cache:
+        """The new cache starts with the simulator, so ask for it before that."""
+        self.caches.append(Cache(self.api, resource))
+        return self.caches[-1]
 
     def follow(self, cache: Cache, queue: WorkQueue) -> None:
         """Reconcile an object when it changes, and all of them when a Cluster does, for its pause."""
         cache.on_change(lambda item: queue.add(key_of(item)))
         self.clusters.on_change(lambda _: queue.add_each(cache.items.values()))
 
+    def cluster_of(self, item: Json) -> Json | None:
+        return self.clusters.items.get(f"{namespace_of(item)}/{dig(item, 'spec', 'clusterName')}")
+
     def is_paused(self, item: Json) -> bool:
-        cluster = self.clusters.items.get(f"{namespace_of(item)}/{dig(item, 'spec', 'clusterName')}")
-        return PAUSED in annotations_of(item) or bool(dig(cluster, "spec", "paused"))
+        return PAUSED in annotations_of(item) or bool(dig(self.cluster_of(item), "spec", "paused"))
 
     async def with_replicas(self, cache: Cache, group: Json) -> Json:
         """The group with `spec.replicas` set, as Cluster API's admission would have left it."""
@@ -50,26 +59,20 @@ class Management:
         replicas = int(lowest) if lowest.isdecimal() and highest.isdecimal() else 1
         return await cache.ensure(group, {"spec": {"replicas": replicas}})
 
-    async def report(self, cache: Cache, group: Json, **status: object) -> None:
+    async def report(
+        self,
+        cache: Cache,
+        group: Json,
+        conditions: Sequence[Json] = (),
+        deprecated_conditions: Sequence[Json] = (),
+        **status: object,
+    ) -> None:
         """Write a group's status, with its Paused condition. A paused group reports nothing else."""
-        paused = self.is_paused(group)
-        place = ("conditions",) if self.capi.version == "v1beta2" else ("v1beta2", "conditions")
-        conditions = dig(group, "status", *place) or []
-        if not any((entry["type"], entry["status"]) == ("Paused", str(paused)) for entry in conditions):
-            conditions = [entry for entry in conditions if entry["type"] != "Paused"]
-            conditions.append(
-                {
-                    "type": "Paused",
-                    "status": str(paused),
-                    "reason": "Paused" if paused else "NotPaused",
-                    "message": "",
-                    "lastTransitionTime": timestamp(),
-                }
-            )
-        wanted: Json = (
-            {"conditions": conditions} if len(place) == 1 else {"v1beta2": {"conditions": conditions}}
-        )
-        if not paused:
+        if self.is_paused(group):
+            wanted = with_conditions(group, [condition("Paused", True, "Paused")])
+        else:
+            conditions = [condition("Paused", False, "NotPaused"), *conditions]
+            wanted = with_conditions(group, conditions, deprecated_conditions)
             wanted |= {**status, "observedGeneration": group["metadata"]["generation"]}
         await cache.ensure(group, {"status": wanted}, "status")
 
@@ -119,6 +122,14 @@ def wake_owner(queue: WorkQueue, kind: str) -> Callable[[Json], None]:
 def selector_text(group: Json) -> str:
     labels = dig(group, "spec", "selector", "matchLabels") or {}
     return ",".join(f"{key}={value}" for key, value in sorted(labels.items()))
+
+
+def scaling_up(desired: int, existing: int, obstacle: str = "") -> Json:
+    if existing >= desired:
+        return condition("ScalingUp", False, "NotScalingUp")
+    message = f"Scaling up from {existing} to {desired} replicas"
+    blocked = f" is blocked because:\n* {obstacle}" if obstacle else ""
+    return condition("ScalingUp", True, "ScalingUp", message + blocked)
 
 
 def scaling_phase(desired: int, existing: int) -> str:

@@ -46,6 +46,11 @@ def owner_of(item: Json, *kinds: str) -> Json | None:
     return next((reference for reference in references if reference["kind"] in kinds), None)
 
 
+def is_tied_to_node(pod: Json) -> bool:
+    """A drain leaves DaemonSet and mirror pods alone."""
+    return bool(owner_of(pod, "DaemonSet")) or "kubernetes.io/config.mirror" in annotations_of(pod)
+
+
 def owner_key(item: Json, kind: str) -> str:
     owner = owner_of(item, kind)
     return f"{namespace_of(item)}/{owner['name']}" if owner else ""

@@ -34,7 +34,7 @@ class MachineProfile:
 
     Taints are written `key=value:Effect`. `csi_drivers` gives each driver's volume limit, and `devices`
     each DRA driver's number of GPUs. `allocatable` overlays the capacity. A machine with a `failure`
-    reports that message as a terminal error and gets no node.
+    reports that message as its `failureMessage`, and gets no node unless it `recovers`.
     """
 
     capacity: Strings | None = None
@@ -49,6 +49,7 @@ class MachineProfile:
     registers: bool = True
     gets_provider_id: bool = True
     failure: str = ""
+    recovers: bool = False
 
 
 def as_declared(profile: MachineProfile, group: Json, infrastructure: Json) -> MachineProfile:

@@ -1,6 +1,7 @@
 """The two parts of a controller: a cache that a watch feeds, and a queue of keys to reconcile."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
@@ -90,11 +91,18 @@ class Cache:
 
 
 class WorkQueue:
-    """Calls `reconcile` for each key added, never twice at once for one key, and again after a failure."""
+    """Calls `reconcile` for each key added, never twice at once for one key, and again after a failure.
+
+    Two calls for one key start at least `interval` seconds apart.
+    """
 
     def __init__(self, reconcile: Callable[[str], Awaitable[None]]) -> None:
         self.faults: dict[str, Exception] = {}
+        self.interval = 0.0
         self._reconcile = reconcile
+        self._started_at: dict[str, float] = {}
+        self._resumed = asyncio.Event()
+        self._resumed.set()
         self._ready: asyncio.Queue[str] = asyncio.Queue()
         self._waiting: set[str] = set()
         self._active: set[str] = set()
@@ -104,7 +112,7 @@ class WorkQueue:
         if key and key not in self._waiting:
             self._waiting.add(key)
             if key not in self._active:
-                self._ready.put_nowait(key)
+                self._make_ready(key)
 
     def add_each(self, items: Iterable[Json]) -> None:
         for item in items:
@@ -114,6 +122,13 @@ class WorkQueue:
         if seconds != float("inf"):
             asyncio.get_running_loop().call_later(seconds, self.add, key)
 
+    def suspend(self) -> None:
+        """Keys collect until `resume`. Calls that have begun still end."""
+        self._resumed.clear()
+
+    def resume(self) -> None:
+        self._resumed.set()
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as workers:
             for _ in range(_WORKERS):
@@ -122,12 +137,22 @@ class WorkQueue:
     async def _work(self) -> None:
         while True:
             key = await self._ready.get()
+            await self._resumed.wait()
+            if self.interval:
+                self._started_at[key] = time.monotonic()
             self._waiting.remove(key)
             self._active.add(key)
             await self._attempt(key)
             self._active.remove(key)
             if key in self._waiting:
-                self._ready.put_nowait(key)
+                self._make_ready(key)
+
+    def _make_ready(self, key: str) -> None:
+        if key in self._started_at:
+            seconds = self._started_at.pop(key) + self.interval - time.monotonic()
+            asyncio.get_running_loop().call_later(seconds, self._ready.put_nowait, key)
+        else:
+            self._ready.put_nowait(key)
 
     async def _attempt(self, key: str) -> None:
         try:

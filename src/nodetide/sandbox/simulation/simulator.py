@@ -1,11 +1,13 @@
 """All the simulated controllers, run together on the caller's event loop."""
 
 import asyncio
+from collections.abc import Callable, Sequence
 from typing import Self
 
 from nodetide.kube.client import ApiClient
 from nodetide.kube.resources import NODES
 from nodetide.sandbox.cluster_api import ClusterApi
+from nodetide.sandbox.simulation.health_checks import HealthChecks
 from nodetide.sandbox.simulation.instances import Instances
 from nodetide.sandbox.simulation.kubelets import Kubelets
 from nodetide.sandbox.simulation.machine_deployments import MachineDeployments
@@ -14,15 +16,30 @@ from nodetide.sandbox.simulation.machine_sets import MachineSets
 from nodetide.sandbox.simulation.machines import Machines
 from nodetide.sandbox.simulation.management import Management
 from nodetide.sandbox.simulation.profiles import MachineProfile
-from nodetide.sandbox.simulation.reconciling import Cache
+from nodetide.sandbox.simulation.reconciling import Cache, WorkQueue
+from nodetide.sandbox.simulation.undrained import record_undrained_pods
 from nodetide.sandbox.simulation.volumes import Provisioner
+
+Controllers = Callable[[Management, Cache, Instances], Sequence[WorkQueue]]
+
+
+def cluster_api_controllers(management: Management, nodes: Cache, instances: Instances) -> list[WorkQueue]:
+    """These stand in for Cluster API's manager and an infrastructure provider together."""
+    return [
+        MachineDeployments(management).queue,
+        MachineSets(management).queue,
+        MachinePools(management, nodes, instances).queue,
+        Machines(management, nodes, instances).queue,
+        HealthChecks(management).queue,
+    ]
 
 
 class Simulator:
     """Use as `async with Simulator(api, capi) as simulator`, once the CRDs are installed.
 
     Cluster API's objects are read from `management`, if it is another server. `instances` takes each
-    group's profile, releases held machines and records removals.
+    group's profile, releases held machines and records removals. `controllers` turn those objects
+    into instances.
     """
 
     def __init__(
@@ -32,21 +49,16 @@ class Simulator:
         *,
         management: ApiClient | None = None,
         default_profile: MachineProfile | None = None,
+        controllers: Controllers = cluster_api_controllers,
     ) -> None:
         nodes = Cache(workload, NODES)
         managed = Management(management or workload, capi)
         kubelets, provisioner = Kubelets(nodes), Provisioner(nodes)
         self.instances = Instances(nodes, default_profile or MachineProfile())
+        record_undrained_pods(managed.machines, kubelets, self.instances)
+        self.controllers = controllers(managed, nodes, self.instances)
         self._caches = (nodes, kubelets.pods, provisioner.claims, *managed.caches)
-        self._queues = (
-            MachineDeployments(managed).queue,
-            MachineSets(managed).queue,
-            MachinePools(managed, nodes, self.instances).queue,
-            Machines(managed, nodes, self.instances).queue,
-            self.instances.queue,
-            kubelets.queue,
-            provisioner.queue,
-        )
+        self._queues = (*self.controllers, self.instances.queue, kubelets.queue, provisioner.queue)
         self._tasks: list[asyncio.Task[None]] = []
 
     @property
