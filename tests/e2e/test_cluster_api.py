@@ -184,7 +184,10 @@ async def test_idle_nodes_go_down_to_the_minimum_once_and_no_further(cluster, au
 @on_flavours(*OWN_FLAVOURS)
 async def test_a_group_whose_machine_gets_no_node_gives_way_to_another(cluster, autoscale):
     failing = MachineProfile(failure="out of quota")
-    await cluster.add_group("failing", node_labels=pool("a"), profile=failing)
+    # Only an old Cluster API takes a failure for the end.
+    terminal = cluster.capi.version == "v1beta1"
+    patience = {} if terminal else dict.fromkeys(IMPATIENT, "3s")
+    await cluster.add_group("failing", node_labels=pool("a"), profile=failing, annotations=patience)
     await cluster.add_group("silent", node_labels=pool("b"), profile=NEVER_REGISTERS, annotations=IMPATIENT)
     for name in "ab":
         await cluster.add_group(f"large-{name}", cpu="8", memory="32Gi", node_labels=pool(name))
@@ -196,10 +199,14 @@ async def test_a_group_whose_machine_gets_no_node_gives_way_to_another(cluster, 
         await eventually(lambda name=name: cluster.scale_writes(name), equals=[(name, 1), (name, 0)])
     await autoscaler.loops()
     assert len(cluster.scale_writes()) == 6
-    (failed,) = await eventually(lambda: cluster.events("ScaleUpFailed"))
-    (timed_out,) = await eventually(lambda: cluster.events("ScaleUpTimedOut"))
-    assert "out of quota" in failed["message"]
-    assert timed_out["message"].endswith("default/silent failed to register within 1s")
+
+    async def told(reason, text):
+        return sum(text in event["message"] for event in await cluster.events(reason))
+
+    await eventually(
+        lambda: told("ScaleUpFailed" if terminal else "ScaleUpTimedOut", "out of quota"), equals=1
+    )
+    await eventually(lambda: told("ScaleUpTimedOut", "default/silent failed to register within 1s"), equals=1)
 
     async def backed_off():
         groups = (await cluster.status())["nodeGroups"]
@@ -208,6 +215,7 @@ async def test_a_group_whose_machine_gets_no_node_gives_way_to_another(cluster, 
     await eventually(backed_off, equals=["failing", "silent"])
 
 
+@on_flavours(*(each for each in OWN_FLAVOURS if each.capi.version == "v1beta1"))
 async def test_a_failed_machine_goes_alone_and_holds_up_no_other_group(cluster, autoscale):
     await cluster.add_group("a", replicas=2)
     await cluster.add_group("b", node_labels=pool("b"))

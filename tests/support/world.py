@@ -84,6 +84,9 @@ class Group:
     instances: list = field(default_factory=list)
     definition: str = "first"
     hold: object = None
+    stall: object = None
+    lowered_by: str = ""
+    withheld: str = ""
 
     def listed(self):
         return NodeGroup(
@@ -97,6 +100,9 @@ class Group:
             self.definition,
             self.options,
             self.hold,
+            self.stall,
+            self.lowered_by,
+            self.withheld,
         )
 
 

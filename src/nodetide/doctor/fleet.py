@@ -22,6 +22,7 @@ from nodetide.providers.clusterapi.listing import Lister, Objects, infrastructur
 from nodetide.providers.clusterapi.management import why_absent
 from nodetide.providers.clusterapi.matching import NodeIndex, Ownership
 from nodetide.providers.clusterapi.names import MACHINE, SCALABLE_KINDS, Keys
+from nodetide.providers.clusterapi.next_machine import paused_sets
 from nodetide.providers.clusterapi.objects import (
     PENDING,
     Cluster,
@@ -111,8 +112,9 @@ async def read_fleet(lookout: Lookout, settings: ClusterApiSettings, nodes: List
     _match(fleet, settings, known, NodeIndex(nodes.items, keys))
 
     meant = [each.scalable for each in fleet.matched if keys.max_size in each.scalable.annotations]
-    readings, kinds = await _templates(lookout, fleet, meant)
-    objects = Objects([each.scalable for each in everything], known, readings)
+    scalables = [each.scalable for each in everything]
+    readings, kinds = await _templates(lookout, fleet, [*meant, *paused_sets(meant, scalables)])
+    objects = Objects(scalables, known, readings)
     fleet.listing = Lister(settings).listing(objects, nodes.items)
     groups = {group.id: group for group in fleet.listing.groups}
     fleet.members = [

@@ -56,12 +56,15 @@ class Hold(Value, frozen=True):
 
 
 class Stall(Value, frozen=True):
-    """The target asks for machines that are not being made."""
+    """Machines that the target asks for are not being made."""
 
-    count: int
     detail: str
-    total: bool = False
-    """Whether no machine is made at all. Otherwise a higher target still brings new ones."""
+    leaving: int = 0
+    """Machines on their way out that each keep a new one from being made. At 0, none is made at all."""
+    since: float = 0.0
+    """When the last of them began to leave."""
+    current: bool = True
+    """False while the provider has not seen the latest target."""
 
 
 class GroupOptions(Value, frozen=True):

@@ -160,7 +160,7 @@ class Reading:
                     if kind != MACHINE:
                         group = decode_scalable(found.raw, keys)
                         ref = group.template.infrastructure
-                        if isinstance(ref, InfrastructureRef) and not group.deployment:
+                        if isinstance(ref, InfrastructureRef):  # A paused deployment grows by an old set.
                             source = ref.group, ref.version, ref.kind, namespace
                             wanted.setdefault(source, set()).add(f"{ref.namespace}/{ref.name}")
         for source, names in sorted(wanted.items()):

@@ -63,6 +63,7 @@ class Redactor:
                 condition["message"] = ""  # It may quote a pod's spec.
         elif found.kind in SCALABLE_KINDS:
             self._narrow_template(found, slim)
+            _blank_unread_messages(slim.get("status"))
         return {"apiVersion": found.reader.resource.api_version, "kind": found.kind, **slim}
 
     def _narrow_template(self, found: FileObject, slim: Json) -> None:
@@ -80,6 +81,16 @@ class Redactor:
             for key, text in (annotations.items() if isinstance(annotations, dict) else ())
             if key in self._annotations or key in self._marks or key.startswith(self._prefixes)
         }
+
+
+def _blank_unread_messages(status: Any) -> None:
+    """They may quote a cloud's answers."""
+    if not isinstance(status, dict):
+        return
+    _blank_unread_messages(status.get("v1beta2"))
+    for condition in status.get("conditions") or ():
+        if isinstance(condition, dict) and condition.get("type") not in decoding.CAUSES:
+            condition.pop("message", None)
 
 
 def _shapes(reader: Reader) -> list[type]:

@@ -116,15 +116,19 @@ class Machines:
         self, group: NodeGroup, members: Members, before: Provisioning, raises: Raises, provision_time: float
     ) -> float | None:
         """Sets aside the machines that are not being made. Returns since when that has been so."""
-        stall, since = group.stall, None
-        if stall:
-            since = self._clock.now if before.stalled_since is None else before.stalled_since
-            if stall.total or self._clock.passed(since + min(STALL_GRACE, provision_time / 3)):
-                members.stalled = raises.awaited if stall.total else min(stall.count, members.unmade)
-                members.blocked = stall.detail if stall.total else ""
+        stall, since, clock = group.stall, None, self._clock
+        if stall and not stall.current:
+            since, members.stalled = before.stalled_since, min(before.stalled, members.unmade)
+        elif stall:
+            since = clock.now if before.stalled_since is None else before.stalled_since
+            if not stall.leaving or clock.passed(since + min(STALL_GRACE, provision_time / 3)):
                 self.problems.append(GroupProblem(group.id, stall.detail))
-            if stall.total:
-                members.stalled = max(members.stalled - len(members.starting) - len(members.booting), 0)
+                members.stalled = min(stall.leaving, members.unmade)
+                # A raise past many machines that are about to go would bring as many that nobody needs.
+                many = stall.leaving > max(2 * members.unmade, MOST_WASTED_RAISES)
+                if not stall.leaving or (many and not clock.passed(stall.since + provision_time / 3)):
+                    members.blocked = stall.detail
+                    members.stalled = max(raises.awaited - len(members.starting) - len(members.booting), 0)
         if before.replaced_at is None:
             # No pod has waited for these, and a machine that is made at last needs its time to boot.
             cancelled = max(before.target - group.target, 0)

@@ -77,7 +77,9 @@ class Templates:
             (node for node in nodes if not node.unreadable), key=lambda node: (node.created, node.name)
         )
         current = [node for node in nodes if node.name not in outdated]
-        definition = Definition(group.definition, self._declared(group))
+        # What was learned holds for as long as an edit does not reach new nodes.
+        kept = self._memory.lessons.get(group.id) if group.withheld else None
+        definition = Definition(kept.definition if kept else group.definition, self._declared(group))
         lesson = self._recall(group.id, definition, current)
         promise = definition.expects(lesson)
         starting = [

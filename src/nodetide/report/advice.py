@@ -7,6 +7,7 @@ _CAPACITY = f"capacity.{_ANNOTATION}"
 _SAFE_TO_EVICT = f"{_ANNOTATION}safe-to-evict"
 
 _BY_REFUSAL = (
+    ("rollout is paused", "unpause the group, so that new nodes follow its edited template"),
     ("insufficient ", "request less, or add a group whose machines have more"),
     ("too many pods", f"raise the kubelet's maxPods, and {_CAPACITY}maxPods with it"),
     ("untolerated taint", "add a toleration for that taint to the pod"),

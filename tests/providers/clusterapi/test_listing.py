@@ -128,13 +128,14 @@ def test_a_spec_that_finds_nothing_says_so(spec, hint):
 
 
 def test_instance_states():
-    documents = deployment(machines="r", replicas=6)
+    documents = deployment(machines="r", replicas=7)
     owner, failed = documents[2], {"failureReason": "CreateError", "failureMessage": "no quota"}
     documents += [
         machine(owner, "new", registered=False),
         machine(owner, "joining", registered=False, provider_id="test://joining", status=failed),
         machine(owner, "failed", registered=False, provider_id="test://failed", status=failed),
-        machine(owner, "failed2", registered=False, status={"deprecated": {"v1beta1": failed}}),
+        machine(owner, "ailing", registered=False, status={"deprecated": {"v1beta1": failed}}),
+        machine(owner, "ailing2", registered=False, status={**failed, "v1beta2": {"conditions": []}}),
         machine(owner, "lost", status=failed),
         machine(owner, "going", deletionTimestamp="2030-01-01T00:00:00Z"),
     ]
@@ -144,7 +145,8 @@ def test_instance_states():
         ("CREATING", "", ""),
         ("RUNNING", "joining", ""),
         ("FAILED", "", "CreateError: no quota"),
-        ("FAILED", "", "CreateError: no quota"),
+        ("CREATING", "", "CreateError: no quota"),
+        ("CREATING", "", "CreateError: no quota"),
         ("RUNNING", "", ""),
         ("DELETING", "going", ""),
     ]

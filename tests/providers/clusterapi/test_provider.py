@@ -52,7 +52,8 @@ async def test_the_listing_follows_the_cluster(rig):
     status = failure if rig.capi.version == "v1beta1" else {"deprecated": {"v1beta1": failure}}
     await rig.create(machine(owner, "b", registered=False, status=status))
     assert await provider.confirm()
-    assert states(rig.group()) == {"a": "RUNNING", "b": "FAILED"}
+    state = "FAILED" if rig.capi.version == "v1beta1" else "CREATING"
+    assert states(rig.group()) == {"a": "RUNNING", "b": state}
     assert rig.group().definition == first.definition
 
     await rig.patch("SandboxMachineTemplate", "md", status={"capacity": {"cpu": "8"}})

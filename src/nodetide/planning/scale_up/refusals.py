@@ -13,6 +13,7 @@ from nodetide.planning.scale_up.offers import Cart, Offer, standing_obstacle
 UNHINDERED = "needs more nodes than one decision plans for"
 """All that can be said against a group whose node takes the pod, and that may grow."""
 
+_PAUSED = "{} while its rollout is paused"
 _MOST_DETAILS = 5000
 
 
@@ -27,6 +28,7 @@ class Refusals:
         self._sketches = as_rows([offer.sketch for offer in offers])
         self._obstacles = [cart.obstacle(offer) or (UNHINDERED, "") for offer in offers]
         self._unknown = [_undeclared(health) for health in groups.values() if health.template is None]
+        self._withheld = {offer.id: text for offer in offers if (text := offer.health.group.withheld)}
         self._details_left = _MOST_DETAILS
 
     def of(self, pod: Pod) -> tuple[Refusal, ...]:
@@ -35,6 +37,12 @@ class Refusals:
         found: dict[tuple[str, str], list[str]] = {}
         for cause in verdict.causes or ():
             offers = [self._offers[index] for index in cause.refused.nonzero()[0].tolist()]
+            for offer in offers:
+                if withheld := self._withheld.get(offer.id):
+                    found.setdefault((_PAUSED.format(cause.text), withheld), []).append(offer.id)
+            offers = [offer for offer in offers if offer.id not in self._withheld]
+            if not offers:
+                continue
             if cause.detail is None or self._details_left < len(offers):
                 found.setdefault((cause.text, ""), []).extend(offer.id for offer in offers)
                 continue

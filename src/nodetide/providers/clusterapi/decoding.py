@@ -24,6 +24,10 @@ from nodetide.providers.clusterapi.objects import (
 
 SAVED_DIGEST = "nodetide.io/digest"
 """In a snapshot, the field of a machine template that stands for all that was left out of it."""
+CAUSES = ("ScalingUp", "MachinesCreated")
+"""The conditions whose messages are read."""
+_BLOCKED = " is blocked "
+_LONGEST_CAUSE = 500
 
 
 class _Wire(msgspec.Struct, rename="camel"):
@@ -44,7 +48,8 @@ class _Metadata(_Wire):
     annotations: dict[str, str] | None = None
     owner_references: list[_Owner] | None = None
     creation_timestamp: datetime | None = None
-    deletion_timestamp: str | None = None
+    deletion_timestamp: datetime | None = None
+    generation: int = 0
 
 
 class _Header(_Wire):
@@ -66,7 +71,12 @@ class _Deprecated(_Wire):
     v1beta1: _Failure | None = None
 
 
+class _Present(_Wire):
+    pass
+
+
 class _MachineStatus(_Failure):
+    v1beta2: _Present | None = None
     phase: str | None = None
     node_ref: _Named | None = None
     deprecated: _Deprecated | None = None
@@ -103,6 +113,7 @@ class _TemplateSpec(_Wire):
     infrastructure_ref: _Ref | None = None
     bootstrap: _Bootstrap | None = None
     version: str | None = None
+    failure_domain: str | None = None
     taints: list[_Taint] | None = None
 
 
@@ -124,6 +135,8 @@ class _ScalableSpec(_Wire):
 class _Condition(_Wire):
     type: str = ""
     status: str = ""
+    reason: str = ""
+    message: str = ""
 
 
 class _Conditions(_Wire):
@@ -132,6 +145,7 @@ class _Conditions(_Wire):
 
 class _ScalableStatus(_Conditions):
     v1beta2: _Conditions | None = None
+    observed_generation: int | None = None
     replicas: int | None = None
     updated_replicas: int | None = None
     up_to_date_replicas: int | None = None
@@ -141,6 +155,30 @@ class _ScalableStatus(_Conditions):
 class _Scalable(_Header):
     spec: _ScalableSpec | None = None
     status: _ScalableStatus | None = None
+
+
+class _SpecFields(_Wire):
+    replicas: _Present | None = msgspec.field(default=None, name="f:replicas")
+
+
+class _Fields(_Wire):
+    spec: _SpecFields | None = msgspec.field(default=None, name="f:spec")
+
+
+class _ManagedFields(_Wire):
+    manager: str = ""
+    time: str | None = None
+    fields_v1: _Fields | None = None
+
+
+class _ManagedMetadata(_Wire):
+    managed_fields: list[_ManagedFields] | None = None
+
+
+class _Managed(_Wire):
+    """Read apart from the rest, as a snapshot has no use for it."""
+
+    metadata: _ManagedMetadata | None = None
 
 
 class _NodeInfo(_Wire):
@@ -184,10 +222,13 @@ def decode_machine(raw: Encoded, keys: Keys) -> Machine:
         owner=(owner.kind, owner.name) if owner else None,
         created=metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else None,
         deleting=bool(metadata.deletion_timestamp),
+        deleted=metadata.deletion_timestamp.timestamp() if metadata.deletion_timestamp else None,
         provider_id=spec.provider_id or "",
         node_ref=node_ref,
         had_node=bool(node_ref),
         failure=_failure(status),
+        terminal=status.phase == "Failed"
+        or (status.v1beta2 is None and bool(status.failure_reason or status.failure_message)),
         delete_mark=delete_mark,
         removal=_removal(annotations[REMOVAL]) if delete_mark and REMOVAL in annotations else None,
         unreadable=unreadable,
@@ -213,11 +254,12 @@ def decode_scalable(raw: Encoded, keys: Keys) -> Scalable:
     unreadable = ""
     try:
         wire = msgspec.json.decode(raw, type=_Scalable)
+        manager = _replicas_manager(msgspec.json.decode(raw, type=_Managed))
         template = _template((wire.spec and wire.spec.template) or _Template(), wire.metadata.namespace)
     except msgspec.ValidationError as error:
         header = msgspec.json.decode(raw, type=_Header)
         wire = _Scalable(header.api_version, header.kind, header.metadata)
-        template, unreadable = MachineTemplate(), str(error)
+        template, manager, unreadable = MachineTemplate(), "", str(error)
     metadata, spec, status = wire.metadata, wire.spec or _ScalableSpec(), wire.status or _ScalableStatus()
     labels, annotations = metadata.labels or {}, metadata.annotations or {}
     wanted = (keys.min_size, keys.max_size, keys.options, CAPACITY)
@@ -240,6 +282,9 @@ def decode_scalable(raw: Encoded, keys: Keys) -> Scalable:
         template=template,
         halted=_halted(metadata, status, keys),
         rollouts_paused=bool(spec.paused),
+        blocked=_blocked(status),
+        observed=status.observed_generation is None or status.observed_generation >= metadata.generation,
+        replicas_manager=manager,
         occupied=bool(status.replicas),
         behind=up_to_date is not None and up_to_date < (status.replicas or 0),
         provider_ids=tuple(dict.fromkeys(filter(None, spec.provider_ids or ()))),
@@ -254,10 +299,35 @@ def _halted(metadata: _Metadata, status: _ScalableStatus, keys: Keys) -> str:
     for key in keys.paused:
         if key in (metadata.annotations or ()):
             return f"it is paused by the annotation {key}"
-    conditions = (status.conditions or []) + ((status.v1beta2 and status.v1beta2.conditions) or [])
-    if _Condition("Paused", "True") in conditions:
+    if (paused := _conditions(status).get("Paused")) and paused.status == "True":
         return "it is paused: its Paused condition is true, as when its Cluster is paused"
     return ""
+
+
+def _conditions(status: _ScalableStatus) -> dict[str, _Condition]:
+    newer = (status.v1beta2 and status.v1beta2.conditions) or []
+    return {each.type: each for each in (*(status.conditions or ()), *newer)}
+
+
+def _blocked(status: _ScalableStatus) -> str:
+    """The condition's reason is the same whether or not Machines are being made, so the message decides."""
+    conditions = _conditions(status)
+    if scaling := conditions.get("ScalingUp"):
+        cause = scaling.message.partition(_BLOCKED)[2] if scaling.status == "True" else ""
+        lines = cause.strip().removeprefix("because").lstrip(":").splitlines()
+        return "; ".join(filter(None, (line.strip(" *") for line in lines)))[:_LONGEST_CAUSE]
+    created = conditions.get("MachinesCreated")
+    if created and (created.status, created.reason) == ("False", "PreflightCheckFailed"):
+        return (created.message or created.reason)[:_LONGEST_CAUSE]
+    return ""
+
+
+def _replicas_manager(wire: _Managed) -> str:
+    entries = (wire.metadata and wire.metadata.managed_fields) or ()
+    owners = [
+        each for each in entries if each.fields_v1 and each.fields_v1.spec and each.fields_v1.spec.replicas
+    ]
+    return max(owners, key=lambda each: each.time or "").manager if owners else ""
 
 
 def _template(wire: _Template, namespace: str) -> MachineTemplate:
@@ -269,7 +339,9 @@ def _template(wire: _Template, namespace: str) -> MachineTemplate:
         labels=FrozenMap(labels),
         taints=tuple(Taint(taint.key, taint.value, taint.effect) for taint in spec.taints or ()),
         infrastructure=_infrastructure_ref(ref, namespace),
-        build=(ref.kind, ref.name, bootstrap.name, spec.version or "") if ref.name else (),
+        build=(ref.kind, ref.name, bootstrap.name, spec.version or "", spec.failure_domain or "")
+        if ref.name
+        else (),
         digest=wire.digest or digest([labels, wire.spec]),
     )
 

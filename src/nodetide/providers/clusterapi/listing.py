@@ -19,7 +19,8 @@ from nodetide.providers.clusterapi.annotations import read_bounds, read_options
 from nodetide.providers.clusterapi.hints import fruitless
 from nodetide.providers.clusterapi.matching import AMBIGUOUS, NodeIndex, Ownership
 from nodetide.providers.clusterapi.members import Members, gather
-from nodetide.providers.clusterapi.names import GPU_LABEL, MACHINE, Keys
+from nodetide.providers.clusterapi.names import FIELD_MANAGER, GPU_LABEL, MACHINE, Keys, quoted
+from nodetide.providers.clusterapi.next_machine import source_of, stall_of
 from nodetide.providers.clusterapi.objects import (
     PENDING,
     Infrastructure,
@@ -45,6 +46,8 @@ class Objects:
     bare_removals: Mapping[str, Removal] = field(default_factory=dict)
     heedless_pools: Collection[str] = ()
     """The ids of pools that lost another machine than the one we marked."""
+    written: Mapping[str, int] = field(default_factory=dict)
+    """By group id, the last count that this process wrote."""
 
 
 class _Facts(Value, frozen=True):
@@ -55,6 +58,7 @@ class _Facts(Value, frozen=True):
     infrastructure: Infrastructure
     imposed: Hold | None
     heedless: bool
+    lowered_by: str
     seen_with_node: frozenset[str]
     """The UIDs of its Machines whose Nodes are known to have reached the cache, now or earlier."""
     inherited: frozenset[str]
@@ -113,9 +117,10 @@ class Lister:
             facts = _Facts(
                 members,
                 tuple(AMBIGUOUS if name and claims[name] > 1 else name for name in names),
-                infrastructure_of(group, objects),
+                infrastructure_of(source_of(members)[0], objects),
                 _blind(group, objects) or foreign.get(group.id),
                 group.id in objects.heedless_pools,
+                _lowered_by(group, objects),
                 frozenset(each.uid for each, name in matched if each.uid and (name or each.uid in seen)),
                 _inherited(members, names, known[0] if known else None),
             )
@@ -192,9 +197,12 @@ class Lister:
             return None, problems(f"not scaled, as it does not parse: {group.unreadable}")
 
         options, complaints = read_options(group.annotations, self._keys)
-        declaration = self._declarations[group, facts.infrastructure]
+        source, withheld = source_of(members)
+        declaration = self._declarations[source, facts.infrastructure]
         complaints += declaration.complaints
-        if not members.replicas and facts.infrastructure != PENDING and declaration.undeclared:
+        if withheld:
+            complaints.append(withheld)
+        elif not members.replicas and facts.infrastructure != PENDING and declaration.undeclared:
             complaints = [text for text in complaints if text not in declaration.undeclared]
             complaints.append(declaration.undeclared)
         complaints += [
@@ -221,10 +229,13 @@ class Lister:
                 for machine, name in zip(members.machines, facts.node_names, strict=True)
             ),
             declared=declaration.template,
-            undeclared=declaration.undeclared,
+            undeclared=declaration.undeclared and (withheld or declaration.undeclared),
             definition=declaration.definition,
             options=options,
             hold=hold,
+            stall=stall_of(members),
+            lowered_by=facts.lowered_by,
+            withheld=withheld,
         )
         if hold and hold.kind is HoldKind.FOREIGN:
             # It is not ours to criticise, nor to attach Events to.
@@ -239,6 +250,14 @@ def infrastructure_of(group: Scalable, objects: Objects) -> Infrastructure:
     return objects.infrastructure.get(ref) or Infrastructure(
         error=f"spec.template.spec.infrastructureRef names {ref.kind} {ref.name!r}, which does not exist"
     )
+
+
+def _lowered_by(group: Scalable, objects: Objects) -> str:
+    if (group.replicas or 0) >= objects.written.get(group.id, 0):
+        return ""
+    if group.replicas_manager and not group.replicas_manager.startswith(FIELD_MANAGER):
+        return f"the field manager {quoted(group.replicas_manager)}"
+    return "another writer"
 
 
 def _inherited(members: Members, names: list[str | None], earlier: _Facts | None) -> frozenset[str]:
@@ -266,7 +285,7 @@ def _instance(
         state = InstanceState.DELETING
     elif machine.had_node or node_name is not None or machine.unreadable:
         state = InstanceState.RUNNING
-    elif machine.failure:
+    elif machine.terminal:
         state, error_code = InstanceState.FAILED, "ProvisioningFailed"
     else:
         state = InstanceState.CREATING
@@ -276,7 +295,7 @@ def _instance(
         node_name=node_name or "",
         created=machine.created,
         error_code=error_code,
-        error=machine.failure if error_code else "",
+        error="" if state is InstanceState.RUNNING else machine.failure,
         outdated=outdated,
         marked=machine.removal is not None and state is not InstanceState.DELETING,
         lost=state is InstanceState.RUNNING

@@ -83,7 +83,11 @@ class LiveGroup:
 
     async def scale(self, group: Scalable, replicas: int) -> None:
         self._management.unfenced.pop(self.id, None)
+        written = self._management.written
+        # Before the write, since its echo may come before its reply, or without one.
+        written[self.id] = min(written.get(self.id, 0), replicas)
         self._version = await self._write_scale(replicas, {})
+        self._management.written[self.id] = replicas
         self._management.saw(replace(group, replicas=replicas), self._version)
 
     async def rehearse_scale(self, group: Scalable, replicas: int) -> None:

@@ -18,6 +18,7 @@ from nodetide.providers.clusterapi.feed import Cache, Feed
 from nodetide.providers.clusterapi.infrastructure import InfrastructureCache
 from nodetide.providers.clusterapi.listing import Objects
 from nodetide.providers.clusterapi.names import MACHINE, SCALABLE_KINDS, Keys, quoted
+from nodetide.providers.clusterapi.next_machine import paused_sets
 from nodetide.providers.clusterapi.objects import Machine, Removal, Scalable
 from nodetide.providers.clusterapi.scale import ScaleWriter
 from nodetide.providers.clusterapi.settings import ClusterApiSettings
@@ -36,6 +37,8 @@ class Management:
         self.bare_removals: dict[str, Removal] = {}
         """A machine without an object cannot carry its mark, so that is kept here, by provider id."""
         self.heedless_pools: set[str] = set()
+        self.written: dict[str, int] = {}
+        """By group id, the last count that this process wrote."""
         self.scale = ScaleWriter(client)
         self.unfenced: dict[str, str] = {}
         """The resource version at which a group could not be fenced. Any later one is as good as a fence."""
@@ -72,7 +75,9 @@ class Management:
             while True:
                 await self._review.wait()
                 self._review.clear()
-                self._infrastructure.follow(self._groups(), tasks)
+                groups = self._groups()
+                self.written = {each.id: self.written[each.id] for each in groups if each.id in self.written}
+                self._infrastructure.follow([*groups, *paused_sets(groups, self._all_scalables())], tasks)
                 if self._infrastructure.refresh():
                     self._on_change()
                 if not self.stale():
@@ -110,6 +115,7 @@ class Management:
             unreadable={(feed.kind, feed.namespace): feed.fault for feed in self._feeds if _missed(feed)},
             bare_removals=self.bare_removals,
             heedless_pools=self.heedless_pools,
+            written=self.written,
         )
 
     def resource(self, kind: str, namespace: str) -> Resource | None:
@@ -127,12 +133,7 @@ class Management:
             cache.advance(f"{item.ref.namespace}/{item.ref.name}", item, version)
 
     def mark_bare(self, provider_id: str, removal: Removal | None) -> None:
-        listed = {
-            listed_id
-            for feed in self._scalables.values()
-            for scalable in feed.cache.items.values()
-            for listed_id in scalable.provider_ids
-        }
+        listed = {listed_id for scalable in self._all_scalables() for listed_id in scalable.provider_ids}
         kept = listed - {provider_id}
         self.bare_removals = {key: value for key, value in self.bare_removals.items() if key in kept}
         if removal:
@@ -152,12 +153,11 @@ class Management:
         return not group.deployment and any(spec.matches(*group.cluster, group.labels) for spec in specs)
 
     def _groups(self) -> list[Scalable]:
-        return [
-            group
-            for feed in self._scalables.values()
-            for group in feed.cache.items.values()
-            if self.keys.max_size in group.annotations and self.discovers(group)
-        ]
+        annotated = (each for each in self._all_scalables() if self.keys.max_size in each.annotations)
+        return list(filter(self.discovers, annotated))
+
+    def _all_scalables(self) -> list[Scalable]:
+        return [each for feed in self._scalables.values() for each in feed.cache.items.values()]
 
     def _scope(self, namespace: str) -> str:
         return "" if "" in self._machines else namespace
@@ -170,10 +170,8 @@ class Management:
             self._on_change()
 
     def _scalable_changed(self, scalable: Scalable) -> None:
-        if self.discovers(scalable):
+        if self.discovers(scalable) or (scalable.deployment and self._covers(*scalable.cluster)):
             self._review.set()
-            self._on_change()
-        elif scalable.deployment and self._covers(*scalable.cluster):
             self._on_change()
 
     def _state_changed(self) -> None:

@@ -55,7 +55,7 @@ class Members(Value, frozen=True):
         return len(self.live) > wanted and not self._rolling_out()
 
     def outdated(self, machine: Machine) -> bool:
-        if not self.sets or not machine.owner:
+        if not self.sets or not machine.owner or self.group.rollouts_paused:
             return False
         newest = self.sets[-1]
         # For a moment after an edit, the set that will replace the newest does not exist yet.

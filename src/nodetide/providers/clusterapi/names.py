@@ -15,6 +15,8 @@ REVISION = "machinedeployment.clusters.x-k8s.io/revision"
 GPU_LABEL = "cluster-api/accelerator"
 REMOVAL = "nodetide.io/removal"
 FENCE = "nodetide.io/fence"
+FIELD_MANAGER = "nodetide"
+"""The name of every field manager of ours starts with this."""
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"

@@ -40,10 +40,14 @@ class Machine(Value, frozen=True):
     """Kind and name."""
     created: float | None = None
     deleting: bool = False
+    deleted: float | None = None
+    """When its deletion began."""
     provider_id: str = ""
     node_ref: str = ""
     had_node: bool = False
     failure: str = ""
+    terminal: bool = False
+    """Cluster API has given up on it. Since 1.9 a failure is only a message, and may pass."""
     delete_mark: bool = False
     removal: Removal | None = None
     """Set where the delete mark is part of a removal of ours."""
@@ -94,6 +98,12 @@ class Scalable(Value, frozen=True):
     halted: str = ""
     """Why Cluster API would not act on a new replica count."""
     rollouts_paused: bool = False
+    blocked: str = ""
+    """Why its controller makes no Machine, as its conditions tell."""
+    observed: bool = True
+    """Its controller has seen the latest spec."""
+    replicas_manager: str = ""
+    """The field manager that wrote `spec.replicas` last."""
     occupied: bool = False
     """Its status counts Machines."""
     behind: bool = False

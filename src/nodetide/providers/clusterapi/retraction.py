@@ -6,11 +6,13 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from nodetide.providers.clusterapi.members import Members
+from nodetide.providers.clusterapi.next_machine import stall_of
 from nodetide.providers.clusterapi.objects import Machine
 from nodetide.providers.clusterapi.writes import Change
 from nodetide.providers.protocol import Outdated
 
-_MADE_WITHIN = 2.0
+_MADE_WITHIN = 5.0
+"""The deployment's controller and then the set's may each wait 1 s, and both have work to do besides."""
 _LOOK_EVERY = 0.05
 _MOST_SURPRISES = 5
 
@@ -28,7 +30,7 @@ class Retraction:
         while owed:
             unmade = members.replicas - len(members.live)
             try:
-                if unmade > 0 and time.monotonic() < made_by:
+                if unmade > 0 and time.monotonic() < made_by and not _blocked(members):
                     # Lowering it while Machines are being made would let Cluster API pick the surplus.
                     await asyncio.sleep(_LOOK_EVERY)
                 elif unmade > 0:
@@ -55,3 +57,8 @@ class Retraction:
 
     def _veto(self, machine: Machine) -> str:
         return f"{machine.id} has gained a node" if self.has_node(machine) else ""
+
+
+def _blocked(members: Members) -> bool:
+    stall = stall_of(members)
+    return stall is not None and not stall.leaving and not members.group.rollouts_paused

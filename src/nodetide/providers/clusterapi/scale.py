@@ -9,9 +9,8 @@ from nodetide.kube.client import MERGE_PATCH, ApiClient, Json, Params
 from nodetide.kube.errors import Forbidden
 from nodetide.kube.resources import Resource
 from nodetide.providers.clusterapi.feed import identify
+from nodetide.providers.clusterapi.names import FIELD_MANAGER
 
-FIELD_MANAGER = "nodetide"
-"""The name of every field manager of ours starts with this."""
 _FENCE_MANAGER = f"{FIELD_MANAGER}-fence-"
 _APPLY_PATCH = "application/apply-patch+yaml"
 # The server words an authoriser's refusal so. A refusal by admission would meet the other verb as well.
