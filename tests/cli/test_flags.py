@@ -20,6 +20,15 @@ from nodetide.report.settings import Address
 
 ROOT = Path(__file__).parents[2]
 OUR_OWN = {"clusterapi-shrink-machineless-pools", "dry-run", "page-address"}
+# The Cluster Autoscaler had these in some release since 1.28, and has dropped them.
+FORMER = {
+    "gce-expander-ephemeral-storage-support",
+    "lease-resource-name",
+    "max-autoprovisioned-node-group-count",
+    "max-empty-bulk-delete",
+    "node-autoprovisioning-enabled",
+    "parallel-drain",
+}
 OTHER_DEFAULTS = {
     "cloud-provider",
     "kube-client-qps",
@@ -54,7 +63,7 @@ def another_value(flag):
         kinds.BOUNDS: "1:2",
         kinds.DISCOVERY: "clusterapi:namespace=blue",
         kinds.EXPANDERS: "random",
-        kinds.GATES: "PodLevelResources=false",
+        kinds.GATES: "AllBeta=false",
         kinds.GPU_BOUNDS: "a100:1:2",
         kinds.LOG_FORMAT: "json",
         kinds.SEVERITY: "ERROR",
@@ -63,13 +72,14 @@ def another_value(flag):
 
 
 def test_the_table_has_every_flag_of_the_cluster_autoscaler():
-    assert sum(map(len, GROUPS.values())) == len(FLAGS) == 168 + len(OUR_OWN)
+    assert sum(map(len, GROUPS.values())) == len(FLAGS) == 168 + len(OUR_OWN | FORMER)
+    assert FLAGS.keys() >= FORMER
     # A list taken from the Cluster Autoscaler's source is compared too, where the checkout has one beside it.
     if (listing := ROOT.parent / "shared" / "compat" / "flags.tsv").is_file():
         rows = list(csv.DictReader(listing.read_text().splitlines(), delimiter="\t"))
-        assert {row["flag"] for row in rows} == FLAGS.keys() - OUR_OWN
+        assert {row["flag"] for row in rows} == FLAGS.keys() - OUR_OWN - FORMER
         assert {row["flag"]: row["type"] for row in rows} == {
-            name: flag.kind.go_type for name, flag in FLAGS.items() if name not in OUR_OWN
+            name: flag.kind.go_type for name, flag in FLAGS.items() if name not in OUR_OWN | FORMER
         }
         assert {
             row["flag"] for row in rows if row["default"] != default_text(FLAGS[row["flag"]])
@@ -117,12 +127,34 @@ def test_only_the_last_value_can_be_refused():
     assert parse("--cores-total=9", "--cores-total=1:2").settings.limits.cores == Bounds(1, 2)
 
 
-def test_feature_gates_that_leave_fit_alone_are_accepted():
-    options = parse("--feature-gates=ContextualLogging=false, PodLevelResources=true")
+@pytest.mark.parametrize(
+    ("former", "successor"),
+    [
+        ("max-empty-bulk-delete", "max-scale-down-parallelism"),
+        ("lease-resource-name", "leader-elect-resource-name"),
+    ],
+)
+def test_a_former_flag_counts_unless_its_successor_is_given(former, successor):
+    assert parse(f"--{former}=3") == parse(f"--{successor}=3")
+    both = [f"--{former}=3", f"--{successor}=5"]
+    for options in (parse(*both), parse(*reversed(both))):
+        assert dataclasses.replace(options, notices=()) == parse(f"--{successor}=5")
+        assert options.notices == (f"--{former} has no effect: --{successor} is given too",)
+
+
+@pytest.mark.parametrize(
+    "gates",
+    [
+        "ContextualLogging=false, PodLevelResources=true",
+        "DRAPartitionableDevices=true,DRADeviceTaintRules=false,AllAlpha=false",
+        "DynamicResourceAllocation=false",
+        "CSIMigrationvSphere=true,RotateKubeletServerCertificate=false",
+    ],
+)
+def test_feature_gates_at_a_default_or_unrelated_to_fit_are_accepted(gates):
+    options = parse(f"--feature-gates={gates}")
     assert options.notices == ("--feature-gates has no effect: this value changes no decision",)
-    assert "not supported" in refusal(
-        "--feature-gates=Unheard=true", "--feature-gates=ContextualLogging=true"
-    )
+    assert "unknown gate Unheard" in refusal("--feature-gates=Unheard=true", f"--feature-gates={gates}")
 
 
 @pytest.mark.parametrize("argv", ["-v=4", "-v 4", "-v4", "--v=4", "--v 4", "-v=1 --v=4", "word -v4 -- -v9"])
@@ -257,6 +289,8 @@ def test_a_negative_rate_lifts_the_limit_and_zero_means_the_default():
         ("--expander=priority,priority", "only once"),
         ("--expander=random,priority", "random last"),
         ("--expander=price", "no prices"),
+        ("--feature-gates=SidecarContainer=true", "did you mean SidecarContainers?"),
+        ("--feature-gates=AllBeta=true,GangScheduling=1", "remove GangScheduling=true"),
         ("--expander=grpc", "not supported"),
         ("--cloud-provider=aws", "use --cloud-provider=clusterapi"),
         ("--node-group-auto-discovery=asg:tag=x", "clusterapi:key=value"),

@@ -106,7 +106,9 @@ def _scale_requests(cluster):
     return [entry for entry in cluster.plane.audit.entries() if entry.subresource == "scale"]
 
 
-@pytest.mark.flags("leader-elect-resource-name", "leader-elect-retry-period", "namespace")
+@pytest.mark.flags(
+    "leader-elect-resource-name", "lease-resource-name", "leader-elect-retry-period", "namespace"
+)
 async def test_sigterm_undoes_a_drain_and_hands_over_without_waiting_for_the_lease(cluster, autoscale):
     (node,) = await add_nodes(cluster, "md")
     await add_refuge(cluster)
@@ -114,13 +116,16 @@ async def test_sigterm_undoes_a_drain_and_hands_over_without_waiting_for_the_lea
     await hold_lease(cluster)
     election = (
         "--namespace=default",
-        "--leader-elect-resource-name=ours",
         "--leader-elect-lease-duration=2h",
         "--leader-elect-renew-deadline=1h",
     )
-    leader = await autoscale(*election, "--leader-elect-retry-period=30m")
+    leader = await autoscale(
+        *election, "--leader-elect-resource-name=ours", "--leader-elect-retry-period=30m"
+    )
     await eventually(lambda: leader.logged('"leading"'))
-    standby = await autoscale(*election, "--leader-elect-retry-period=100ms", NEVER_DUE)
+    standby = await autoscale(
+        *election, "--lease-resource-name=ours", "--leader-elect-retry-period=100ms", NEVER_DUE
+    )
     await eventually(lambda: standby.logged("standing by") and graces(cluster))
     await leader.loops(12)
     assert [(entry.namespace, entry.name) for entry in writes(cluster, "leases")] == [("default", "ours")]

@@ -321,10 +321,15 @@ class TestMovingPods:
 
 
 class TestTurns:
-    @pytest.mark.flags("max-scale-down-parallelism", "max-drain-parallelism")
+    @pytest.mark.flags("max-scale-down-parallelism", "max-empty-bulk-delete", "max-drain-parallelism")
     @pytest.mark.parametrize(
         ("flags", "empty", "drained"),
-        [((), 3, 1), (("--max-drain-parallelism=3",), 3, 3), (("--max-scale-down-parallelism=2",), 2, 0)],
+        [
+            ((), 3, 1),
+            (("--max-drain-parallelism=3",), 3, 3),
+            (("--max-scale-down-parallelism=2",), 2, 0),
+            (("--max-empty-bulk-delete=2",), 2, 0),
+        ],
     )
     def test_empty_nodes_are_served_first(self, flags, empty, drained):
         world, _ = one_node(*flags, min_size=1)

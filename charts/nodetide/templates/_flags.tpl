@@ -87,7 +87,7 @@ and notes follow a flag however it was given.
 {{- $args := include "nodetide.args" . | fromJsonArray -}}
 {{- $texts := dict "namespace" "" "kubeconfig" "" "cloud-config" "" "address" ":8085" "expander" ""
   "page-address" "127.0.0.1:8433"
-  "leader-elect-resource-name" "cluster-autoscaler" "leader-elect-resource-lock" "leases"
+  "leader-elect-resource-name" "" "lease-resource-name" "cluster-autoscaler" "leader-elect-resource-lock" "leases"
   "status-config-map-name" "cluster-autoscaler-status" "node-group-auto-discovery" "" -}}
 {{- $switches := dict "leader-elect" true "write-status-configmap" true "scale-down-enabled" true "dry-run" false
   "clusterapi-cloud-config-authoritative" false "capacity-buffer-controller-enabled" false
@@ -114,6 +114,7 @@ and notes follow a flag however it was given.
   {{- $clusterNamed = and $clusterNamed (regexMatch "[:,]clusterName=[^,]" .) -}}
 {{- end -}}
 
+{{- $lease := get $texts "leader-elect-resource-name" | default (get $texts "lease-resource-name") -}}
 {{- $workloadHere := not $texts.kubeconfig -}}
 {{- $controller := get $switches "capacity-buffer-controller-enabled" -}}
 {{- $mayCreatePods := .Values.capacityBuffers.dryRunPods -}}
@@ -141,7 +142,7 @@ and notes follow a flag however it was given.
   "pagePort" (regexFind ":[1-9][0-9]*$" (get $texts "page-address") | trimPrefix ":")
   "lock" (get $texts "leader-elect-resource-lock")
   "dryRun" (not $writes)
-  "lease" (and $writes (get $switches "leader-elect") | ternary (get $texts "leader-elect-resource-name") "")
+  "lease" (and $writes (get $switches "leader-elect") | ternary $lease "")
   "status" (and $writes (get $switches "write-status-configmap") | ternary (get $texts "status-config-map-name") "")
   "priority" (has "priority" (splitList "," $texts.expander))
   "scaleDown" (get $switches "scale-down-enabled")

@@ -14,6 +14,8 @@ class Honoured:
     fields: str
     """The settings that take its value and hold its default, as `section.field`, separated by spaces."""
     help: str
+    successor: str = ""
+    """The flag that has replaced this one, and that wins where both are given."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +36,8 @@ class Refused:
     kind: Kind
     default: str
     why: str
-    harmless: Callable[[Any], bool] | None = None
-    """Tells further values that are accepted, with one line in the log."""
+    objection: Callable[[Any], str] | None = None
+    """It gives the fix for a value that is refused. Other values are accepted, with one line in the log."""
 
 
 Flag = Honoured | Noted | Refused

@@ -46,16 +46,19 @@ def parse_run_flags(argv: Sequence[str], environ: Mapping[str, str]) -> RunOptio
         raise SystemExit(0)
     sections = default_sections()
     notices = [_stray_word(word) for word in line.words]
+    given = {flag.name for flag, _ in line.flags}
     for flag in dict.fromkeys(flag for flag, _ in line.flags):
         texts = [text for each, text in line.flags if each is flag]
         value = _value(flag, texts)
-        if isinstance(flag, Honoured):
+        if isinstance(flag, Honoured) and flag.successor in given:
+            notices.append(f"--{flag.name} has no effect: --{flag.successor} is given too")
+        elif isinstance(flag, Honoured):
             assign(sections, flag, value)
         elif isinstance(flag, Noted):
             notices.append(f"--{flag.name} has no effect: {flag.why}")
         elif value != _value(flag, [flag.default]):
-            if not (flag.harmless and flag.harmless(value)):
-                fix = f"use --{flag.name}={flag.default}" if flag.default else "remove the flag"
+            restore = f"use --{flag.name}={flag.default}" if flag.default else "remove the flag"
+            if fix := flag.objection(value) if flag.objection else restore:
                 shown = ",".join(texts) if flag.kind.collect else texts[-1]
                 raise UsageError(f"--{flag.name}={shown} is not supported: {flag.why}; {fix}")
             notices.append(f"--{flag.name} has no effect: this value changes no decision")

@@ -52,7 +52,7 @@ def _meaning(flag: Flag) -> str:
         return flag.help + (" Repeatable." if flag.kind.collect else "")
     if isinstance(flag, Noted):
         return f"No effect: {flag.why}."
-    return f"Refused {'where it would matter' if flag.harmless else 'unless default'}: {flag.why}."
+    return f"Refused {'where it would matter' if flag.objection else 'unless default'}: {flag.why}."
 
 
 def _wrap(text: str, indent: int) -> str:

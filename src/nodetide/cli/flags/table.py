@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from nodetide.cli.flags import kinds as k
 from nodetide.cli.flags.flag import Flag, Honoured, Noted, Refused
-from nodetide.cli.flags.gates import leave_fit_alone
+from nodetide.cli.flags.gates import objection_to_gates
 
 _UNTIMED = "planning always runs to its end"
 _ALL_AT_ONCE = "every group that the pods need is planned in one decision"
 _ALL_NODES = "every node is examined in every decision"
 _IN_TURN = "requests are always answered in batches, oldest first and with no pause between"
+_FIXED_GROUPS = "node groups are never created or deleted"
 _NO_GRPC = "the grpc expander is not implemented"
 _STDERR = "logs always go to standard error, unbuffered"
 _LINE_FORMAT = "log lines have one layout, without source positions"
@@ -47,7 +48,9 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
         Noted("kube-api-content-type", k.TEXT, "application/vnd.kubernetes.protobuf", "requests are JSON"),
         Noted("nodes", k.TEXTS, "", "Cluster API groups get their bounds from annotations"),
         Noted("cluster-name", k.NAME, "", "to choose one, put clusterName= in --node-group-auto-discovery"),
-        Noted("async-node-groups", k.BOOL, "false", "node groups are never created or deleted"),
+        Noted("async-node-groups", k.BOOL, "false", _FIXED_GROUPS),
+        Noted("node-autoprovisioning-enabled", k.BOOL, "false", _FIXED_GROUPS),
+        Noted("max-autoprovisioned-node-group-count", k.INT, "15", _FIXED_GROUPS),
     ),
     "The loop and its pods": (
         Honoured("dry-run", k.BOOL, "connection.read_only loop.dry_run buffers.local report.dry_run",
@@ -64,11 +67,10 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
                  "Treat unbound pods of these schedulers as pending before they have been tried."),
         Honoured("enable-csi-node-aware-scheduling", k.BOOL, "templates.volume_limits",
                  "Count volume attachment limits on nodes that do not exist yet."),
-        Refused("enable-dynamic-resource-allocation", k.BOOL, "true",
-                "resource claims are never disregarded"),
+        Noted("enable-dynamic-resource-allocation", k.BOOL, "true", "a pod's resource claims always count"),
         Refused("scheduler-config-file", k.FILE, "", "only the default scheduler's filters are modelled"),
         Refused("feature-gates", k.GATES, "",
-                "a gate may only tune logs and Go clients, or restate a scheduler default", leave_fit_alone),
+                "no gate changes the filters that are modelled", objection_to_gates),
         Noted("enable-graceful-degradation", k.BOOL, "false", _UNTIMED),
         Noted("pending-pods-batching-timeout", k.DURATION, "4m", _UNTIMED),
         Noted("enable-inter-pod-affinity-hostname-fast-path", k.BOOL, "false", _GO),
@@ -160,6 +162,10 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
                  "Most nodes being removed at one time."),
         Honoured("max-drain-parallelism", k.COUNT, "scale_down.max_parallel_drains",
                  "How many of those may have pods to evict."),
+        Honoured("max-empty-bulk-delete", k.COUNT, "scale_down.max_parallel_removals",
+                 "The former name of --max-scale-down-parallelism, which wins over it.",
+                 successor="max-scale-down-parallelism"),
+        Noted("parallel-drain", k.BOOL, "true", "--max-drain-parallelism alone sets how many drains overlap"),
         Honoured("unremovable-node-recheck-timeout", k.DURATION, "scale_down.recheck_timeout",
                  "How long a node is left alone after its removal failed."),
         Honoured("node-deletion-candidate-ttl", k.DURATION, "scale_down.candidate_ttl",
@@ -230,6 +236,9 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
     "Leader election": (
         Honoured("leader-elect", k.BOOL, "election.enabled", "Act only while holding the Lease."),
         Honoured("leader-elect-resource-name", k.NAME, "election.name", "The Lease's name."),
+        Honoured("lease-resource-name", k.NAME, "election.name",
+                 "The former name of --leader-elect-resource-name, which wins over it.",
+                 successor="leader-elect-resource-name"),
         Honoured("leader-elect-lease-duration", k.DURATION, "election.lease_duration",
                  "How long a standby waits for a silent leader."),
         Honoured("leader-elect-renew-deadline", k.DURATION, "election.renew_deadline",
@@ -330,6 +339,7 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
         Noted("cloud-provider-gce-lb-src-cidrs", k.CIDRS,
               "130.211.0.0/22,209.85.152.0/22,209.85.204.0/22,35.191.0.0/16", _OTHER_CLOUD),
         Noted("gce-concurrent-refreshes", k.INT, "1", _OTHER_CLOUD),
+        Noted("gce-expander-ephemeral-storage-support", k.BOOL, "true", _OTHER_CLOUD),
         Noted("gce-mig-instances-min-refresh-wait-time", k.DURATION, "5s", _OTHER_CLOUD),
         Noted("regional", k.BOOL, "false", _OTHER_CLOUD),
         Noted("user-agent", k.TEXT, "cluster-autoscaler", _OTHER_CLOUD),
