@@ -29,7 +29,7 @@ def requests_to(plane, user=AUTOSCALER):
 
 
 @pytest.mark.flags("kubeconfig", "cloud-config")
-async def test_a_separate_management_cluster_gets_no_request_while_a_hundred_groups_idle(
+async def test_a_separate_management_cluster_gets_only_watches_while_a_hundred_groups_idle(
     split_cluster, launch
 ):
     cluster = split_cluster
@@ -41,9 +41,13 @@ async def test_a_separate_management_cluster_gets_no_request_while_a_hundred_gro
     )
     await eventually(lambda: autoscaler.metric("node_groups_count"), equals=100)
     await autoscaler.loops()
-    at_rest = requests_to(cluster.management_plane)
+
+    def besides_watches():
+        return [entry for entry in requests_to(cluster.management_plane) if entry.verb != "watch"]
+
+    at_rest = besides_watches()
     await autoscaler.loops(10)
-    assert requests_to(cluster.management_plane) == at_rest
+    assert besides_watches() == at_rest
 
     await cluster.deploy("web", node_selector={"pool": "md"})
     await cluster.wait_for_running("web", 1)

@@ -51,6 +51,22 @@ async def test_with_a_silent_watch_or_a_stale_cache_nothing_is_removed_and_it_sa
     assert not autoscaler.logged("removing node", filled)
 
 
+async def test_connections_that_go_silent_are_reported_and_a_new_pod_gets_its_node(cluster, proxy, launch):
+    await cluster.add_group("md")
+    # No scan comes in time, so the stall itself must bring the decision that shows it.
+    autoscaler = await launch(
+        f"--kubeconfig={proxy.kubeconfig}", NO_SCALE_DOWN, "--scan-interval=5m", "--leader-elect=false"
+    )
+    await eventually(lambda: autoscaler.metric("node_groups_count"), equals=1)
+    await eventually(lambda: any(each.method == "WATCH" and "/pods" in each.path for each in proxy.requests))
+    proxy.go_silent()
+    await cluster.deploy("web", 1)
+
+    await eventually(cluster.scale_writes, equals=[("md", 1)])
+    assert autoscaler.logged("gone silent", '"pods"')
+    assert autoscaler.logged("caches are stale", "pods")
+
+
 async def test_without_leave_to_read_budgets_no_pod_is_evicted_and_the_rest_goes_on(cluster, proxy, launch):
     occupied, empty = await add_nodes(cluster, "md", 2)
     await cluster.add_group("large", cpu="16")

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from nodetide.kube.errors import Forbidden, Gone, NotFound, Unreachable
+from nodetide.kube.errors import Forbidden, Gone, NotFound, Stalled
 from nodetide.kube.resources import CONFIG_MAPS, Resource
 from nodetide.kube.watch import Store, Watch, decode_json
 from nodetide.sandbox.cluster_api import DEFINITIONS, definition, install_definitions
@@ -149,6 +149,19 @@ async def test_a_silent_connection_is_replaced_after_the_idle_time(api, proxy, f
     proxy.go_silent()
     await add(api, "missed")
     await eventually(copy.names, equals=["first", "missed"])
+    await eventually(lambda: copy.watch.current)
+    assert (copy.errors, len(lists(proxy))) == ([Stalled], 1)
+
+
+async def test_lists_stand_in_while_every_watch_is_silent(api, proxy, follow):
+    silence = proxy.on("WATCH", times=None).hold()
+    copy = follow(idle_timeout=1.5)
+    await silence.reached()
+    await add(api, "listed")
+    await eventually(copy.names, equals=["listed"])
+    assert (copy.watch.current, await copy.watch.confirm()) == (False, False)
+    silence.release()
+    await eventually(lambda: copy.watch.current)
 
 
 async def test_a_quiet_cluster_is_no_fault(proxy, follow):
@@ -168,13 +181,54 @@ async def test_confirm_fetches_what_a_silent_connection_hid(api, proxy, follow):
     assert copy.names() == ["first", "hidden"]
 
 
+async def test_confirm_sees_through_a_watch_that_ends_on_time_and_lacks_a_change(api, proxy, follow):
+    async def edit(name):
+        await api.patch(CONFIG_MAPS.path("default", name), {"data": {"changed": "yes"}})
+
+    async def case(name, change, page_size):
+        await create(
+            api, *(manifest("v1", "ConfigMap", f"{name}-{n}", "default", labels={name: ""}) for n in "123")
+        )
+        copy = follow(idle_timeout=2, page_size=page_size, params={"labelSelector": name})
+        await copy.watch.tried.wait()
+        before = dict(copy.store.items)
+        await change(f"{name}-3")
+        assert not await copy.watch.confirm()
+        await eventually(lambda: copy.store.items != before and copy.watch.current)
+        await add(api, f"{name}-unrelated")
+        assert await copy.watch.confirm()
+        assert copy.errors == [Stalled]
+
+    proxy.on("WATCH", times=None).drop_events()
+    await asyncio.gather(
+        case("edited", edit, 5), case("paged", edit, 2), case("deleted", lambda name: remove(api, name), 5)
+    )
+
+
+async def test_a_bookmark_spares_confirm_the_later_pages(api, proxy, follow):
+    await add(api, *"abc")
+    copy = follow(page_size=2, idle_timeout=8)
+    await copy.watch.tried.wait()
+    await create(api, manifest("v1", "Secret", "unrelated", "default"))
+    proxy.on("GET", times=None, when=lambda request: "continue" in request.query).answer(500)
+    await eventually(copy.watch.confirm)
+
+
+async def test_confirm_fails_where_no_consistent_list_is_to_be_had(proxy, follow):
+    copy = follow()
+    await copy.watch.tried.wait()
+    proxy.on("GET", times=None).answer(500)
+    assert not await copy.watch.confirm()
+    await eventually(lambda: copy.errors)
+
+
 async def test_confirm_fails_while_the_server_stays_silent(api, proxy, follow):
     copy = follow(idle_timeout=2)
     await streaming(api, copy)
     proxy.on(times=None).hold()
     proxy.go_silent()
     assert not await copy.watch.confirm()
-    assert (copy.watch.current, copy.errors) == (False, [Unreachable])
+    assert (copy.watch.current, copy.errors) == (False, [Stalled])
 
 
 async def test_a_restart_of_the_server_loses_no_change(control_plane, api, proxy, follow):

@@ -43,6 +43,7 @@ class Rule:
         self.before_forwarding = None
         self.canned = None
         self.drops_reply = False
+        self.drops_events = False
 
     def answer(self, status, *, retry_after=None):
         """Reply with this status, and do not forward."""
@@ -52,6 +53,11 @@ class Rule:
     def drop_reply(self):
         """Forward, then close the connection instead of replying."""
         self.drops_reply = True
+        return self
+
+    def drop_events(self):
+        """Forward a watch and let it end on time, but pass on none of its events, as a stuck cache would."""
+        self.drops_events = True
         return self
 
     def hold(self):
@@ -179,15 +185,16 @@ class FaultProxy:
         ) as reply:
             if rule and rule.drops_reply:
                 raise ConnectionAbortedError
-            return await self._relay(incoming, reply)
+            return await self._relay(incoming, reply, empty=bool(rule and rule.drops_events))
 
-    async def _relay(self, incoming, reply):
+    async def _relay(self, incoming, reply, empty):
         outgoing = web.StreamResponse(status=reply.status, headers=_only(reply.headers, _PASSED_DOWN))
         await self._stall_if_silenced(incoming)
         await outgoing.prepare(incoming)
         async for chunk in reply.content.iter_any():
             await self._stall_if_silenced(incoming)
-            await outgoing.write(chunk)
+            if not empty:
+                await outgoing.write(chunk)
         await self._stall_if_silenced(incoming)
         return outgoing
 

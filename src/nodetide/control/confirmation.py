@@ -1,4 +1,4 @@
-"""Proof, just before a decision that removes something, that no watch has gone silent."""
+"""Proof, just before a decision that removes something, that no watch is silent or behind."""
 
 import asyncio
 import math

@@ -81,6 +81,7 @@ class Loop:
         self._synced = False
         self._priorities_checked: Priorities | None = None
         view.on_change = self._cluster_changed
+        view.on_stall = lambda: self._pacer.look_within(0)
 
     async def watch(self) -> None:
         """Keep the caches current until cancelled. A standby does too, so that it can take over at once."""

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from nodetide.kube.client import ApiClient
 from nodetide.kube.decode.priorities import CONFIG_MAP
 from nodetide.kube.decode.readers import READERS
-from nodetide.kube.errors import Forbidden
-from nodetide.kube.watch import Watch, key_of
+from nodetide.kube.errors import Forbidden, Stalled
+from nodetide.kube.watch import IDLE_TIMEOUT, Watch, key_of
 from nodetide.model.kinds import CONTROLLER_KINDS, Kind
 from nodetide.model.node import Node
 from nodetide.model.pod import Pod
@@ -28,6 +28,7 @@ OnChange = Callable[[Kind, Any, Any], None]
 """Called with the kind, the old value and the new one. Either value may be None."""
 
 _ESSENTIAL = (Kind.NODE, Kind.POD)
+_ESSENTIAL_IDLE_TIMEOUT = 8.0  # Every scale-up waits for these watches.
 UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 _TIDY_EVERY = 50_000
 
@@ -72,6 +73,9 @@ class ClusterView:
         self.soft_taints_changed = 0
         """Counted apart, since they follow decisions and sway none, and change in most loops."""
         self.on_change: OnChange = lambda kind, old, new: None
+        self.on_stall: Callable[[], None] = lambda: None
+        """It is called when a watch stalls or recovers, which may both happen between two scans."""
+        self._stalled = 0
         self._queued: dict[tuple[Kind, str], Any] | None = None
         kinds = [
             kind
@@ -88,6 +92,7 @@ class ClusterView:
                 namespace=namespace if kind is Kind.PRIORITIES else "",
                 params=params.get(kind),
                 on_state=self._state_changed,
+                idle_timeout=_ESSENTIAL_IDLE_TIMEOUT if kind in _ESSENTIAL else IDLE_TIMEOUT,
                 from_cache=kind is Kind.POD,
             )
             for kind, cache in self._caches.items()
@@ -150,6 +155,10 @@ class ClusterView:
 
     def _state_changed(self) -> None:
         self.revision += 1
+        stalled = sum(isinstance(watch.error, Stalled) for watch in self._watches.values())
+        if stalled != self._stalled:
+            self._stalled = stalled
+            self.on_stall()
 
     def _changed(self, kind: Kind, key: str, old: Any, new: Any) -> None:
         if kind is Kind.NODE and old and new and _without_soft_taint(old) == _without_soft_taint(new):

@@ -14,7 +14,7 @@ from yarl import URL
 
 from nodetide import __version__
 from nodetide.kube.access import Credentials
-from nodetide.kube.errors import ApiError, TooManyRequests, Unauthorized, Unreachable, error_from
+from nodetide.kube.errors import ApiError, Stalled, TooManyRequests, Unauthorized, Unreachable, error_from
 from nodetide.kube.pacing import RateLimit, RetryPause
 
 Json = dict[str, Any]
@@ -26,6 +26,8 @@ REQUEST_TIMEOUT = 15.0
 _ATTEMPTS = 4
 _CHUNK = 2**20
 _LONGEST_RETRY_AFTER = 30.0
+# Whatever silences a watch may silence idle connections too. These expire before the watch is missed.
+_KEEP_ALIVE = 3.0
 _TLS_CONTEXT = re.compile(r" ssl:(<[^>]*>|\w+)")  # aiohttp names a Python object among its causes.
 
 
@@ -54,7 +56,7 @@ class ApiClient:
         self._timeout = timeout
         self._before_write: Callable[[], None] | None = None
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
             headers={"User-Agent": f"nodetide/{__version__}", "Accept": JSON, "Accept-Encoding": "identity"},
             read_bufsize=_CHUNK,
             auto_decompress=False,
@@ -123,7 +125,7 @@ class ApiClient:
     async def stream(
         self, path: str, params: Params, idle_timeout: float
     ) -> AsyncIterator[AsyncIterator[bytes]]:
-        """The chunks of a long reply. Raises Unreachable after `idle_timeout` without a byte."""
+        """The chunks of a long reply. Raises Stalled after `idle_timeout` without a byte."""
         limits = aiohttp.ClientTimeout(connect=self._timeout, sock_read=idle_timeout)
         watching = "watch" in params
         if self._limit and not watching:
@@ -168,6 +170,8 @@ class ApiClient:
                 if reply.status >= 300:
                     raise error_from(reply.status, await reply.read(), reply.headers.get("Retry-After"))
                 yield reply
+        except aiohttp.SocketTimeoutError as error:
+            raise Stalled(f"{server.origin()} has sent nothing for {limits.sock_read:g} s") from error
         except (aiohttp.ClientError, OSError) as error:
             # A response error's text repeats the URL, which for a proxy may hold a password.
             cause = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)

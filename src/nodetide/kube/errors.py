@@ -21,6 +21,10 @@ class Unreachable(ApiError):
     """No whole reply arrived."""
 
 
+class Stalled(Unreachable):
+    """A stream stayed open, and did not deliver what was due."""
+
+
 class Unauthorized(ApiError):
     """The credentials were refused, or could not be obtained."""
 

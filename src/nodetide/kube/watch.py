@@ -1,7 +1,6 @@
 """Keeping a local copy of one resource current: a paged list, then a watch."""
 
 import asyncio
-import random
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Generic, Protocol, TypeVar
@@ -10,16 +9,19 @@ import msgspec
 import structlog
 
 from nodetide.kube.client import ApiClient, Json, Params
-from nodetide.kube.errors import ApiError, Forbidden, Gone, NotFound, Unreachable, error_from
+from nodetide.kube.errors import ApiError, Forbidden, Gone, NotFound, Stalled, Unreachable, error_from
+from nodetide.kube.freshness import ConsistentList, Header, Metadata
 from nodetide.kube.long_lists import ListSplitter
-from nodetide.kube.pacing import RetryPause
+from nodetide.kube.pacing import RetryPause, wait_at_most
 from nodetide.kube.resources import Resource
 
 log = structlog.get_logger()
 T = TypeVar("T")
 
 PAGE_SIZE = 1000
-IDLE_TIMEOUT = 90.0  # Servers send a bookmark about once a minute.
+IDLE_TIMEOUT = 14.0
+_LATENESS = 4.0
+"""A server may end a watch this many seconds late before the watch counts as silent."""
 _LIST_TIMEOUT = 60.0
 _CONFIRM_TIMEOUT = 6.0
 _MODIFIED = b'{"type":"MODIFIED","object":'
@@ -36,23 +38,8 @@ class Sink(Protocol):
     def known_keys(self) -> Iterable[str]: ...
 
 
-class _Metadata(msgspec.Struct, rename="camel"):
-    name: str = ""
-    namespace: str = ""
-    resource_version: str = ""
-    next_page: str = msgspec.field(default="", name="continue")
-
-    @property
-    def key(self) -> str:
-        return f"{self.namespace}/{self.name}" if self.namespace else self.name
-
-
-class _Header(msgspec.Struct):
-    metadata: _Metadata
-
-
 class _Page(msgspec.Struct):
-    metadata: _Metadata
+    metadata: Metadata
     items: list[msgspec.Raw] | None = None
 
 
@@ -61,7 +48,7 @@ class _Event(msgspec.Struct):
     object: msgspec.Raw
 
 
-_read_header = msgspec.json.Decoder(_Header).decode
+_read_header = msgspec.json.Decoder(Header).decode
 _read_page = msgspec.json.Decoder(_Page).decode
 _read_event = msgspec.json.Decoder(_Event).decode
 
@@ -106,6 +93,9 @@ class Watch:
     not serve (NotFound) is an empty, current one. `tried` is set once the first list has succeeded or
     been refused, so a missing permission never hangs a caller, while an unreachable server does.
 
+    A watch that carries nothing for `idle_timeout` has stalled. While new ones stall too, the sink is
+    filled by lists, and is not current.
+
     With `from_cache` the first list comes from the server's own cache, as Go's informers ask for it. That
     spares etcd and is several times quicker, and the watch makes up for what the cache lags.
     """
@@ -138,6 +128,9 @@ class Watch:
         self._idle_timeout = idle_timeout
         self._from_cache = from_cache
         self._version = ""
+        self._moved = asyncio.Event()
+        self._must_list = False
+        self._reported: ApiError | None = None
         self._confirmations: list[asyncio.Future[bool]] = []
         self._interruption: asyncio.Timeout | None = None
 
@@ -147,7 +140,9 @@ class Watch:
         while True:
             started = time.monotonic()
             try:
-                if not self._version:
+                if reported := self._reported:
+                    raise reported
+                if self._must_list or not self._version:
                     await self._list()
                 # After a failure the backlog is unknown, so the copy is current only once it is read.
                 await (self._follow() if self.current and not self._confirmations else self._catch_up())
@@ -162,19 +157,60 @@ class Watch:
                 pause.reset()
 
     async def confirm(self) -> bool:
-        """Whether the sink now holds every change made before this call. Takes about a second.
+        """Whether the watch is alive and the sink holds every change made before this call.
 
-        A connection that has gone silent looks like a quiet cluster, so this reconnects to find out.
+        It takes about a second, or several for a quiet collection of more than a page.
         """
         if self.error:
             return self.current
+        alive, fresh = await asyncio.gather(self._reconnect(), self._compare_with_etcd())
+        return self.current if self.error else alive and fresh
+
+    async def _reconnect(self) -> bool:
         answer = asyncio.get_running_loop().create_future()
         self._confirmations.append(answer)
-        if self._interruption and not self._interruption.expired():
-            self._interruption.reschedule(0)
+        self._interrupt()
         return bool(await answer)
 
+    async def _compare_with_etcd(self) -> bool:
+        """The watch goes on meanwhile, so that a long list delays no event."""
+        before = self._version
+        listing = ConsistentList(self._client.unthrottled(), self._path, self._params, self._page_size)
+
+        def reached() -> bool:
+            return listing.is_reached(self._version, self._sink.known_keys())
+
+        async def arrival() -> None:
+            while not (reached() or self.error):
+                self._moved.clear()
+                await self._moved.wait()
+
+        try:
+            await listing.read_page(min(_CONFIRM_TIMEOUT, self._idle_timeout))
+            await wait_at_most(min(_CONFIRM_TIMEOUT, self._idle_timeout), arrival())
+            while not (reached() or listing.is_whole or self.error):
+                await listing.read_page(_LIST_TIMEOUT)
+        except ApiError as error:
+            self._report(error)
+            return False
+        if not (fresh := reached()):
+            # A watch that is working through a backlog needs time, and a new list would cost it more.
+            self._must_list |= self._version == before and not self.error
+            self._report(Stalled("it lacks changes that a consistent list shows"))
+        return fresh
+
+    def _report(self, error: ApiError) -> None:
+        """Hand a failure to `run`, unless that is dealing with one already."""
+        if not self.error:
+            self._reported = error
+            self._interrupt()
+
+    def _interrupt(self) -> None:
+        if self._interruption and not self._interruption.expired():
+            self._interruption.reschedule(0)
+
     async def _list(self) -> None:
+        self._version, self._must_list = "", False
         unseen = set(self._sink.known_keys())
         first = self._read_cache(unseen) if self._from_cache and not self.listed else self._fetch_page("")
         fetching = asyncio.create_task(first)
@@ -194,9 +230,10 @@ class Watch:
         for key in unseen:
             self._sink.discard(key)
         self._version = page.metadata.resource_version
+        self._moved.set()
         self.listed = True
-        # An earlier refusal may have been of the watch alone; only a working watch clears it.
-        if not isinstance(self.error, Forbidden):
+        # These faults may be the watch's alone, so only a working watch clears them.
+        if not isinstance(self.error, Forbidden | Stalled):
             self._set_state(True, None)
         self.tried.set()
 
@@ -222,17 +259,14 @@ class Watch:
             raise Unreachable(f"the list of {self.resource} is not valid JSON: {error}") from error
 
     async def _follow(self) -> None:
+        """A dead connection looks like a quiet cluster, so the server is asked to end each watch soon."""
         started = time.monotonic()
+        seconds = int(max(self._idle_timeout - _LATENESS, self._idle_timeout / 2, 1))
         try:
             async with asyncio.timeout(None) as self._interruption:
-                await self._watch(random.randint(300, 600), self._idle_timeout)
+                await self._watch(seconds, self._idle_timeout)
         except TimeoutError:
             return
-        except Unreachable as error:
-            if not isinstance(error.__cause__, TimeoutError):
-                raise
-            # Quiet or dead? The short watch that follows tells them apart.
-            await self._catch_up()
         finally:
             self._interruption = None
         if time.monotonic() - started < 1 and not self._confirmations:
@@ -276,19 +310,25 @@ class Watch:
                 elif kind != "BOOKMARK":
                     self._sink.put(item)
             self._version = _read_header(item).metadata.resource_version
+            self._moved.set()
         except msgspec.DecodeError as error:
             self._version = ""
             raise Unreachable(f"the watch of {self.resource} is not valid JSON: {error}") from error
 
     def _fail(self, error: ApiError) -> None:
         absent = isinstance(error, NotFound)
+        self._moved.set()
+        self._reported = None
+        self._must_list |= isinstance(error, Stalled) and isinstance(self.error, Stalled)
         if absent or isinstance(error, Gone):
             self._version = ""
         if absent:
             for key in list(self._sink.known_keys()):
                 self._sink.discard(key)
         elif not isinstance(error, Gone) and type(error) is not type(self.error):
-            log.warning("cannot watch; retrying", resource=str(self.resource), error=str(error))
+            stalled = isinstance(error, Stalled)
+            message = "a watch has gone silent; its cache is stale" if stalled else "cannot watch; retrying"
+            log.warning(message, resource=str(self.resource), error=str(error))
         self._set_state(absent, error)
         self._answer(len(self._confirmations), absent)
         if absent or isinstance(error, Forbidden):

@@ -9,6 +9,7 @@ import msgspec
 from nodetide.kube.client import ApiClient
 from nodetide.kube.discovery import Discovery
 from nodetide.kube.errors import ApiError, Forbidden, NotFound
+from nodetide.kube.freshness import ordinal
 from nodetide.kube.pacing import RetryPause, wait_at_most
 from nodetide.kube.watch import Watch
 from nodetide.providers.clusterapi.objects import Encoded
@@ -56,7 +57,7 @@ class Cache(Generic[T]):
 
     def put(self, raw: Encoded) -> str:
         key, text = identify(raw)
-        version = _ordinal(text)
+        version = ordinal(text)
         # A version that runs backwards means a restored etcd, where what we wrote may be gone.
         if not self._watched.get(key, 0) <= version < self._ahead.get(key, 0):
             self._ahead.pop(key, None)
@@ -66,8 +67,8 @@ class Cache(Generic[T]):
 
     def advance(self, key: str, item: T, version: str) -> None:
         """Show `item` until the watch reaches `version`. Only the watch adds or removes an object."""
-        if key in self._watched and _ordinal(version) > self._watched[key]:
-            self._ahead[key] = _ordinal(version)
+        if key in self._watched and ordinal(version) > self._watched[key]:
+            self._ahead[key] = ordinal(version)
             self._store(key, item)
 
     def discard(self, key: str) -> None:
@@ -86,10 +87,6 @@ class Cache(Generic[T]):
             if old is not None:
                 self._on_change(old)
             self._on_change(item)
-
-
-def _ordinal(version: str) -> int:
-    return int(version) if version.isdecimal() else 0
 
 
 class Feed(Generic[T]):
