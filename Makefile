@@ -11,7 +11,7 @@ PYTHON ?= $(shell for each in python3 python3.11 python3.12 python3.13 python3.1
 	$$each $(IS_RECENT) 2>/dev/null && echo $$each && exit; done; echo python3)
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo test lint bench
+.PHONY: help demo test lint bench conformance conformance-chaos conformance-programs
 .NOTPARALLEL:
 
 help:
@@ -19,6 +19,8 @@ help:
 	@echo 'make test    Run the tests. ARGS goes to pytest, as in ARGS=tests/fit.'
 	@echo 'make lint    Check style, formatting, types and imports.'
 	@echo 'make bench   Measure speed and memory. ARGS=--help lists the sizes, and --peer.'
+	@echo "make conformance        Run the cluster's tests under Cluster API's real manager. Needs Go."
+	@echo 'make conformance-chaos  Run 500 faults under that manager. ARGS=--help lists the options.'
 
 demo: $(VENV)/installed-sandbox
 	@$(BIN)/python -m nodetide demo $(ARGS)
@@ -35,6 +37,16 @@ lint: $(VENV)/installed-dev
 
 bench: $(VENV)/installed-sandbox
 	@$(BIN)/python -m benchmarks $(ARGS)
+
+# The manager's webhooks listen on every interface, so they get a network namespace with loopback alone.
+conformance: conformance-programs
+	unshare -rn $(BIN)/python -m pytest -p conformance.plugin $(ARGS)
+
+conformance-chaos: conformance-programs
+	unshare -rn $(BIN)/python -m conformance.chaos $(ARGS)
+
+conformance-programs: $(VENV)/installed-dev
+	@$(BIN)/python -m conformance.builds
 
 # pip is the last thing that venv installs, so an interrupted attempt is made again.
 $(BIN)/pip:

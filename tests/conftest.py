@@ -22,7 +22,12 @@ settings.register_profile(
 settings.load_profile("repeatable")
 
 
-def pytest_collection_modifyitems(items):
+def pytest_configure(config):
+    config.addinivalue_line("markers", "stand_in_only(reason): `make conformance` leaves the test out")
+    config.addinivalue_line("markers", "real_manager_only(reason): only `make conformance` runs the test")
+
+
+def pytest_collection_modifyitems(config, items):
     """Changing CRDs is slow, so within a file the tests of one flavour run together."""
     files = {path: position for position, path in enumerate(dict.fromkeys(item.path for item in items))}
 
@@ -31,6 +36,10 @@ def pytest_collection_modifyitems(items):
         return files[item.path], "" if flavour in (None, Flavour()) else str(flavour)
 
     items.sort(key=position)
+    if MANAGER not in config.stash:
+        left_out = [item for item in items if item.get_closest_marker("real_manager_only")]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
 
 
 def _shared(plane):

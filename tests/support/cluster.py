@@ -18,6 +18,7 @@ from nodetide.sandbox.simulation.objects import (
     key_of,
     name_of,
     owner_key,
+    template_of,
 )
 from nodetide.sandbox.simulation.preflight import SKIP_PREFLIGHT_CHECKS
 from tests.support.stand_in import StandIn
@@ -165,8 +166,7 @@ class Cluster:
     async def change_template(self, group, **capacity):
         """Point the group at a copy of its infrastructure template, with this capacity. Does not wait."""
         templates, (namespace, name) = self.capi.machine_templates, _split(group)
-        reference = (await self.group(group))["spec"]["template"]["spec"]["infrastructureRef"]
-        old = await self.management.get(templates.path(namespace, reference["name"]))
+        old = await self.management.get(templates.path(namespace, template_of(await self.group(group))))
         new = {**old, "metadata": {"namespace": namespace, "name": f"{name}-{next(self._template_numbers)}"}}
         new["status"]["capacity"] |= capacity
         await manifests.create(self.management, new)

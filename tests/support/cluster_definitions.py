@@ -36,7 +36,7 @@ async def serve_only(api, definitions, flavour):
     intact = [
         metadata["name"]
         for metadata in (crd["metadata"] for crd in (await api.get(DEFINITIONS.path()))["items"])
-        if metadata.get("annotations") == {"flavour": flavour}
+        if metadata.get("annotations", {}).get("flavour") == flavour
         and metadata["generation"] == 1
         and "deletionTimestamp" not in metadata
     ]

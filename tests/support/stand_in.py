@@ -56,6 +56,10 @@ class StandIn:
         self._closed_port.close()
         await self.simulator.__aexit__(*error)
 
+    def log(self):
+        """The lines that the manager has logged."""
+        return []
+
     def credentials(self, namespace, cluster_name):
         """The objects by which the manager reaches a workload cluster."""
         return []

@@ -17,15 +17,18 @@ def cluster(capi: ClusterApi, name: str = CLUSTER_NAME, *, namespace: str = NAME
 
 
 def control_plane(capi: ClusterApi, name: str = CLUSTER_NAME, *, namespace: str = NAMESPACE) -> Json:
+    spec, status = {"version": CONTROL_PLANE_VERSION}, control_plane_status(CONTROL_PLANE_VERSION)
+    resource = capi.control_planes
+    return manifest(resource.api_version, resource.kind, name, namespace, spec=spec, status=status)
+
+
+def control_plane_status(version: str) -> Json:
     """It is a hosted one, since Cluster API drains no Node of a cluster that lacks control plane Machines."""
-    spec = {"version": CONTROL_PLANE_VERSION}
-    status = {
-        **spec,
+    return {
+        "version": version,
         "externalManagedControlPlane": True,
         "initialization": {"controlPlaneInitialized": True},
     }
-    resource = capi.control_planes
-    return manifest(resource.api_version, resource.kind, name, namespace, spec=spec, status=status)
 
 
 def health_check(capi: ClusterApi, group: Json, node_startup_timeout: int) -> Json:

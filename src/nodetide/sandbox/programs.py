@@ -62,7 +62,7 @@ async def find_programs(
     """The path of each program. Nothing is fetched if `folder` or NODETIDE_SANDBOX_BIN names a folder."""
     if named := folder or os.environ.get(FOLDER_VARIABLE):
         return _from_folder(Path(named), list(names))
-    cache = _cache_folder()
+    cache = cache_folder()
     packages = {name: _PACKAGE_OF[name] for name in names}
     needed = [package for package in _PACKAGES if package in packages.values()]
     if not all(package.is_in(cache) for package in needed):
@@ -75,7 +75,7 @@ async def find_programs(
     return {name: package.folder(cache) / name for name, package in packages.items()}
 
 
-def _cache_folder() -> Path:
+def cache_folder() -> Path:
     root = Path(os.environ.get("XDG_CACHE_HOME", ""))
     return (root if root.is_absolute() else Path.home() / ".cache") / "nodetide"
 

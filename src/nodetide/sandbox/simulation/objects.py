@@ -56,6 +56,11 @@ def owner_key(item: Json, kind: str) -> str:
     return f"{namespace_of(item)}/{owner['name']}" if owner else ""
 
 
+def template_of(group: Json) -> str:
+    """The name of the infrastructure template that a group's Machines are made from."""
+    return str(group["spec"]["template"]["spec"]["infrastructureRef"]["name"])
+
+
 def reference_to(owner: Json) -> Json:
     return {
         "apiVersion": owner["apiVersion"],
