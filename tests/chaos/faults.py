@@ -121,7 +121,9 @@ class Faults:
     async def pod_protected_as_it_was_evicted(self):
         async with self._caught((EVICT,)) as (replica, rules):
             with suppress(ApiError):
-                pod = replica and json.loads(_request(rules).body)["metadata"]["name"]
+                body = _request(rules).body if replica else b""
+                # Only an eviction that names the pod's version can be stopped on its way.
+                pod = b"resourceVersion" in body and json.loads(body)["metadata"]["name"]
                 if pod and not pod.startswith(("agent-", "steady-")):
                     await self._workloads.protect(pod)
                     return True

@@ -7,6 +7,7 @@ from nodetide.sandbox import manifests
 from nodetide.sandbox.control_plane import AUTOSCALER
 from nodetide.sandbox.simulation.kubelets import STAY_UNREADY
 from tests.chaos.judge import Judge
+from tests.support.proxy import FaultProxy
 from tests.support.removals import (
     KEEP_NODE,
     PREFIX,
@@ -195,3 +196,33 @@ async def test_a_batch_goes_in_one_write_without_the_node_that_was_claimed_meanw
     assert "annotated scale-down-disabled" in await called_off(cluster, claimed)
     await eventually(lambda: gone(cluster), equals=[late, early])
     assert cluster.scale_writes() == [("md", 1)]
+
+
+async def test_a_pod_that_changes_under_its_eviction_does_not_spend_its_budget(cluster, launch):
+    nodes = dict(zip(("changing", "protected"), await add_nodes(cluster, "md", 2), strict=True))
+    await add_refuge(cluster)
+
+    async def budget(name):
+        status = (await cluster.api.get(kinds.DISRUPTION_BUDGETS.path("default", name)))["status"]
+        return status["disruptionsAllowed"], status.get("disruptedPods")
+
+    for name, node in nodes.items():
+        await add_pod(cluster, name, node)
+        await cluster.create(manifests.disruption_budget(name, min_available=0))
+        await eventually(lambda name=name: budget(name), equals=(1, None))
+
+    def change(name, annotations):
+        return annotate(cluster, kinds.PODS.path("default", name), annotations)
+
+    async with FaultProxy(cluster.plane) as proxy:
+        proxy.on("POST", "/changing/eviction", times=None).before(
+            lambda _: change("changing", {"requests": str(len(proxy.requests))})
+        )
+        proxy.on("POST", "/protected/eviction").before(
+            lambda _: change("protected", {f"{PREFIX}safe-to-evict": "false"})
+        )
+        await launch(f"--kubeconfig={proxy.kubeconfig}", "--max-drain-parallelism=2")
+
+        assert "pod default/protected" in await called_off(cluster, nodes["protected"])
+        await eventually(lambda: gone(cluster), equals=[nodes["changing"]])
+    assert (cluster.evictions(), await budget("protected")) == (["changing"], (1, None))

@@ -317,7 +317,7 @@ class Cluster:
 
     def evictions(self):
         """The names of the pods whose eviction the server accepted, in order."""
-        entries = self.plane.audit.entries()
+        entries = (entry for entry in self.plane.audit.entries() if "dryRun" not in entry.uri)
         return [entry.name for entry in entries if entry.subresource == "eviction" and entry.status < 300]
 
     def lost_pods(self):

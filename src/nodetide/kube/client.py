@@ -22,6 +22,7 @@ Params = Mapping[str, str]
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
+DRY_RUN: Params = {"dryRun": "All"}
 REQUEST_TIMEOUT = 15.0
 _ATTEMPTS = 4
 _CHUNK = 2**20

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from nodetide.control.removal.inspection import Inspector, Occupants
 from nodetide.control.removal.states import CalledOff
 from nodetide.control.settings import DrainTier, RemovalSettings
-from nodetide.kube.client import ApiClient
-from nodetide.kube.errors import ApiError, NotFound
+from nodetide.kube.client import DRY_RUN, ApiClient, Params
+from nodetide.kube.errors import ApiError, Conflict, NotFound
 from nodetide.kube.pacing import RetryPause
 from nodetide.kube.resources import PODS
 from nodetide.model.plan import Removal
@@ -17,6 +17,8 @@ from nodetide.model.pod import Pod
 from nodetide.report.reporter import Reporter
 
 _SHUTDOWN_ALLOWANCE = 30.0
+_UNCHANGED_FOR = 1.0
+_BUDGET_RETURNS_WITHIN = 130.0  # The disruption controller waits two minutes for an evicted pod to go.
 
 
 def by_tier(pods: Sequence[Pod], tiers: Sequence[DrainTier]) -> list[tuple[int, list[Pod]]]:
@@ -34,7 +36,12 @@ def grace_for(pod: Pod, longest: int) -> int:
 
 
 class Drain:
-    """Each round starts from a live look at the node, and evicts only the pod versions that it judged."""
+    """Each round starts from a live look at the node, and evicts only the pod versions that it judged.
+
+    The API server draws on a pod's budget before it checks the version, and a refusal returns nothing for
+    two minutes. So a dry run first shows whether a pod with a budget is changing. One that is changing is
+    judged again, and then evicted by its UID alone.
+    """
 
     def __init__(
         self,
@@ -48,6 +55,8 @@ class Drain:
         """`reconsider` raises CalledOff if the latest decision no longer supports the removal."""
         self.evicted: set[str] = set()
         self.tried = False
+        self._changing: set[str] = set()
+        self._budget_back_at = 0.0
         self._removal = removal
         self._client = client
         self._inspector = inspector
@@ -78,6 +87,8 @@ class Drain:
             await asyncio.gather(*(self._evict(pod, longest, None) for pod in pods))
 
     async def _clear(self, uids: set[str], longest: int, occupants: Occupants) -> Occupants:
+        if uids & occupants.budgeted:
+            await asyncio.sleep(_UNCHANGED_FOR)  # This gives a pod that changes often the time to show it.
         pause = RetryPause(first=0.1, longest=4.0)
         give_up_at = time.monotonic() + self._settings.max_eviction_time
         gone_by: float | None = None
@@ -85,8 +96,9 @@ class Drain:
             if staying := [pod for pod in left if pod.gone_by is None and pod.uid not in self.evicted]:
                 self._reconsider()
                 errors = await asyncio.gather(
-                    *(self._evict(pod, longest, occupants.versions[pod.uid]) for pod in staying)
+                    *(self._evict_as_judged(pod, longest, occupants) for pod in staying)
                 )
+                give_up_at = max(give_up_at, self._budget_back_at)
                 refused = [(pod, error) for pod, error in zip(staying, errors, strict=True) if error]
                 if refused and time.monotonic() >= give_up_at:
                     raise self._give_up(refused)
@@ -108,8 +120,33 @@ class Drain:
                 if time.monotonic() >= give_up_at:
                     raise
 
+    async def _evict_as_judged(self, pod: Pod, longest: int, occupants: Occupants) -> ApiError | None:
+        """Returns the refusal, if there is one. A pod that has changed is left for the next round."""
+        version = occupants.versions[pod.uid]
+        if pod.uid not in occupants.budgeted:
+            return await self._evict(pod, longest, version)
+        if pod.uid in self._changing:
+            return await self._evict(pod, longest, None)
+        if isinstance(await self._send(pod, longest, version, DRY_RUN), Conflict):
+            self._changing.add(pod.uid)
+            return None
+        error = await self._evict(pod, longest, version)
+        if isinstance(error, Conflict):
+            self._changing.add(pod.uid)
+            self._budget_back_at = time.monotonic() + _BUDGET_RETURNS_WITHIN
+        return error
+
     async def _evict(self, pod: Pod, longest: int, version: str | None) -> ApiError | None:
         """Returns the refusal, if there is one."""
+        self.tried = True
+        self._reporter.pod_evicting(pod)
+        if error := await self._send(pod, longest, version, {}):
+            return error
+        self.evicted.add(pod.uid)
+        self._reporter.pod_evicted(pod)
+        return None
+
+    async def _send(self, pod: Pod, longest: int, version: str | None, params: Params) -> ApiError | None:
         preconditions = {"uid": pod.uid} | ({"resourceVersion": version} if version else {})
         eviction = {
             "apiVersion": "policy/v1",
@@ -117,17 +154,12 @@ class Drain:
             "metadata": {"name": pod.name, "namespace": pod.namespace},
             "deleteOptions": {"gracePeriodSeconds": grace_for(pod, longest), "preconditions": preconditions},
         }
-        self.tried = True
-        self._reporter.pod_evicting(pod)
+        path = PODS.path(pod.namespace, pod.name, "eviction")
         try:
             with contextlib.suppress(NotFound):
-                await self._client.request(
-                    "POST", PODS.path(pod.namespace, pod.name, "eviction"), body=eviction, attempts=1
-                )
+                await self._client.request("POST", path, params=params, body=eviction, attempts=1)
         except ApiError as error:
             return error
-        self.evicted.add(pod.uid)
-        self._reporter.pod_evicted(pod)
         return None
 
     def _give_up(self, refused: list[tuple[Pod, ApiError]]) -> CalledOff:

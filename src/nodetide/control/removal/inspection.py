@@ -28,6 +28,8 @@ class Occupants:
     daemons: list[Pod]
     versions: dict[str, str]
     """By pod UID: the resourceVersion that was judged."""
+    budgeted: frozenset[str] = frozenset()
+    """The UIDs of the pods that a disruption budget covers."""
 
 
 class _Version(msgspec.Struct, rename="camel"):
@@ -79,6 +81,7 @@ class Inspector:
                 pod.uid: msgspec.json.decode(raw, type=_Versioned).metadata.resource_version
                 for pod, raw in found
             },
+            frozenset(pod.uid for pod in pods if snapshot.budgets.covering(pod)),
         )
 
     async def _list(self, kind: Kind, namespace: str, params: Params | None = None) -> list[tuple[Any, Raw]]:

@@ -4,10 +4,9 @@ import re
 from collections.abc import Awaitable
 from typing import Protocol
 
-from nodetide.kube.client import Params
+from nodetide.kube.client import DRY_RUN, Params
 from nodetide.kube.errors import ApiError, Conflict, TooManyRequests, Unreachable
 
-_DRY_RUN = {"dryRun": "All"}
 _BLAMES_DRY_RUN = re.compile(r"\b(support|allow|permit|accept)s? dry[- ]?runs?\b", re.IGNORECASE)
 
 
@@ -22,10 +21,10 @@ async def rehearse(write: Write) -> None:
     A refused dry run proves little, as admission may refuse every dry run. Two no-ops tell the cases apart:
     they pass through authorisation and admission, and leave the object's content as it is.
     """
-    refusal = await _refusal(write(_DRY_RUN, changed=True))
+    refusal = await _refusal(write(DRY_RUN, changed=True))
     if refusal is None or _BLAMES_DRY_RUN.search(str(refusal)):
         return
-    if await _refusal(write(_DRY_RUN, changed=False)) is None:
+    if await _refusal(write(DRY_RUN, changed=False)) is None:
         raise refusal
     await write({}, changed=False)
 
