@@ -53,13 +53,85 @@ def test_an_expression_is_true_and_its_negation_false(expression):
         ('quantity("lots").isInteger()', "is not a quantity"),
         ('device.attributes.d.firmware.isLessThan(quantity("1"))', "not a semantic version"),
         ('"a".find("(") == ""', "invalid regular expression"),
-        ("lists.range(999).all(a, lists.range(999).all(b, true))", "budget"),
+        ("lists.range(200).all(a, lists.range(200).all(b, true))", "budget"),
     ],
 )
 def test_a_failure_is_one_line_that_says_why(expression, why):
     answer = select((expression,), TRAITS)
     assert why in answer
     assert "\n" not in answer
+
+
+def doubled(start, twice, use="size(x) > 0"):
+    """Thirty doublings of `x`, nested no deeper than the parser allows."""
+    for _ in range(10):
+        start = f"cel.bind(x, {start}, {twice})"
+    return f"cel.bind(x, {start}, {use})"
+
+
+EIGHT = "+".join("x" * 8)
+NINETY = list(range(90))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        doubled('"ab"', EIGHT),
+        doubled('b"ab"', EIGHT),
+        doubled("[1]", EIGHT),
+        doubled("[1]", "[x, x, x, x, x, x, x, x]", "x == x"),
+        doubled("[1]", "[x, x, x, x, x, x, x, x]", "x"),
+        doubled("[1]", "[x, x, x, x, x, x, x, x].flatten()"),
+        doubled("1", "{1: x, 2: x, 3: x, 4: x, 5: x, 6: x, 7: x}", "x in [x]"),
+        doubled('"ab"', "[x, x, x, x, x, x, x, x].join()"),
+        doubled('"ab"', '"%s%s%s%s%s%s%s%s".format([x, x, x, x, x, x, x, x])'),
+        doubled('"aa"', 'x.replace("a", "aaaaaaaa")'),
+        doubled('"aa"', 'x.replace("", x)'),
+        doubled('"aa"', 'regex.replace(x, "a", "aaaaaaaa")'),
+        doubled('"ab"', f"optional.of(x).optMap(x, {EIGHT}).value()"),
+        doubled("device.driver", f"true ? dyn({EIGHT}) : x"),
+        '["ab"]' + f".map(x, {EIGHT})" * 10 + ".size() > 0",
+        '{"k": "ab"}' + f".transformMap(k, x, {EIGHT})" * 10 + ".size() > 0",
+        f"{NINETY}.all(a, {NINETY}.all(b, {NINETY}.all(c, a + b + c >= 0)))",
+        f'{NINETY}.exists(a, {NINETY}.exists(b, device.attributes["d" + string(a * 90 + b)].x == 1))',
+        f'{NINETY}.exists(a, device.attributes["d" + string(a)].size() > 0)',
+        f'{NINETY}.all(a, {NINETY}.all(b, quantity("1e999").add(b).sign() > 0))',
+        "lists.range(999999).size() > 0",
+        "lists.range(1000 * 999).size() > 0",
+        "cel.bind(lists, 1, lists.range(999999).size() > 0)",
+        "lists.range(9000).distinct().size() > 0",
+        "sets.equivalent(lists.range(9000), lists.range(9000))",
+        r'device.driver.matches("\\pL{300}")',
+        r'matches(device.driver, "\\pL{" + "300}")',
+        r'device.driver.matches("\\pL{" + string(300) + "}")',
+        r'["a", "\\pL{300}"].exists(p, device.driver.find(p) == "b")',
+        f'{NINETY}.all(a, {NINETY}.all(b, !device.driver.matches("x{{999}}")))',
+    ],
+    ids=lambda expression: expression[-60:],
+)
+def test_a_costly_selector_is_refused(expression):
+    assert select((expression,), TRAITS).startswith("too costly to plan: a device selector")
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        'device.attributes.d.model.lowerAscii().replace("-", "").replace("_", "").matches("^(a|h)100.*$")',
+        '["^H100", "^A100-(40|80)$"].exists(p, device.attributes.d.model.matches(p))',
+        '["A100", "H100"].exists(p, device.attributes.d.model.matches("(?i)^" + p + "-"))',
+        'device.attributes.exists(d, device.attributes[d].exists(name, name.matches("^mod")))',
+        'device.capacity.d.all(name, amount, amount.compareTo(quantity("1Gi")) >= 0)',
+        'device.attributes.d.model.split("-").exists(part, part in ["40", "80"])',
+        'cel.bind(gpu, device.attributes.d, gpu.?model.orValue("").startsWith("A") && has(gpu.firmware))',
+        f"!(device.attributes.d.model in {[f'GPU-{n:036}' for n in range(200)]})",
+        " && ".join(f'!has(device.attributes["vendor{n}.example.com"].model)' for n in range(10)),
+        "lists.range(size(device.driver)).map(n, n + 1).filter(n, n > 0).sum() == 1",
+    ],
+    ids=lambda expression: expression[-60:],
+)
+def test_an_ordinary_selector_is_judged_on_a_device_with_as_many_attributes_as_are_allowed(expression):
+    more = {f"d/attribute{n}": Attribute("string", "x" * 64) for n in range(29)}
+    assert select((expression,), Traits("d", FrozenMap(TRAITS.attributes | more), TRAITS.capacity)) is True
 
 
 def test_a_later_selector_is_not_asked_about_a_device_that_an_earlier_one_refuses():

@@ -136,6 +136,7 @@ class Loop:
         if scan:
             self._pacer.scan_ended(gave_way=False)
         self._check_priorities(plan)
+        self._capacity.buffers.planned(plan.scale_up)
         await self._actor.act(plan, self._memory, scan=scan)
         if scan and not plan.stale:
             self._background.start("lost nodes", lambda: self._provider.find_lost(self._view.confirm))

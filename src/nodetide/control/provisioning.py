@@ -154,5 +154,5 @@ class Provisioner:
         return staying
 
     def _refuse(self, answer: Answer, message: str, failed_group: str = "") -> None:
-        self._requests.refuse(answer.request, message, failed_group)
+        self._requests.refuse(answer.request, message, failed_group, too_costly=bool(answer.too_costly))
         self._reporter.request_refused(answer.request, message)

@@ -29,7 +29,7 @@ def check_priorities(setup: Setup, fleet: Fleet, evidence: Evidence) -> Results:
         )
         return
     if priorities.fault:
-        fix = "make it a map from whole numbers to lists of regular expressions"
+        fix = "make it a map from whole numbers to lists of regular expressions in RE2's syntax"
         yield fault("BadPriorities", subject, f"it is ignored: {priorities.fault}", fix, edit)
         return
 

@@ -18,10 +18,12 @@ from nodetide.fit.rule import Rule, Undo
 from nodetide.fit.rules import RULES
 from nodetide.fit.rules.resources import Resources
 from nodetide.fit.verdict import Verdict
+from nodetide.fit.work import TooCostly, Work
 from nodetide.model.frozen import FOR_A_WHOLE_CLUSTER, Memo
 from nodetide.model.node import Node, NodeTemplate
 from nodetide.model.pod import Pod, PodShape
 from nodetide.model.quantity import PODS, add_resources
+from nodetide.model.reasons import too_costly
 from nodetide.model.storage import CsiNode
 from nodetide.model.taints import Taint
 
@@ -42,6 +44,7 @@ class Cluster:
         self.census = Census(self.columns)
         self.catalog = Catalog()
         self.devices = Allocations(self.columns)
+        self.work = Work()
         self.row_of: dict[str, int] = {}
         self.footprints: Memo[PodShape, Footprint] = Memo(self._footprint, FOR_A_WHOLE_CLUSTER)
         self._rules = [rule(self.columns, self.census, self.catalog, self.devices) for rule in rules]
@@ -72,6 +75,7 @@ class Cluster:
         self._release_if_unused(row)
 
     def forget_unused(self) -> None:
+        self.work.reset()
         self.footprints.forget_if_large()
         self.columns.forget_unused()
         self.census.forget_unused()
@@ -81,8 +85,19 @@ class Cluster:
     # Asking
 
     def check(self, pod: Pod, rows: Rows, *, explain: bool = False) -> Verdict:
-        self.footprints[pod.shape]  # Tells the census which labels this pod's selectors read.
+        """A pod that has exceeded its work budget fits nowhere."""
+        budget = self.work.charge_check(pod, len(self.columns.nodes))
+        if not budget.exceeded:
+            try:
+                return self._apply_rules(pod, Verdict(rows, explain=explain))
+            except TooCostly as error:
+                budget.refuse(str(error))
         verdict = Verdict(rows, explain=explain)
+        verdict.refuse(True, too_costly(budget.exceeded))
+        return verdict
+
+    def _apply_rules(self, pod: Pod, verdict: Verdict) -> Verdict:
+        self.footprints[pod.shape]  # Tells the census which labels this pod's selectors read.
         for rule in self._rules:
             if rule.concerns(pod):
                 verdict.next_rule()
@@ -104,6 +119,8 @@ class Cluster:
 
     def admitting(self, pod: Pod, rows: Rows) -> Mask:
         """The rows that would take the pod if there were no other pods to consider."""
+        if self.work.charge_check(pod, len(self.columns.nodes)).exceeded:
+            return np.zeros(len(rows), np.bool_)
         verdict = Verdict(rows, explain=False)
         for rule in self._rules:
             if rule.reads_node_only and rule.concerns(pod):

@@ -14,6 +14,7 @@ import numpy as np
 from nodetide.fit.arrays import PLENTY
 from nodetide.fit.columns import Columns
 from nodetide.fit.verdict import Tally, Verdict
+from nodetide.fit.work import WorkBudget
 from nodetide.model.node import OWN_NAME
 
 Choose = Callable[[Sequence[int]], int | None]
@@ -93,8 +94,10 @@ class _Gauge:
 class _Dealer:
     """Nodes queue in lanes by their domain of the coarsest tally, so a full zone blocks them at once."""
 
-    def __init__(self, gauges: list[_Gauge], count: int) -> None:
+    def __init__(self, gauges: list[_Gauge], count: int, budget: WorkBudget) -> None:
         self.left = count
+        self._budget = budget
+        self._steps_per_turn = 1 + 2 * len(gauges)
         self._gauges = gauges
         self._lanes: dict[int, deque[_Slot]] = {}
         self._ready: deque[int] = deque()
@@ -116,6 +119,7 @@ class _Dealer:
             lane, ceiling = self._lanes[domain], coarsest.ceiling
             while self.left and lane and coarsest.ceiling == ceiling and coarsest.headroom(domain) > 0:
                 self._serve(lane)
+                self._spend()
             if lane:
                 (self._blocked if coarsest.ceiling == ceiling else self._ready).append(domain)
 
@@ -130,6 +134,10 @@ class _Dealer:
             if (chosen := choose(by_crowd[crowd])) is not None:
                 return self._join(sketches[chosen])
         return None
+
+    def _spend(self) -> None:
+        if not self._budget.spend(self._steps_per_turn):
+            self.left = 0
 
     def _join(self, sketch: _Slot) -> _Slot:
         domains = []
@@ -178,7 +186,14 @@ def fold_private_tallies(columns: Columns, verdict: Verdict, nodes: int) -> None
 
 
 def deal_within_tallies(
-    columns: Columns, verdict: Verdict, nodes: int, count: int, choose: Choose, *, level: bool
+    columns: Columns,
+    verdict: Verdict,
+    nodes: int,
+    count: int,
+    choose: Choose,
+    budget: WorkBudget,
+    *,
+    level: bool,
 ) -> Deal:
     tallies = sorted(verdict.tallies, key=lambda tally: len(tally.totals))
     roomy = verdict.room.nonzero()[0]
@@ -191,7 +206,7 @@ def deal_within_tallies(
         for slot, index in zip(slots[split:], roomy[split:].tolist(), strict=True)
     }
 
-    dealer = _Dealer([_Gauge(tally) for tally in tallies], count)
+    dealer = _Dealer([_Gauge(tally) for tally in tallies], count, budget)
     for slot in _roomiest_first(slots[:split]) if level else slots[:split]:
         dealer.offer(slot)
     dealer.deal()

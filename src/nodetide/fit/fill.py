@@ -9,10 +9,15 @@ from nodetide.fit.arrays import Ints, Rows, as_rows
 from nodetide.fit.cluster import Cluster
 from nodetide.fit.dealing import Choose, Deal, deal_within_tallies, fold_private_tallies
 from nodetide.fit.verdict import Verdict
+from nodetide.fit.work import WorkBudget
 from nodetide.model.pod import Pod
 
 Seats = dict[int, int]
 """Pods by row."""
+
+_STEPS_PER_NEW_NODE = 15
+_STEPS_PER_ROW_USED = 8
+_STEPS_PER_CHECK = 80
 
 
 class Supply(Protocol):
@@ -44,13 +49,21 @@ def fill(
     With `level`, pods that spread or keep apart favour the roomiest domains over the order of the rows.
     """
     seats: Seats = {}
-    choose: Choose = supply.reserve if supply else lambda sketches: None
+    budget = cluster.work.budget_of(pod)
+    budget.spend(budget.steps_per_fill)
+
+    def choose(sketches: Sequence[int]) -> int | None:
+        affordable = budget.spend(_STEPS_PER_NEW_NODE + len(sketches))
+        return supply.reserve(sketches) if supply and affordable else None
+
     while count and (len(rows) or supply):
         verdict = cluster.check(pod, np.concatenate((rows, supply.sketches)) if supply else rows)
         if caps is not None:
             verdict.limit(caps - as_rows([seats.get(row, 0) for row in rows.tolist()]) if seats else caps)
-        deal = _deal(cluster, verdict, len(rows), 1 if verdict.one_at_a_time else count, choose, level)
+        pods = 1 if verdict.one_at_a_time else count
+        deal = _deal(cluster, verdict, len(rows), pods, choose, budget, level)
         opened = _open(deal, supply) if supply else []
+        budget.spend(_STEPS_PER_ROW_USED * len(deal.on_rows))
         for row, pods in deal.on_rows.items():
             if pods:  # A new node may serve only to make up the number of domains.
                 cluster.place(pod, row, pods)
@@ -59,10 +72,19 @@ def fill(
         if not (verdict.one_at_a_time and deal.on_rows):
             break
         rows = np.concatenate((rows, as_rows(opened)))
+        budget.spend(_STEPS_PER_CHECK + len(rows) // 20)
     return seats
 
 
-def _deal(cluster: Cluster, verdict: Verdict, nodes: int, count: int, choose: Choose, level: bool) -> Deal:
+def _deal(
+    cluster: Cluster,
+    verdict: Verdict,
+    nodes: int,
+    count: int,
+    choose: Choose,
+    budget: WorkBudget,
+    level: bool,
+) -> Deal:
     """The first `nodes` of the verdict's rows are nodes, and the rest sketches."""
     if count == 1 and nodes and not (level and verdict.tallies):
         fits = verdict.fits[:nodes]
@@ -71,7 +93,7 @@ def _deal(cluster: Cluster, verdict: Verdict, nodes: int, count: int, choose: Ch
     level, room_before = level and bool(verdict.tallies), verdict.room
     fold_private_tallies(cluster.columns, verdict, nodes)
     if verdict.tallies:
-        return deal_within_tallies(cluster.columns, verdict, nodes, count, choose, level=level)
+        return deal_within_tallies(cluster.columns, verdict, nodes, count, choose, budget, level=level)
 
     deal = Deal({})
     roomy = verdict.room[:nodes].nonzero()[0]

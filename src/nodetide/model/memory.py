@@ -1,6 +1,7 @@
 """What one decision hands to the next. All times are Unix seconds."""
 
 import copy
+from collections.abc import Hashable
 from typing import Self
 
 import msgspec
@@ -79,6 +80,13 @@ class Cooldowns(Value, frozen=True):
     failed_at: float = 0.0
 
 
+class Costly(Value, frozen=True):
+    """A demand that exceeded its work budget, and is refused for as long as its fingerprint stays."""
+
+    fingerprint: int
+    why: str
+
+
 class Memory(msgspec.Struct):
     decided_at: float = 0.0
     """0 before the first decision."""
@@ -110,6 +118,10 @@ class Memory(msgspec.Struct):
     """By group id, the targets whose writes have had no answer yet. They are not saved."""
     unreachable: dict[str, Backoff] = {}
     """By group id, short pauses while requests keep failing. They are not saved, and double no backoff."""
+    too_costly: dict[Hashable, Costly] = {}
+    """By buffer, request or shape of pending pods. It is not saved."""
+    too_costly_to_move: dict[Hashable, str] = {}
+    """By the fingerprint of running pods: how they exceeded their work budget. It is not saved."""
 
     def copy(self) -> Self:
         return type(self)(*map(copy.copy, msgspec.structs.astuple(self)))

@@ -21,6 +21,13 @@ class WaitReason(StrEnum):
     REQUEST_NOT_MET = "ProvisioningRequestNotMet"
     BOOKED_ROOM_TAKEN = "BookedRoomTaken"
     BUFFER_CHANGING = "BufferStatusOutdated"
+    TOO_COSTLY = "TooCostlyToPlan"
+    """It exceeded its work budget. Each refusal says how."""
+
+
+def too_costly(why: str) -> str:
+    """How Events and conditions word an exceeded work budget."""
+    return f"too costly to plan: {why}"
 
 
 class Refusal(Value, frozen=True):
@@ -50,6 +57,7 @@ class KeepReason(StrEnum):
     NOT_UNDERUTILIZED = "NotUnderutilized"
     BLOCKED_BY_POD = "BlockedByPod"
     NO_PLACE = "NoPlaceToMovePods"
+    TOO_COSTLY = "TooCostlyToPlan"
     RESOURCE_MINIMUM = "MinimalResourceLimitExceeded"
 
     # The node is unneeded, and waits:

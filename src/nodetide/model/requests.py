@@ -47,3 +47,5 @@ class Answer(Value, frozen=True):
     """By group: its part of the decision's resizes."""
     leans_on: frozenset[str] = frozenset()
     """The groups whose growth in this decision it needs, whoever that growth is for."""
+    too_costly: str = ""
+    """How it exceeded its work budget. All of its pods then count as missing."""

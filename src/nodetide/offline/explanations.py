@@ -37,6 +37,7 @@ _WAITS = {
     WaitReason.UNTRIED: "Its scheduler has not refused it yet, so no node is added for it.",
     WaitReason.TOO_NEW: "It is too new to have a node added for it.",
     WaitReason.EXPENDABLE: "Its priority is too low to have a node added for it.",
+    WaitReason.TOO_COSTLY: "It exceeded its work budget, and is not tried again until it changes.",
     WaitReason.DAEMON: "It is a DaemonSet's pod, which a new node cannot help.",
 }
 

@@ -98,7 +98,8 @@ def decide(inventory: Inventory, premises: Premises) -> Outcome:
 
     for problem in decided.problems:
         layers.warn(f"{problem.group_id}: {problem.message}" if problem.group_id else problem.message)
-    by_priority = "priority" in settings.scale_up.expanders and decided.scale_up.resizes
+    invalid = snapshot.priorities and snapshot.priorities.fault
+    by_priority = "priority" in settings.scale_up.expanders and (decided.scale_up.resizes or invalid)
     if by_priority and (complaint := priority_problem(snapshot.priorities, decided)):
         layers.warn(complaint[1])
     basis = Basis(

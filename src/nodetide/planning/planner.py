@@ -86,6 +86,7 @@ def plan(
             else scale_down.kept
         )
         scale_down = replace(scale_down, removals=(*leftovers.finish, *scale_down.removals), kept=kept)
+    snapshot.cluster.work.reset()
     memory.decided_at = now
     return Plan(
         now,

@@ -6,8 +6,11 @@ _ANNOTATION = "cluster-autoscaler.kubernetes.io/"
 _CAPACITY = f"capacity.{_ANNOTATION}"
 _SAFE_TO_EVICT = f"{_ANNOTATION}safe-to-evict"
 
+_SIMPLIFY = "ask for fewer pods at once, or simplify their constraints and device selectors"
+
 _BY_REFUSAL = (
     ("rollout is paused", "unpause the group, so that new nodes follow its edited template"),
+    ("too costly to plan", _SIMPLIFY),
     ("insufficient ", "request less, or add a group whose machines have more"),
     ("too many pods", f"raise the kubelet's maxPods, and {_CAPACITY}maxPods with it"),
     ("untolerated taint", "add a toleration for that taint to the pod"),
@@ -56,6 +59,7 @@ _BY_WAIT = {
     WaitReason.REQUEST_NOT_MET: "ask for fewer pods, or make room for all of them at once",
     WaitReason.BOOKED_ROOM_TAKEN: "make a new request, since a booking adds no node",
     WaitReason.BUFFER_CHANGING: "wait for the buffer's controller to update its status",
+    WaitReason.TOO_COSTLY: _SIMPLIFY,
 }
 _BY_KEEP = {
     KeepReason.NOT_AUTOSCALED: "annotate its group with size bounds, and check --node-group-auto-discovery",
@@ -72,6 +76,7 @@ _BY_KEEP = {
         "lower its pods' requests, or raise --scale-down-utilization-threshold (or the GPU or group's one)"
     ),
     KeepReason.NO_PLACE: "free room on another node that suits that pod, or relax the pod's constraints",
+    KeepReason.TOO_COSTLY: "simplify that pod's constraints and device selectors, or move it by hand",
     KeepReason.RESOURCE_MINIMUM: "lower the minimum in --cores-total, --memory-total or --gpu-total",
     KeepReason.NOT_UNNEEDED_LONG_ENOUGH: "lower --scale-down-unneeded-time, or the group's own, to go sooner",
     KeepReason.NOT_UNREADY_LONG_ENOUGH: "lower --scale-down-unready-time, or the group's own, to go sooner",

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from nodetide.model.plan import Plan, Resize
-from nodetide.model.reasons import WaitReason
+from nodetide.model.reasons import WaitReason, too_costly
 from nodetide.model.requests import Answer, Request, RequestStage
 from nodetide.report.documents import RequestFate, RequestVerdict
 from nodetide.report.wording import counted_refusals
@@ -17,6 +17,8 @@ def grant(answer: Answer, resizes: Sequence[Resize]) -> str:
 
 
 def refusal(answer: Answer) -> str:
+    if answer.too_costly:
+        return f"It is {too_costly(answer.too_costly)}"
     lack = f"There is no room for {answer.missing:,} of its {_pods(answer.request.pods)}"
     return f"{lack}: {counted_refusals(answer.refusals)}" if answer.request.may_grow else lack
 
@@ -30,7 +32,7 @@ def request_fates(plan: Plan) -> Iterator[tuple[Request, RequestFate]]:
     answers = {answer.request.key: answer for answer in plan.scale_up.answers}
     lost: Counter[object] = Counter()
     for waiting in plan.scale_up.waiting:
-        if waiting.reason is WaitReason.BOOKED_ROOM_TAKEN:
+        if waiting.reason in (WaitReason.BOOKED_ROOM_TAKEN, WaitReason.TOO_COSTLY):
             lost[waiting.share.demand.source] += waiting.share.count
     for request in plan.requests:
         answer = answers.get(request.key)

@@ -8,13 +8,15 @@ from nodetide.model.plan import Incident, IncidentKind, Plan, Resize, Waiting
 from nodetide.model.reasons import Refusal, WaitReason
 from nodetide.model.settings import Settings
 
-UNHELPED = (WaitReason.NO_GROUP_HELPS, WaitReason.MAX_NODES_TOTAL)
+UNHELPED = (WaitReason.NO_GROUP_HELPS, WaitReason.MAX_NODES_TOTAL, WaitReason.TOO_COSTLY)
 
 
 def why_not(waiting: Waiting) -> str:
     """The tail of `pod didn't trigger scale-up: `."""
     if waiting.reason is WaitReason.MAX_NODES_TOTAL:
         return "max total nodes in cluster reached"
+    if waiting.reason is WaitReason.TOO_COSTLY:
+        return waiting.refusals[0].text
     return counted_refusals(waiting.refusals)
 
 

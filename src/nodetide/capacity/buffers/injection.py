@@ -8,6 +8,7 @@ from nodetide.capacity.buffers.status import PROVISIONING, READY, is_left_over
 from nodetide.capacity.buffers.templates import placeholder
 from nodetide.capacity.conditions import Condition, find, is_true
 from nodetide.model.demand import Demand, Origin
+from nodetide.model.reasons import WaitReason
 
 _INJECTED = Condition(PROVISIONING, "True", "FakePodsInjected", "")
 
@@ -27,7 +28,11 @@ def inject(
     A template and a status are two writes. Between them the `earlier` demand stands.
     """
     status = buffer.status
-    considered = is_true(status.conditions, READY) or is_true(status.conditions, PROVISIONING)
+    provisioning = find(status.conditions, PROVISIONING)
+    injected = provisioning and (
+        provisioning.status == "True" or provisioning.reason == WaitReason.TOO_COSTLY
+    )
+    considered = is_true(status.conditions, READY) or injected
     if not considered or status.provisioning_strategy != ACTIVE_CAPACITY or is_left_over(buffer):
         return Injection()
     ready = find(status.conditions, READY)
@@ -49,6 +54,12 @@ def inject(
     matches = status.pod_template_generation in (None, template.metadata.generation)
     demand = Demand(sample, status.replicas, Origin.BUFFER, source=buffer.reference, provisional=not matches)
     return Injection(demand, _INJECTED) if matches else Injection(earlier or demand)
+
+
+def too_costly(refusal: str) -> Condition:
+    """The buffer stays a demand meanwhile, so that the planner sees when it changes."""
+    message = f"The buffer is {refusal}. It holds no room until it changes"
+    return Condition(PROVISIONING, "False", WaitReason.TOO_COSTLY.value, message)
 
 
 def _refused(reason: str, message: str) -> Injection:

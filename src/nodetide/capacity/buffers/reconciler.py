@@ -11,7 +11,7 @@ from typing import Self
 import structlog
 
 from nodetide.capacity.buffers import status
-from nodetide.capacity.buffers.injection import inject
+from nodetide.capacity.buffers.injection import inject, too_costly
 from nodetide.capacity.buffers.objects import Buffer, NotReady
 from nodetide.capacity.buffers.resolver import Means, Resolver
 from nodetide.capacity.buffers.resource_quotas import Admission, Ask, admit
@@ -42,6 +42,8 @@ class Reconciler:
     ) -> None:
         self.buffer = buffer
         self.reconciled_at: float | None = None
+        self.refusal = ""
+        """Why the latest Plan found the buffer too costly, if it did."""
         self._means = means
         self._settings = settings
         self._neighbours = neighbours
@@ -187,7 +189,9 @@ class Reconciler:
             buffer = status.with_resolution(buffer, self._resolution, self._admission(), now)
             buffer, template = self._with_watch_state(buffer, now), self._resolution.template
         if self._settings.injection and (template or self._means.cache.templates.watch.current):
-            buffer = status.with_condition(buffer, inject(buffer, template).condition, now)
+            injection = inject(buffer, template)
+            condition = too_costly(self.refusal) if self.refusal and injection.demand else injection.condition
+            buffer = status.with_condition(buffer, condition, now)
         return buffer
 
     def _with_watch_state(self, buffer: Buffer, now: float) -> Buffer:

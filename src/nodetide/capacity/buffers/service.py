@@ -21,7 +21,9 @@ from nodetide.kube.discovery import Discovery
 from nodetide.kube.pacing import wait_at_most
 from nodetide.model.buffers import BufferState
 from nodetide.model.demand import Demand
+from nodetide.model.plan import ScaleUp
 from nodetide.model.pod import Pod
+from nodetide.model.reasons import WaitReason
 
 _START_WITHIN = 5.0
 _RESOLVED_POLL = 0.05
@@ -100,6 +102,19 @@ class Buffers:
 
     def demands(self) -> tuple[Demand, ...]:
         return tuple(self._demands.values())
+
+    def planned(self, scale_up: ScaleUp) -> None:
+        """Let each buffer's status say whether it was too costly to plan."""
+        refusals = {
+            each.share.demand.source: each.refusals[0].text
+            for each in scale_up.waiting
+            if each.reason is WaitReason.TOO_COSTLY
+        }
+        for reconciler in self._all_reconcilers():
+            refusal = refusals.get(reconciler.buffer.reference, "") if refusals else ""
+            if refusal != reconciler.refusal:
+                reconciler.refusal = refusal
+                reconciler.restate()
 
     def states(self) -> list[BufferState]:
         return [state_of(buffer) for buffer in self._cache.buffers]

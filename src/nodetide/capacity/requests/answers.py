@@ -2,6 +2,7 @@
 
 from nodetide.capacity.conditions import Condition, Conditions, is_true
 from nodetide.capacity.requests.objects import ACCEPTED, FAILED, PROVISIONED, RequestObject
+from nodetide.model.reasons import WaitReason
 
 _NOT_FOUND = "CapacityIsNotFound"
 
@@ -11,14 +12,13 @@ def granted(found: RequestObject, message: str, *, grew: bool) -> Conditions:
     return (*_accepted(found), Condition(PROVISIONED, "True", reason, message))
 
 
-def refused(found: RequestObject, message: str) -> Conditions:
+def refused(found: RequestObject, message: str, *, too_costly: bool = False) -> Conditions:
     """Kueue keeps a workload's quota while its request is retried, and lets go of it on Failed."""
+    reason = WaitReason.TOO_COSTLY.value if too_costly else _NOT_FOUND
     if not found.may_grow and found.spec.parameters.no_retry == "true":
-        return (*_accepted(found), Condition(FAILED, "True", _NOT_FOUND, message))
-    return (
-        *_accepted(found),
-        Condition(PROVISIONED, "False", _NOT_FOUND, f"{message}. It will be tried again"),
-    )
+        return (*_accepted(found), Condition(FAILED, "True", reason, message))
+    outlook = "It will be tried again" + (" once its PodTemplates change" if too_costly else "")
+    return (*_accepted(found), Condition(PROVISIONED, "False", reason, f"{message}. {outlook}"))
 
 
 def _accepted(found: RequestObject) -> Conditions:

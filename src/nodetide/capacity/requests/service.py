@@ -109,10 +109,12 @@ class Requests:
     def grant(self, request: Request, message: str, *, grew: bool) -> None:
         self._answer(request, lambda found: answers.granted(found, message, grew=grew))
 
-    def refuse(self, request: Request, message: str, failed_group: str = "") -> None:
+    def refuse(
+        self, request: Request, message: str, failed_group: str = "", *, too_costly: bool = False
+    ) -> None:
         if failed_group and self.is_due(request):
             self._avoid[request.key] = request.avoid | {failed_group}
-        self._answer(request, lambda found: answers.refused(found, message))
+        self._answer(request, lambda found: answers.refused(found, message, too_costly=too_costly))
 
     @contextmanager
     def paused(self) -> Iterator[None]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 from nodetide.fit.devices.search import Option, Problem
-from nodetide.fit.devices.selection import select
+from nodetide.fit.devices.selection import Evaluations
 from nodetide.model.devices import (
     MOST_DEVICES,
     Ask,
@@ -80,11 +80,13 @@ class Selection(NamedTuple):
     """A feature of some selected device, which is left out of `devices` for it."""
 
 
-def selection(ask: Ask, classes: Mapping[str, DeviceClass], layout: Layout) -> Selection:
+def selection(
+    ask: Ask, classes: Mapping[str, DeviceClass], layout: Layout, evaluations: Evaluations
+) -> Selection:
     expressions = classes[ask.device_class].selectors + ask.selectors
     devices, failing, failure, unmodelled = 0, 0, "", ""
     for number, traits in enumerate(layout.traits):
-        answer = select(expressions, traits)
+        answer = evaluations.select(expressions, traits)
         if answer is True and layout.unmodelled[number]:
             unmodelled = layout.unmodelled[number]
         elif answer is True:
@@ -96,9 +98,12 @@ def selection(ask: Ask, classes: Mapping[str, DeviceClass], layout: Layout) -> S
 
 
 def pose(
-    specs: Sequence[ClaimSpec], classes: Mapping[str, DeviceClass], layout: Layout
+    specs: Sequence[ClaimSpec], classes: Mapping[str, DeviceClass], layout: Layout, evaluations: Evaluations
 ) -> tuple[Problem, str]:
-    """The problem, and any feature that is not modelled for which devices were left out of it."""
+    """The problem, and any feature that is not modelled for which devices were left out of it.
+
+    Raises TooCostly.
+    """
     requests: list[tuple[int, tuple[Option, ...]]] = []
     values: list[tuple[int, ...]] = []
     faults, unmodelled = [], ""
@@ -109,7 +114,7 @@ def pose(
         for asks in spec.requests:
             options = []
             for ask in asks:
-                found = selection(ask, classes, layout)
+                found = selection(ask, classes, layout, evaluations)
                 unmodelled = unmodelled or found.unmodelled
                 constraints = tuple(number for number, match in matches if match.binds(ask))
                 options.append(

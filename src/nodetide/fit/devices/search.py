@@ -8,11 +8,15 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
+from nodetide.fit.work import WorkBudget
 from nodetide.model.devices import MOST_DEVICES
 from nodetide.model.frozen import Value
 
-_MOST_STEPS = 20_000
-_TOO_HARD = "its claims have too many combinations of devices to try"
+TOO_HARD = "its claims have too many combinations of devices to try"
+
+_MOST_STEPS = 100_000
+"""For one pod on one node. That is 20,000 tries of a device, or fewer where there are many requests."""
+_STEPS_PER_TRY = 5
 
 _Pins = dict[int, int]
 """By constraint: the value that the devices chosen so far have."""
@@ -49,20 +53,25 @@ class Pick(NamedTuple):
     admin: bool
 
 
-def solve(problem: Problem, taken: int) -> tuple[Pick, ...] | None:
-    """Raises Fault."""
+def solve(problem: Problem, taken: int, budget: WorkBudget | None = None) -> tuple[Pick, ...] | None:
+    """Its steps are taken from the budget afterwards. Raises Fault."""
+
+    def run(*, as_1_34: bool) -> tuple[Pick, ...] | None:
+        search = _Search(problem, as_1_34=as_1_34)
+        try:
+            return search.run(taken)
+        except RecursionError:
+            raise Fault(TOO_HARD) from None
+        finally:
+            if budget:
+                budget.spend(search.steps)
+
     if problem.fault:
         raise Fault(problem.fault)
-    try:
-        later = (option for _, options in problem.requests for option in options[1:])
-        if (
-            any(option.count is None for option in later)
-            and _Search(problem, as_1_34=True).run(taken) is None
-        ):
-            return None
-        return _Search(problem).run(taken)
-    except RecursionError:
-        raise Fault(_TOO_HARD) from None
+    later = (option for _, options in problem.requests for option in options[1:])
+    if any(option.count is None for option in later) and run(as_1_34=True) is None:
+        return None
+    return run(as_1_34=False)
 
 
 def members(devices: int) -> Iterator[int]:
@@ -73,11 +82,12 @@ def members(devices: int) -> Iterator[int]:
 
 
 class _Search:
-    def __init__(self, problem: Problem, *, as_1_34: bool = False) -> None:
+    def __init__(self, problem: Problem, *, as_1_34: bool) -> None:
         self._problem = problem
         self._as_1_34 = as_1_34
         self._options = list(chain.from_iterable(options for _, options in problem.requests))
-        self._steps = 0
+        self._steps_per_try = _STEPS_PER_TRY + (len(self._options) + len(problem.values)) // 8
+        self.steps = 0
 
     def run(
         self, used: int, request: int = 0, own: int = 0, pins: _Pins | None = None
@@ -90,6 +100,7 @@ class _Search:
         if request and requests[request - 1][0] != claim:
             own = 0
         for option in options:
+            self._spend(1)
             if self._as_1_34 and option.count is None and option is not options[0]:
                 choices = self._choices_in_1_34(option, options[0], used, own, pins or {})
             else:
@@ -130,6 +141,7 @@ class _Search:
 
     def _every(self, option: Option, devices: int, barred: int, pins: _Pins) -> Iterator[tuple[int, _Pins]]:
         for device in members(devices):
+            self._spend(1 + len(option.constraints))
             if barred >> device & 1:
                 return
             pinned = self._pin(option, device, pins)
@@ -146,9 +158,7 @@ class _Search:
             return
         tried = set()
         for device in members(free):
-            self._steps += 1
-            if self._steps > _MOST_STEPS:
-                raise Fault(_TOO_HARD)
+            self._spend(self._steps_per_try)
             if free.bit_count() < count:
                 return
             free ^= 1 << device
@@ -158,6 +168,11 @@ class _Search:
                 if (pinned := self._pin(option, device, pins)) is not None:
                     for rest, final in self._some(option, free, count - 1, used, pinned):
                         yield rest | 1 << device, final
+
+    def _spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > _MOST_STEPS:
+            raise Fault(TOO_HARD)
 
     def _likeness(self, device: int, used: int) -> tuple[int, ...]:
         accepted = (option.devices >> device & 1 for option in self._options)

@@ -4,7 +4,7 @@ Two steps keep this quick. A row is a code for its layout and the devices taken 
 code is a Case, and as a Case holds no names, a cluster has few of them. Only Cases are ever searched.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ from nodetide.fit.columns import Columns
 from nodetide.fit.devices.inventory import Inventory
 from nodetide.fit.devices.problems import Layout, Reach, pose
 from nodetide.fit.devices.search import Fault, Pick, Problem, members, solve
+from nodetide.fit.devices.selection import Evaluations
+from nodetide.fit.work import TooCostly, WorkBudget
 from nodetide.model.devices import ClaimSpec, DeviceId, Slice
 from nodetide.model.frozen import Memo, Value
 from nodetide.model.selectors import ANY_NODE, NODE_NAME, NodeSelector, Operator, Requirement
@@ -23,6 +25,12 @@ from nodetide.model.selectors import ANY_NODE, NODE_NAME, NodeSelector, Operator
 Specs = tuple[ClaimSpec, ...]
 
 _EVERY_ROW = -1
+_MOST_STEPS_PER_CASE = 300_000
+# Ordinary claims stay within these, so that no size of cluster makes them too costly.
+_FREE_SELECTOR_STEPS_PER_DEVICE = 1000
+_FREE_SEARCH_STEPS = 2000
+_FREE_SEARCH_STEPS_PER_POD = 100
+_OVER_BUDGET = "matching its claims to the cluster's devices takes too many steps"
 
 
 class Case(Value, frozen=True):
@@ -39,6 +47,8 @@ class Outcome(Value, frozen=True):
     endless: bool = False
     """Whether the last takes nothing, so that any number can follow."""
     fault: str = ""
+    steps: int = 0
+    """What finding it took, beyond what is free."""
 
     @property
     def room(self) -> int:
@@ -75,7 +85,11 @@ class Casebook:
     cases: list[Case] = field(default_factory=list)
     numbers: dict[Case, int] = field(default_factory=dict)
     doubtful: bool = False
-    """Whether any case may end in a fault."""
+    """Whether any case may end in a fault, or takes steps."""
+    selector_steps: dict[int, int] = field(default_factory=dict)
+    """By code, where its selectors take more than is free."""
+    too_costly: dict[int, str] = field(default_factory=dict)
+    """By code: why its selectors were not run to the end."""
 
 
 class Stock:
@@ -89,6 +103,8 @@ class Stock:
         self._reach_codes = columns.derived(np.int64)
         self._codes = columns.derived(np.int64)
         self._outcomes = Memo(_outcome)
+        self._budgets: dict[Specs, WorkBudget] = {}
+        self._paid: set[tuple[Specs, Hashable]] = set()
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -103,6 +119,7 @@ class Stock:
         self._casebooks: Memo[Specs, Casebook] = Memo(lambda specs: Casebook(), size=1000)
 
     def forget_unused(self) -> None:
+        self._budgets, self._paid = {}, set()
         if max(len(self._states), len(self._reaches)) > 8 * self._columns.capacity:
             self._start_afresh()
 
@@ -122,16 +139,30 @@ class Stock:
         return self._assumed.get(row, set())
 
     def casebook(self, specs: Specs) -> tuple[Casebook, Ints]:
-        """With each row's case."""
+        """With each row's case. Raises TooCostly."""
+        if self._budgets and (budget := self._budgets.get(specs)) and budget.exceeded:
+            raise TooCostly(budget.exceeded)
         self._refresh()
         casebook, codes = self._casebooks[specs], self._codes.values[: len(self._columns)]
         self._make_room(casebook)
+        if casebook.selector_steps or casebook.too_costly:
+            for code in sorted({*casebook.selector_steps, *casebook.too_costly}.intersection(codes.tolist())):
+                self._pay_for_selectors(casebook, specs, code)
         cases = casebook.by_code[codes]
         if len(cases) and cases.min() < 0:
             for code in sorted(set(codes[cases < 0].tolist())):
                 self._enter(casebook, specs, code)
+                self._pay_for_selectors(casebook, specs, code)
+                self.paid_outcome(specs, casebook.cases[casebook.by_code[code]])
             cases = casebook.by_code[codes]
         return casebook, cases
+
+    def paid_outcome(self, specs: Specs, case: Case) -> Outcome:
+        """Raises TooCostly."""
+        outcome = self.outcome(case)
+        if outcome.steps:
+            self._pay(specs, (case, outcome), outcome.steps)
+        return outcome
 
     def outcome(self, case: Case) -> Outcome:
         return self._outcomes[case, self._taken(_EVERY_ROW, case.shared) if case.shared else 0]
@@ -161,6 +192,21 @@ class Stock:
         """Treat really allocated devices that the row reaches as free, or stop doing so."""
         self._codes.values[row] = 0
         (self._freed.update if freed else self._freed.difference_update)(devices)
+
+    # Counting the work. It is paid once in each decision, cached or not, so that caches change no Plan.
+
+    def _pay_for_selectors(self, casebook: Casebook, specs: Specs, code: int) -> None:
+        if why := casebook.too_costly.get(code):
+            self._budgets.setdefault(specs, WorkBudget()).refuse(why)
+            raise TooCostly(why)
+        if steps := casebook.selector_steps.get(code):
+            self._pay(specs, self._states[code][0], steps)
+
+    def _pay(self, specs: Specs, work: Hashable, steps: int) -> None:
+        if (specs, work) not in self._paid:
+            self._paid.add((specs, work))
+            if not self._budgets.setdefault(specs, WorkBudget()).spend(steps, _OVER_BUDGET):
+                raise TooCostly(_OVER_BUDGET)
 
     # Keeping the codes
 
@@ -212,11 +258,19 @@ class Stock:
             casebook.by_code = np.concatenate((casebook.by_code, np.full(more + 64, -1)))
 
     def _enter(self, casebook: Casebook, specs: Specs, code: int) -> None:
-        case = self._case(specs, *self._states[code])
+        (layout, taken), evaluations = self._states[code], Evaluations()
+        try:
+            case = self._case(specs, layout, taken, evaluations)
+        except TooCostly as error:
+            casebook.too_costly[code] = str(error)
+            case = Case(Problem((), (), str(error)), "", 0, ())
+        if (steps := evaluations.steps - _FREE_SELECTOR_STEPS_PER_DEVICE * len(layout.traits)) > 0:
+            casebook.selector_steps[code] = steps
         if case not in casebook.numbers:
             casebook.numbers[case] = len(casebook.cases)
             casebook.cases.append(case)
-            casebook.doubtful |= bool(case.shared or self.outcome(case).fault)
+            outcome = self.outcome(case)
+            casebook.doubtful |= bool(case.shared or outcome.fault or outcome.steps)
         casebook.by_code[code] = casebook.numbers[case]
 
     def _offer(self, facts: tuple[int, Outcome, int]) -> tuple[Grants, ...]:
@@ -224,8 +278,8 @@ class Stock:
         reach = self._reaches[reach_code]
         return tuple(tuple(_grant(reach, picks, claim) for claim in range(claims)) for picks in outcome.pods)
 
-    def _case(self, specs: Specs, layout: Layout, taken: int) -> Case:
-        problem, unmodelled = pose(specs, self._inventory.classes, layout)
+    def _case(self, specs: Specs, layout: Layout, taken: int, evaluations: Evaluations) -> Case:
+        problem, unmodelled = pose(specs, self._inventory.classes, layout, evaluations)
         wanted = 0
         for _, options in problem.requests:
             for option in options:
@@ -237,16 +291,19 @@ class Stock:
 def _outcome(facts: tuple[Case, int]) -> Outcome:
     case, taken_elsewhere = facts
     taken, pods = case.taken | taken_elsewhere, list[tuple[Pick, ...]]()
+    budget, endless, fault = WorkBudget(_MOST_STEPS_PER_CASE), False, ""
     try:
-        # What a pod takes of shared devices changes the outcome on other rows, so none is planned after it.
-        while not (pods and case.shared) and (picks := solve(case.problem, taken)) is not None:
+        while (picks := solve(case.problem, taken, budget)) is not None:
             pods.append(picks)
-            if not (gone := sum(pick.devices for pick in picks if not pick.admin)):
-                return Outcome(tuple(pods), endless=True)
-            taken |= gone
-    except Fault as fault:
-        return Outcome(tuple(pods), fault="" if pods else str(fault))
-    return Outcome(tuple(pods))
+            gone = sum(pick.devices for pick in picks if not pick.admin)
+            taken, endless = taken | gone, not gone
+            # What a pod takes of shared devices changes the outcome on other rows, so none follows it.
+            if endless or case.shared or budget.exceeded:
+                break
+    except Fault as error:
+        fault = "" if pods else str(error)
+    free = _FREE_SEARCH_STEPS + _FREE_SEARCH_STEPS_PER_POD * len(pods)
+    return Outcome(tuple(pods), endless, fault, max(_MOST_STEPS_PER_CASE - budget.left - free, 0))
 
 
 def _grant(reach: Reach, picks: tuple[Pick, ...], claim: int) -> Grant:

@@ -8,9 +8,12 @@ from nodetide.fit import masks
 from nodetide.fit.arrays import Ints
 from nodetide.fit.devices.allocations import UNJUDGED, Standing, Steps
 from nodetide.fit.devices.problems import selection
+from nodetide.fit.devices.search import TOO_HARD
+from nodetide.fit.devices.selection import Evaluations
 from nodetide.fit.devices.stock import Casebook, Specs
 from nodetide.fit.rule import Rule, Undo
 from nodetide.fit.verdict import Verdict
+from nodetide.fit.work import TooCostly
 from nodetide.model.devices import NEW_POOL, Ask
 from nodetide.model.pod import Pod, PodShape
 
@@ -64,7 +67,9 @@ class DeviceClaims(Rule):
     def _allocate(self, pod: Pod, specs: Specs, verdict: Verdict) -> None:
         stock = self.devices.stock
         casebook, case_of_row = stock.casebook(specs)
-        if casebook.doubtful and (stopper := self._stopper(pod, casebook, case_of_row, verdict)):
+        if casebook.doubtful and (stopper := self._stopper(pod, specs, casebook, case_of_row, verdict)):
+            if stopper[1] == TOO_HARD:
+                raise TooCostly(TOO_HARD)
             verdict.refuse(True, UNJUDGED + stopper[1], lambda _: f"on node {stopper[0]}")
             return
         cases, room = case_of_row[verdict.rows], np.zeros(len(casebook.cases), np.int64)
@@ -73,6 +78,8 @@ class DeviceClaims(Rule):
             outcome = stock.outcome(case)
             room[number] = outcome.room
             verdict.one_at_a_time |= bool(case.shared)
+            if outcome.fault == TOO_HARD and verdict.fits[cases == number].any():
+                raise TooCostly(TOO_HARD)
             if outcome.fault:
                 verdict.refuse(cases == number, UNJUDGED + outcome.fault)
             elif case.unmodelled and not outcome.room:
@@ -81,12 +88,13 @@ class DeviceClaims(Rule):
         verdict.limit(room[cases], "cannot allocate all claims", partial(self._shortfall, specs))
 
     def _stopper(
-        self, pod: Pod, casebook: Casebook, case_of_row: Ints, verdict: Verdict
+        self, pod: Pod, specs: Specs, casebook: Casebook, case_of_row: Ints, verdict: Verdict
     ) -> tuple[str, str] | None:
         """A fault on one real node that the scheduler gets to makes it give up on the pod everywhere."""
         columns, stock = self.columns, self.devices.stock
         numbers = np.bincount(case_of_row).nonzero()[0].tolist()
-        faults = {each: fault for each in numbers if (fault := stock.outcome(casebook.cases[each]).fault)}
+        outcomes = {each: stock.paid_outcome(specs, casebook.cases[each]) for each in numbers}
+        faults = {each: outcome.fault for each, outcome in outcomes.items() if outcome.fault}
         if not faults:
             return None
         suspect = np.isin(case_of_row, list(faults)) & columns.present_mask()
@@ -113,7 +121,7 @@ class DeviceClaims(Rule):
         """Whether the row could meet this request alone, and the numbers."""
         stock = self.devices.stock
         layout = stock.reach(row).layout
-        devices = selection(ask, self.devices.inventory.classes, layout).devices
+        devices = selection(ask, self.devices.inventory.classes, layout, Evaluations()).devices
         matching, free = (
             devices.bit_count(),
             (devices if ask.admin else devices & ~stock.taken(row)).bit_count(),

@@ -19,6 +19,7 @@ from nodetide.model.taints import HARD_TAINT
 from nodetide.planning.clock import Clock
 from nodetide.planning.limits import Margin, cost_of
 from nodetide.planning.scale_down.candidates import Candidate, Screen
+from nodetide.planning.scale_down.costly_moves import CostlyMoves
 from nodetide.planning.scale_down.drain_rules import DrainRules
 from nodetide.planning.scale_down.rehousing import Rehousing
 from nodetide.planning.scale_down.turns import Turns
@@ -48,6 +49,7 @@ class ScaleDownPlanner:
         self._clock = clock
         self._checkpoint = checkpoint
         self._kept: dict[str, Kept] = {}
+        self._costly = CostlyMoves(snapshot.cluster, memory)
 
     def plan(self, scale_up: ScaleUp, discarded: Counter[str]) -> ScaleDown:
         """`discarded` tells how many machines each group loses anyway."""
@@ -122,8 +124,10 @@ class ScaleDownPlanner:
         draining = [name for name in snapshot.removing if name in snapshot.nodes]
         if not draining:
             return {}
-        rehousing = Rehousing(snapshot.cluster, self._destinations(candidates))
-        return {name: why for name in draining if (why := rehousing.vacate(snapshot.cluster.row_of[name]))}
+        rehousing = Rehousing(snapshot.cluster, self._destinations(candidates), self._costly)
+        return {
+            name: why.detail for name in draining if (why := rehousing.vacate(snapshot.cluster.row_of[name]))
+        }
 
     def _find_unneeded(self, candidates: list[Candidate], discarded: Counter[str]) -> list[Candidate]:
         if not candidates:
@@ -138,7 +142,7 @@ class ScaleDownPlanner:
         margin = Margin.for_shrinking(
             self._settings.limits, (cost_of(snapshot.nodes[name], gpu_label) for name in self._staying())
         )
-        rehousing = Rehousing(snapshot.cluster, self._destinations(candidates))
+        rehousing = Rehousing(snapshot.cluster, self._destinations(candidates), self._costly)
         unneeded = []
         for candidate in candidates:
             self._checkpoint()
@@ -151,8 +155,10 @@ class ScaleDownPlanner:
                 kept = candidate.kept(
                     KeepReason.RESOURCE_MINIMUM, f"the cluster would have too little {', '.join(short)}"
                 )
-            elif obstacle := self._unknowable(candidate) or rehousing.vacate(candidate.row):
-                kept = candidate.kept(KeepReason.NO_PLACE, obstacle)
+            elif unknown := self._unknowable(candidate):
+                kept = candidate.kept(KeepReason.NO_PLACE, unknown)
+            elif obstacle := rehousing.vacate(candidate.row):
+                kept = candidate.kept(*obstacle)
             else:
                 leaving[group.id] += 1
                 margin.spend(cost)
@@ -177,7 +183,7 @@ class ScaleDownPlanner:
             kept = turns.waiting(candidate)
             if kept is None:
                 rehousing = rehousing or Rehousing(
-                    self._snapshot.cluster, self._destinations(unneeded + stayers)
+                    self._snapshot.cluster, self._destinations(unneeded + stayers), self._costly
                 )
                 if candidate.row in rehousing.hosts:
                     kept = candidate.kept(
@@ -185,7 +191,7 @@ class ScaleDownPlanner:
                     )
                 elif obstacle := rehousing.vacate(candidate.row):
                     kept = candidate.kept(
-                        KeepReason.REMOVAL_TURN, f"until other nodes have gone, {obstacle}", since
+                        KeepReason.REMOVAL_TURN, f"until other nodes have gone, {obstacle.detail}", since
                     )
             if kept:
                 self._kept[candidate.node.name] = kept

@@ -3,16 +3,20 @@
 from collections import Counter, deque
 from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from nodetide.fit.arrays import Rows
 from nodetide.fit.cluster import Cluster
 from nodetide.fit.fill import fill
+from nodetide.fit.work import steps_per_pod
 from nodetide.model.frozen import FOR_A_WHOLE_CLUSTER, Memo
 from nodetide.model.pod import Pod, PodShape
 from nodetide.model.quantity import CPU, MEMORY
+from nodetide.model.reasons import KeepReason, too_costly
 from nodetide.model.taints import HARD_TAINT, Taint
+from nodetide.planning.scale_down.costly_moves import CostlyMoves
 
 # Looking near the last destination first keeps the cost per pod independent of the cluster's size.
 _FIRST_LOOK = 32
@@ -29,24 +33,31 @@ class _Route:
     current: int = -1
 
 
+class Obstacle(NamedTuple):
+    reason: KeepReason
+    detail: str
+
+
 class Rehousing:
     """Use it inside a trial. Moves add up: pods stay where they were put, and a vacated node takes none."""
 
-    def __init__(self, cluster: Cluster, destinations: Rows) -> None:
+    def __init__(self, cluster: Cluster, destinations: Rows, costly: CostlyMoves) -> None:
         """`destinations` are in order of preference."""
         self.hosts: set[int] = set()
         """The rows that were given pods."""
         self._cluster = cluster
         self._destinations = destinations
+        self._costly = costly
         self._open = np.zeros(len(cluster.columns), np.bool_)
         self._open[destinations] = True
         self._routes: dict[object, _Route] = {}
         self._known: dict[object, tuple[_Route, bool]] = {}
         self._urgency: Memo[PodShape, int] = Memo(_urgency, FOR_A_WHOLE_CLUSTER)
 
-    def vacate(self, row: int) -> str:
-        """Move all pods off the row and return "", or change nothing and return what is in the way."""
+    def vacate(self, row: int) -> Obstacle | None:
+        """Move all pods off the row, or change nothing and return what is in the way."""
         cluster, columns = self._cluster, self._cluster.columns
+        cluster.work.stop_if_interrupted()
         mark, was_open = cluster.mark(), self._open[row]
         self._open[row] = False
         # Its empty shell stays, since topology spread still counts the node while its pods move.
@@ -64,7 +75,7 @@ class Rehousing:
             self._open[row] = was_open
             return obstacle
         self.hosts.update(hosts)
-        return ""
+        return None
 
     def _device_urgency(self, pod: Pod) -> tuple[bool, int]:
         specs = self._cluster.devices.needs(pod).specs if pod.shape.device_claims else ()
@@ -86,6 +97,7 @@ class Rehousing:
         return None
 
     def _search(self, pod: Pod, count: int, route: _Route, hosts: list[int]) -> bool:
+        self._cluster.work.budget_of(pod).left += count * steps_per_pod(len(self._open))
         near = route.rows[route.position : route.position + _NEARBY]
         for rows in (near[:_FIRST_LOOK], near[_FIRST_LOOK:], route.rows):
             seats = fill(self._cluster, pod, count, rows[self._open[rows]])
@@ -103,14 +115,21 @@ class Rehousing:
 
     def _learn(self, pod: Pod) -> tuple[_Route, bool]:
         key = (pod.shape.node_selector, pod.shape.tolerations)
-        if key not in self._routes:
-            self._routes[key] = _Route(self._destinations[self._cluster.admitting(pod, self._destinations)])
-        known = self._known[pod.shape, pod.labels] = self._routes[key], self._cluster.needs_only_room(pod)
+        self._costly.recall(pod)
+        route = self._routes.get(key) or _Route(
+            self._destinations[self._cluster.admitting(pod, self._destinations)]
+        )
+        if self._cluster.work.budget_of(pod).exceeded:  # No row admits it, which says nothing of other pods.
+            return _Route(self._destinations[:0]), False
+        self._routes[key] = route
+        known = self._known[pod.shape, pod.labels] = route, self._cluster.needs_only_room(pod)
         return known
 
-    def _explain(self, pod: Pod, node_name: str) -> str:
+    def _explain(self, pod: Pod, node_name: str) -> Obstacle:
         rows = self._destinations[self._open[self._destinations]]
         causes = self._cluster.check(pod, rows, explain=True).causes or ()
+        if excess := self._costly.remember(pod):
+            return Obstacle(KeepReason.TOO_COSTLY, f"moving pod {pod.key} is {too_costly(excess)}")
         reasons: Counter[str] = Counter()
         for cause in causes:
             reasons[cause.text] += int(np.count_nonzero(cause.refused))
@@ -118,7 +137,8 @@ class Rehousing:
         guest = (
             f", which would come here from {pod.node_name}," if pod.node_name not in ("", node_name) else ""
         )
-        return f"pod {pod.key}{guest} fits on no node that stays" + (f": {why}" if why else "")
+        detail = f"pod {pod.key}{guest} fits on no node that stays" + (f": {why}" if why else "")
+        return Obstacle(KeepReason.NO_PLACE, detail)
 
 
 def _urgency(shape: PodShape) -> int:

@@ -1,15 +1,24 @@
 """Answering ProvisioningRequests, one after another, from what ordinary pods and bookings have left."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from msgspec import structs
 
 from nodetide.model.demand import Share
 from nodetide.model.plan import Waiting
+from nodetide.model.pod import Pod
 from nodetide.model.reasons import Refusal, WaitReason
 from nodetide.model.requests import Answer, Request
 from nodetide.planning.scale_up.buying import Buyer
+from nodetide.planning.scale_up.capacity_bound import (
+    MANY_PODS,
+    most_pods,
+    refusals_when_full,
+    refuse_wide_spread,
+)
 from nodetide.planning.scale_up.expanders import Expander, Option
 from nodetide.planning.scale_up.fates import Fates
 from nodetide.planning.scale_up.packing import Hints, Packing
@@ -58,6 +67,13 @@ def set_aside_for_delayed_pods(buyer: Buyer, fates: Fates) -> None:
 def answer(request: Request, buyer: Buyer, fates: Fates) -> Answer:
     """If it can be had whole, its pods and nodes stay in the cluster. Otherwise nothing of it does."""
     scene, wants = buyer.scene, wants_of(request)
+    if request.pods > MANY_PODS:
+        rooms = (most_pods(scene, want.demand.sample, may_grow=request.may_grow) for want in wants)
+        if short := +Counter(
+            {want.key: want.demand.count - room for want, room in zip(wants, rooms, strict=True)}
+        ):
+            return _refuse(request, wants, short, partial(refusals_when_full, scene), fates)
+        refuse_wide_spread(scene, request.demands, may_grow=request.may_grow)
     if not request.may_grow:
         buyer = replace(buyer, shunned=frozenset(scene.groups))
     mark = scene.cluster.mark()
@@ -70,7 +86,7 @@ def answer(request: Request, buyer: Buyer, fates: Fates) -> Answer:
                 additions={offer.id: len(new) for offer, new in bought.items() if new},
                 leans_on=frozenset(scene.planned[row] for row in rows & scene.planned.keys()),
             )
-    refusal = _refuse(request, wants, packing, fates)
+    refusal = _refuse(request, wants, packing.unseated(), fates.refusals(packing).of, fates)
     fates.exhausted |= buyer.exhausted(packing)
     scene.cluster.roll_back(mark)
     return refusal
@@ -108,13 +124,17 @@ class _MostPodsFirst(Expander):
         return self._usual.choose([option for option in options if option.pods == most])
 
 
-def _refuse(request: Request, wants: list[Want], packing: Packing, fates: Fates) -> Answer:
-    left = packing.unseated()
-    refusals = fates.refusals(packing)
+def _refuse(
+    request: Request,
+    wants: list[Want],
+    left: Counter[int],
+    refusals_of: Callable[[Pod], tuple[Refusal, ...]],
+    fates: Fates,
+) -> Answer:
     reasons: dict[Refusal, None] = {}
     for want in wants:
         demand = want.demand
-        own = refusals.of(demand.sample) if request.may_grow and left[want.key] else ()
+        own = refusals_of(demand.sample) if request.may_grow and left[want.key] else ()
         reasons |= dict.fromkeys(own)
         fates.waiting.append(Waiting(Share(demand, 0, demand.count), WaitReason.REQUEST_NOT_MET, own))
     return Answer(request, left.total(), tuple(reasons))
