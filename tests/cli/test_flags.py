@@ -19,7 +19,7 @@ from nodetide.model.settings import Bounds
 from nodetide.report.settings import Address
 
 ROOT = Path(__file__).parents[2]
-OUR_OWN = {"clusterapi-shrink-machineless-pools", "dry-run", "page-address"}
+OUR_OWN = {"clusterapi-shrink-machineless-pools", "dry-run", "max-decision-time", "page-address"}
 # The Cluster Autoscaler had these in some release since 1.28, and has dropped them.
 FORMER = {
     "gce-expander-ephemeral-storage-support",

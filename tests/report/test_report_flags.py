@@ -59,6 +59,22 @@ async def test_each_time_limit_turns_the_health_check(leader, clock):
     assert await status_after(1201, "--max-startup-time=1h", succeeded=False) == 200
 
 
+@pytest.mark.flags("max-decision-time")
+async def test_a_long_decision_first_warns_and_then_fails_the_health_check_until_it_ends(leader, clock):
+    reporter = leader("--max-decision-time=30s")
+    with reporter.deciding():
+        assert await served(reporter, "/health-check") == (200, "OK")
+        clock.now += 11
+        assert await served(reporter, "/health-check") == (
+            200,
+            "Warning: a decision has been running for 11s",
+        )
+        clock.now += 20
+        assert await served(reporter, "/health-check") == (500, "Error: a decision has been running for 31s")
+        assert "nodetide_decision_running_seconds 31.0" in (await served(reporter, "/metrics"))[1]
+    assert await served(reporter, "/health-check") == (200, "OK")
+
+
 @pytest.mark.flags(
     "emit-per-nodegroup-metrics", "node-removal-latency-tracking-enabled", "debugging-snapshot-enabled"
 )

@@ -4,12 +4,13 @@ import asyncio
 import random
 import time
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from functools import partial
 
 from msgspec.structs import replace
 
 from nodetide.capacity.service import Capacity
+from nodetide.control import planner_thread
 from nodetide.control.pacing import GaveWay, Pacer
 from nodetide.control.view import ClusterView
 from nodetide.model.kinds import Kind
@@ -18,6 +19,9 @@ from nodetide.model.plan import Plan, Removal, Step
 from nodetide.model.settings import Settings
 from nodetide.planning.planner import Stopwatch, never, plan
 from nodetide.providers.protocol import Provider
+
+_STOPS_WITHIN = 2.0
+"""How long an interrupted planner is waited for."""
 
 
 class Decisions:
@@ -83,7 +87,8 @@ class Decisions:
     async def _plan(self, memory: Memory, removing: Mapping[str, Removal], now: float, scan: bool) -> Plan:
         revision = self._view.revision
         earlier = None if scan or self.latest is None else self.latest.scale_down
-        with self._view.frozen() as snapshot:
+        with ExitStack() as freeze:
+            snapshot = freeze.enter_context(self._view.frozen())
             with self._timed(Step.LIST_GROUPS):
                 snapshot.listing = self._provider.listing(self._view.items(Kind.NODE))
             snapshot.buffers = self._capacity.buffers.demands()
@@ -98,14 +103,23 @@ class Decisions:
             decide = partial(
                 self._planner, *given, seed=seed, earlier=earlier, timed=self._timed, checkpoint=checkpoint
             )
-            thinking = asyncio.get_running_loop().run_in_executor(None, decide)
+            snapshot.cluster.work.interrupted = False
+            thinking = planner_thread.start(decide)
             try:
                 decided = await asyncio.shield(thinking)
             except asyncio.CancelledError:
-                await asyncio.wait([thinking])  # The snapshot must not thaw under the planner.
+                snapshot.cluster.work.interrupted = True
+                # The snapshot must not thaw under the planner.
+                thinking.add_done_callback(partial(_discard, freeze.pop_all()))
+                await asyncio.wait([thinking], timeout=_STOPS_WITHIN)
                 raise
         unchanged = memory.copy()
         unchanged.decided_at = decided.memory.decided_at
         settled = earlier is None and not decided.acts and decided.memory == unchanged
         self._holds_at_revision = revision if settled else None
         return decided
+
+
+def _discard(freeze: ExitStack, thinking: asyncio.Future[Plan]) -> None:
+    thinking.exception()  # Or asyncio would log the interruption as an error.
+    freeze.close()

@@ -148,7 +148,8 @@ class Loop:
             drop_untrustworthy_timers(memory, time.time(), self._pace.scan_interval)
             if not memory.unneeded_since:
                 self._decisions.invalidate()
-        plan = await self._decisions.decide(memory, removing, scan=scan)
+        with self._reporter.deciding():
+            plan = await self._decisions.decide(memory, removing, scan=scan)
         if plan is not earlier:
             self._memory = plan.memory.copy()
         # What a stale cache shows is no observation, so timers age towards being dropped.

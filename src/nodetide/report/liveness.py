@@ -5,6 +5,8 @@ from collections.abc import Callable
 from nodetide.model.duration import format_duration
 from nodetide.report.settings import ReportSettings
 
+OVERRUN_AFTER = 10.0
+
 
 class Liveness:
     """A standby is always alive. A leader is while its loops keep starting and succeeding."""
@@ -15,6 +17,8 @@ class Liveness:
         self._leading = False
         self._has_succeeded = False
         self._active_at = self._succeeded_at = 0.0
+        self._deciding_since: float | None = None
+        self.overrun_after = min(OVERRUN_AFTER, settings.max_decision_time or OVERRUN_AFTER)
 
     def leading(self) -> None:
         self._leading = True
@@ -27,8 +31,23 @@ class Liveness:
         self._has_succeeded = True
         self._active_at = self._succeeded_at = self._clock()
 
+    def deciding(self, *, running: bool) -> None:
+        self._deciding_since = self._clock() if running else None
+
+    def decision_time(self) -> float:
+        """How long the present decision has run. It is 0 between decisions."""
+        return 0.0 if self._deciding_since is None else self._clock() - self._deciding_since
+
+    def overrun(self) -> str:
+        """Words a decision that is running for too long, or is an empty string."""
+        if (seconds := self.decision_time()) <= self.overrun_after:
+            return ""
+        return f"a decision has been running for {format_duration(seconds)}"
+
     def fault(self) -> str:
         """Why the process should be restarted, or an empty string."""
+        if 0 < self._settings.max_decision_time < self.decision_time():
+            return self.overrun()
         most_idle, most_failing = self._settings.max_inactivity, self._settings.max_failing_time
         if not self._has_succeeded:
             most_idle = most_failing = max(self._settings.max_startup_time, most_idle, most_failing)

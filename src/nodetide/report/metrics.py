@@ -99,6 +99,12 @@ class Metrics:
             into=self._unsuffixed,
         )
         Gauge("nodetide_dry_run", "1 if nothing is carried out.", registry=registry).set(settings.dry_run)
+        self.decision_time = Gauge(
+            "nodetide_decision_running_seconds", "How long the present decision has run.", registry=registry
+        )
+        self.overruns = Counter(
+            "nodetide_decision_overruns_total", "Decisions that ran for too long.", registry=registry
+        )
         self._differences = Counter(
             "nodetide_dry_run_differences_total",
             "Times that the cluster did otherwise than a dry run would have.",

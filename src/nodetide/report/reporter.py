@@ -63,6 +63,7 @@ class Reporter:
         self._clock = clock
         self._liveness = Liveness(settings, clock)
         self._metrics = Metrics(settings, planning_settings, clock)
+        self._metrics.decision_time.set_function(self._liveness.decision_time)
         self._events = EventSink(client, settings, clock)
         self._status = StatusWriter(client, settings)
         self._journal = Journal()
@@ -76,7 +77,9 @@ class Reporter:
     def serving(self) -> AbstractAsyncContextManager[Address]:
         """Serve HTTP on `--address`. Enter it before the election, as standbys are probed too."""
         snapshot = self._snapshot if self._settings.snapshots else None
-        return serving(self._settings.address, self._liveness.fault, self._exposition, snapshot)
+        return serving(
+            self._settings.address, self._liveness.fault, self._exposition, snapshot, self._liveness.overrun
+        )
 
     async def run(self) -> None:
         """Send Events and the status until cancelled."""
@@ -133,6 +136,30 @@ class Reporter:
             yield
         finally:
             self._metrics.steps.observe(function_label, self._clock() - started)
+
+    @contextlib.contextmanager
+    def deciding(self) -> Iterator[None]:
+        """Reports a decision that overruns while it still runs, since it may never end."""
+        liveness = self._liveness
+
+        def overran() -> None:
+            self._metrics.overruns.inc()
+            self._journal.warning(
+                "a decision overruns; nothing is scaled until it ends",
+                after=format_duration(liveness.overrun_after),
+            )
+
+        liveness.deciding(running=True)
+        alarm = asyncio.get_running_loop().call_later(liveness.overrun_after, overran)
+        try:
+            yield
+        finally:
+            alarm.cancel()
+            if liveness.overrun():
+                log.info(
+                    "the decision that overran has ended", took=format_duration(liveness.decision_time())
+                )
+            liveness.deciding(running=False)
 
     def decided(self, plan: Plan, saved_state: str) -> None:
         """Call it in every loop, also with a Plan that is reused."""

@@ -21,13 +21,15 @@ async def serving(
     fault: Callable[[], str],
     metrics: Callable[[], bytes],
     snapshot: Callable[[], bytes | None] | None,
+    warning: Callable[[], str] = str,
 ) -> AsyncIterator[Address]:
     """Yields the address that was bound. Raises UserError if it cannot be."""
     one_snapshot_at_a_time = asyncio.Lock()
 
     async def serve_health(_: web.Request) -> web.Response:
-        reason = fault()
-        return web.Response(status=500, text=f"Error: {reason}") if reason else web.Response(text="OK")
+        if reason := fault():
+            return web.Response(status=500, text=f"Error: {reason}")
+        return web.Response(text=f"Warning: {reason}" if (reason := warning()) else "OK")
 
     async def serve_metrics(_: web.Request) -> web.Response:
         return web.Response(body=metrics(), headers={"Content-Type": _METRICS_TYPE})

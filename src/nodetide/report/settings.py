@@ -37,6 +37,7 @@ class ReportSettings:
     max_inactivity: float = 10 * MINUTE
     max_failing_time: float = 15 * MINUTE
     max_startup_time: float = 20 * MINUTE
+    max_decision_time: float = MINUTE
 
 
 @dataclass(frozen=True, slots=True)

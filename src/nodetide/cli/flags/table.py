@@ -260,6 +260,8 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
                  "/health-check fails when no loop has succeeded for this long."),
         Honoured("max-startup-time", k.DURATION, "report.max_startup_time",
                  "Until a loop has succeeded, the longest of these three times applies."),
+        Honoured("max-decision-time", k.DURATION, "report.max_decision_time",
+                 "/health-check fails while one decision has run for this long. 0 means no limit."),
         Honoured("write-status-configmap", k.BOOL, "report.write_status",
                  "Keep the status ConfigMap, with its Events and the state that outlasts a restart."),
         Honoured("status-config-map-name", k.NAME, "report.status_name", "The status ConfigMap's name."),
