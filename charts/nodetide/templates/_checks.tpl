@@ -7,27 +7,10 @@
 {{- if ne .Values.cloudProvider "clusterapi" -}}
   {{- fail (printf "cloudProvider is %q, but Cluster API is the only provider; set cloudProvider to clusterapi" .Values.cloudProvider) -}}
 {{- end -}}
-{{- $presets := dict "azureVMType" "vmss" "civoApiUrl" "https://api.civo.com"
-  "kwokConfigMapName" "kwok-provider-config" "magnumCABundlePath" "/etc/kubernetes/ca-bundle.crt" -}}
-{{- range $key, $value := .Values -}}
-  {{- $foreign := regexMatch "^(aws|azure|civo|kwok|magnum|autoscalingGroups|secretKeyRefNameOverride)" $key -}}
-  {{- if and $foreign $value (ne (toString $value) (get $presets $key)) -}}
-    {{- fail (printf "%s does nothing for Cluster API, whose groups are chosen by autoDiscovery; remove it" $key) -}}
-  {{- end -}}
-{{- end -}}
-{{- if .Values.cloudConfigPath -}}
-  {{- fail "cloudConfigPath does nothing for Cluster API; remove it, or set clusterAPICloudConfigPath and clusterAPIMode" -}}
-{{- end -}}
 {{- range $key := list "deployment" "service" "podDisruptionBudget" -}}
   {{- if and $.Values.dryRun (get $.Values $key | default dict).selector -}}
     {{- fail (printf "with dryRun, %s.selector could mix this release's pods with those of the autoscaler beside it; remove it" $key) -}}
   {{- end -}}
-{{- end -}}
-{{- if .Values.rbac.pspEnabled -}}
-  {{- fail "Kubernetes no longer has PodSecurityPolicy; set rbac.pspEnabled to false" -}}
-{{- end -}}
-{{- if and .Values.serviceMonitor.enabled (not .Values.service.create) -}}
-  {{- fail "a ServiceMonitor needs the Service; set service.create to true, or serviceMonitor.enabled to false" -}}
 {{- end -}}
 {{- end -}}
 

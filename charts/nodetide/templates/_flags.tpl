@@ -1,9 +1,9 @@
-{{/* The value of --node-group-auto-discovery. */}}
+{{/* The value of --node-group-auto-discovery. With only autoscalingGroups it is empty, and every group matches. */}}
 {{- define "nodetide.discovery" -}}
 {{- $given := .Values.autoDiscovery | default dict -}}
 {{- $pairs := list -}}
 {{- range $key := list "clusterName" "namespace" -}}
-  {{- with tpl (include "nodetide.text" (get $given $key)) $ -}}
+  {{- with include "nodetide.expand" (list $ (include "nodetide.text" (get $given $key))) -}}
     {{- if not (regexMatch "^[A-Za-z0-9][-A-Za-z0-9_.]*$" .) -}}
       {{- fail (printf "autoDiscovery.%s is %q; set it to one name" $key .) -}}
     {{- end -}}
@@ -11,7 +11,7 @@
   {{- end -}}
 {{- end -}}
 {{- $labels := list -}}
-{{- range (kindIs "map" $given.labels | ternary (list $given.labels) $given.labels) -}}
+{{- range (kindIs "map" $given.labels | ternary (list $given.labels) ($given.labels | default list)) -}}
   {{- if kindIs "map" . -}}
     {{- range $key, $value := . }}{{ $labels = append $labels (printf "%s=%s" $key (include "nodetide.text" $value)) }}{{ end -}}
   {{- else -}}
@@ -26,10 +26,13 @@
   {{- end -}}
   {{- $pairs = append $pairs $pair -}}
 {{- end -}}
-{{- if not $pairs -}}
+{{- if $pairs -}}
+clusterapi:{{ join "," $pairs }}
+{{- else if not .Values.autoscalingGroups -}}
+  {{- /* A slip may be why nothing is chosen. */ -}}
+  {{- $_ := include "nodetide.unusedKeys" . -}}
   {{- fail "no node groups are chosen; set autoDiscovery.clusterName, autoDiscovery.namespace or autoDiscovery.labels" -}}
 {{- end -}}
-clusterapi:{{ join "," $pairs }}
 {{- end -}}
 
 {{/* extraArgs and customArgs, as a JSON list. */}}
@@ -54,18 +57,18 @@ clusterapi:{{ join "," $pairs }}
 
 {{/* The flags that the mode stands for, and then the user's, as a JSON list. */}}
 {{- define "nodetide.args" -}}
-{{- $mode := .Values.clusterAPIMode -}}
+{{- $mode := .Values.clusterAPIMode | default "incluster-incluster" -}}
 {{- $namespace := .Release.Namespace -}}
 {{- if eq $mode "kubeconfig-incluster" }}{{ $namespace = .Values.clusterAPIConfigMapsNamespace | default "kube-system" }}{{ end -}}
-{{- $args := list "--cloud-provider=clusterapi" (printf "--namespace=%s" $namespace)
-  (printf "--node-group-auto-discovery=%s" (include "nodetide.discovery" .)) -}}
+{{- $args := list "--cloud-provider=clusterapi" (printf "--namespace=%s" $namespace) -}}
+{{- with include "nodetide.discovery" . }}{{ $args = append $args (printf "--node-group-auto-discovery=%s" .) }}{{ end -}}
 {{- if not (hasPrefix "incluster-" $mode) -}}
-  {{- $args = append $args (printf "--kubeconfig=%s" .Values.clusterAPIWorkloadKubeconfigPath) -}}
+  {{- $args = append $args (printf "--kubeconfig=%s" (required "this clusterAPIMode needs clusterAPIWorkloadKubeconfigPath; set it" .Values.clusterAPIWorkloadKubeconfigPath)) -}}
 {{- end -}}
 {{- if eq $mode "kubeconfig-incluster" -}}
   {{- $args = append $args "--clusterapi-cloud-config-authoritative" -}}
 {{- else if has $mode (list "incluster-kubeconfig" "kubeconfig-kubeconfig") -}}
-  {{- $args = append $args (printf "--cloud-config=%s" .Values.clusterAPICloudConfigPath) -}}
+  {{- $args = append $args (printf "--cloud-config=%s" (required "this clusterAPIMode needs clusterAPICloudConfigPath; set it" .Values.clusterAPICloudConfigPath)) -}}
 {{- end -}}
 {{- if .Values.capacityBuffers.enabled -}}
   {{- $args = concat $args (list "--capacity-buffer-controller-enabled" "--capacity-buffer-pod-injection-enabled") -}}
@@ -109,7 +112,7 @@ and notes follow a flag however it was given.
 
 {{- $namespaces := list -}}
 {{- $clusterNamed := true -}}
-{{- range $specs -}}
+{{- range $specs | default (list "") -}}
   {{- $namespaces = append $namespaces (regexFindAll "[:,]namespace=[^,]*" . -1 | last | default "" | splitList "=" | last) -}}
   {{- $clusterNamed = and $clusterNamed (regexMatch "[:,]clusterName=[^,]" .) -}}
 {{- end -}}
@@ -118,7 +121,7 @@ and notes follow a flag however it was given.
 {{- $workloadHere := not $texts.kubeconfig -}}
 {{- $controller := get $switches "capacity-buffer-controller-enabled" -}}
 {{- $mayCreatePods := .Values.capacityBuffers.dryRunPods -}}
-{{- range .Values.rbac.additionalRules -}}
+{{- range .Values.rbac.additionalRules | default list -}}
   {{- $mayCreatePods = or $mayCreatePods (and (has "pods" (.resources | default list)) (has "create" .verbs)) -}}
 {{- end -}}
 {{- $writes := not (get $switches "dry-run") -}}

@@ -21,7 +21,7 @@
 {{- if and .Values.dryRun $account.create $account.name -}}
   {{- include "nodetide.ownName" (list . $account.name) -}}
 {{- else -}}
-  {{- $account.name | default ($account.create | ternary (include "nodetide.fullname" .) "default") -}}
+  {{- $account.name | default (empty $account.create | ternary "default" (include "nodetide.fullname" .)) -}}
 {{- end -}}
 {{- end -}}
 
@@ -38,7 +38,7 @@
 {{- define "nodetide.strings" -}}
 {{- $merged := dict -}}
 {{- range . -}}
-  {{- range $key, $value := . -}}
+  {{- range $key, $value := . | default dict -}}
     {{- if not (kindIs "invalid" $value) }}{{ $_ := set $merged $key (include "nodetide.text" $value) }}{{ end -}}
   {{- end -}}
 {{- end -}}
@@ -50,11 +50,15 @@ app.kubernetes.io/name: {{ include "nodetide.name" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
+{{- define "nodetide.chart" -}}
+{{- printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" -}}
+{{- end -}}
+
 {{- define "nodetide.labels" -}}
 {{- $standard := dict
   "app.kubernetes.io/version" .Chart.AppVersion
   "app.kubernetes.io/managed-by" .Release.Service
-  "helm.sh/chart" (printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_") -}}
+  "helm.sh/chart" (include "nodetide.chart" .) -}}
 {{- include "nodetide.strings" (list $standard .Values.additionalLabels (include "nodetide.identity" . | fromYaml)) -}}
 {{- end -}}
 

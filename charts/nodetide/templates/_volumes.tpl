@@ -8,7 +8,7 @@
 {{- $sources := dict -}}
 
 {{- with $values.clusterAPIKubeconfigSecret -}}
-  {{- $path := clean $values.clusterAPIWorkloadKubeconfigPath -}}
+  {{- $path := required "clusterAPIKubeconfigSecret needs clusterAPIWorkloadKubeconfigPath; set it" $values.clusterAPIWorkloadKubeconfigPath | clean -}}
   {{- $key := $values.clusterAPIKubeconfigSecretKey -}}
   {{- $source := dict "name" . -}}
   {{- $workloadFolder = dir $path -}}
@@ -26,7 +26,7 @@
 {{- end -}}
 
 {{- with $values.clusterAPICloudConfigSecret -}}
-  {{- $path := clean $values.clusterAPICloudConfigPath -}}
+  {{- $path := required "clusterAPICloudConfigSecret needs clusterAPICloudConfigPath; set it" $values.clusterAPICloudConfigPath | clean -}}
   {{- $source := dict "name" . "items" (list (dict "key" $values.clusterAPICloudConfigSecretKey "path" (base $path))) -}}
   {{- $_ := set $sources (dir $path) (append (get $sources (dir $path) | default list) $source) -}}
 {{- end -}}
@@ -47,7 +47,9 @@
 {{- end -}}
 
 {{- range $name, $secret := $values.extraVolumeSecrets -}}
-  {{- $volumes = append $volumes (dict "name" $name "secret" (set (pick $secret "items") "secretName" ($secret.name | default $name))) -}}
+  {{- $source := dict "secretName" ($secret.name | default (include "nodetide.fullname" (first $))) -}}
+  {{- with $secret.items }}{{ $_ := set $source "items" . }}{{ end -}}
+  {{- $volumes = append $volumes (dict "name" $name "secret" $source) -}}
   {{- $mounts = append $mounts (dict "name" $name "mountPath" $secret.mountPath "readOnly" true) -}}
 {{- end -}}
 

@@ -1,3 +1,5 @@
+{{- /* This fails on a slip. */ -}}
+{{- $_ := include "nodetide.unusedKeys" . -}}
 {{- $settings := include "nodetide.settings" . | fromJson -}}
 {{- $storage := include "nodetide.storage" (list . $settings) | fromJson -}}
 {{- $selector := include "nodetide.selector" . | fromYaml -}}
@@ -16,8 +18,8 @@ apiVersion: apps/v1
 kind: Deployment
 {{ include "nodetide.metadata" (dict "root" . "annotations" $annotations) }}
 spec:
-  replicas: {{ int .Values.replicaCount }}
-  {{- if not (kindIs "invalid" .Values.revisionHistoryLimit) }}
+  replicas: {{ include "nodetide.text" .Values.replicaCount | default 1 | int }}
+  {{- if include "nodetide.text" .Values.revisionHistoryLimit }}
   revisionHistoryLimit: {{ int .Values.revisionHistoryLimit }}
   {{- end }}
   {{- with .Values.updateStrategy }}
@@ -37,22 +39,31 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ include "nodetide.serviceAccount" . | quote }}
-      {{- range $field := list "priorityClassName" "dnsPolicy" "dnsConfig" "hostNetwork" "affinity" "nodeSelector"
+      {{- range $field := list "priorityClassName" "dnsPolicy" "dnsConfig" "affinity"
         "tolerations" "topologySpreadConstraints" "securityContext" "initContainers" }}
       {{- with get $.Values $field }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector:
+        {{- include "nodetide.strings" (list .) | nindent 8 }}
+      {{- end }}
       {{- with .Values.image.pullSecrets }}
       imagePullSecrets:
         {{- range . }}
-        - name: {{ quote . }}
+        - name: {{ if kindIs "map" . }}{{ quote .name }}{{ else }}{{ quote . }}{{ end }}
         {{- end }}
       {{- end }}
       containers:
         - name: {{ include "nodetide.name" . | quote }}
           image: {{ include "nodetide.image" . | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- with .Values.image.pullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
           command:
             {{- prepend $settings.args "./cluster-autoscaler" | toYaml | nindent 12 }}
           env:
@@ -62,7 +73,7 @@ spec:
             - name: SERVICE_ACCOUNT
               valueFrom:
                 fieldRef: {fieldPath: spec.serviceAccountName}
-            {{- range $name, $value := .Values.extraEnv }}
+            {{- range $name, $value := .Values.extraEnv | default dict }}
             - name: {{ quote $name }}
               value: {{ include "nodetide.text" $value | quote }}
             {{- end }}
@@ -96,7 +107,9 @@ spec:
               {{- if $settings.loopback }}
               host: {{ quote $settings.host }}
               {{- end }}
-            {{- toYaml . | nindent 12 }}
+            {{- range $field, $number := pick . "initialDelaySeconds" "periodSeconds" "timeoutSeconds" "failureThreshold" }}
+            {{ $field }}: {{ int $number }}
+            {{- end }}
           {{- end }}
           {{- end }}
           terminationMessagePolicy: FallbackToLogsOnError

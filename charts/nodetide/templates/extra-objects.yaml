@@ -1,4 +1,4 @@
-{{- range .Values.extraObjects }}
+{{- range .Values.extraObjects | default list }}
 ---
-{{ tpl (kindIs "string" . | ternary . (toYaml .)) $ }}
+{{ include "nodetide.expand" (list $ (kindIs "string" . | ternary . (toYaml .))) }}
 {{- end }}

@@ -1,6 +1,6 @@
 {{- $budget := .Values.podDisruptionBudget | default dict -}}
 {{- /* maxUnavailable has a default, so minAvailable wins where both are set. */ -}}
-{{- $field := kindIs "invalid" $budget.minAvailable | ternary "maxUnavailable" "minAvailable" -}}
+{{- $field := include "nodetide.text" $budget.minAvailable | empty | ternary "maxUnavailable" "minAvailable" -}}
 {{- if include "nodetide.text" (get $budget $field) -}}
 {{- $selector := $budget.selector | default (include "nodetide.selector" . | fromYaml) -}}
 apiVersion: policy/v1

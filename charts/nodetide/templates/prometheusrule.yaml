@@ -28,5 +28,7 @@ spec:
       interval: {{ quote . }}
       {{- end }}
       rules:
-        {{- concat $rules ($given.rules | default list) | default list | toYaml | nindent 8 }}
+        {{- with $rules }}{{ toYaml . | nindent 8 }}{{ end }}
+        {{- with $given.rules }}{{ include "nodetide.expandIfForHelm" (list $ .) | nindent 8 }}{{ end }}
+        {{- if not (or $rules $given.rules) }} []{{ end }}
 {{- end }}

@@ -12,7 +12,7 @@
   {{- end -}}
 {{- end -}}
 
-{{- $scopes := .Values.rbac.clusterScoped | ternary (list "") $settings.discoveryNamespaces -}}
+{{- $scopes := not (empty .Values.rbac.clusterScoped) | ternary (list "") $settings.discoveryNamespaces -}}
 {{- if $settings.managementHere -}}
   {{- range $scopes -}}
     {{- $_ := set $rules . (concat (get $rules . | default list) (include "nodetide.managementRules" $given | fromYamlArray)) -}}
@@ -20,7 +20,7 @@
 {{- end -}}
 
 {{- with $more := .Values.rbac.additionalRules -}}
-  {{- range ($.Values.rbac.clusterScoped | ternary (list "") (append (keys $rules) $.Release.Namespace | uniq)) -}}
+  {{- range (not (empty $.Values.rbac.clusterScoped) | ternary (list "") (append (keys $rules) $.Release.Namespace | uniq)) -}}
     {{- $_ := set $rules . (concat (get $rules . | default list) $more) -}}
   {{- end -}}
 {{- end -}}

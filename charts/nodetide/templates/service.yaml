@@ -10,7 +10,7 @@ spec:
   {{- end }}
   {{- end }}
   ports:
-    - name: {{ quote $service.portName }}
+    - name: {{ $service.portName | default "http" | quote }}
       port: {{ int $service.servicePort }}
       protocol: TCP
       targetPort: {{ (include "nodetide.settings" . | fromJson).port }}

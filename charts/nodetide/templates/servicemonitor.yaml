@@ -10,10 +10,10 @@ spec:
     matchLabels:
       {{- include "nodetide.identity" . | nindent 6 }}
   endpoints:
-    - port: {{ quote .Values.service.portName }}
+    - port: {{ .Values.service.portName | default "http" | quote }}
       {{- range $field := list "path" "interval" "relabelings" "metricRelabelings" }}
       {{- with get $monitor $field }}
-      {{- dict $field . | toYaml | nindent 6 }}
+      {{- include "nodetide.expandIfForHelm" (list $ (dict $field .)) | nindent 6 }}
       {{- end }}
       {{- end }}
 {{- end }}

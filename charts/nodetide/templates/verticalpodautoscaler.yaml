@@ -13,7 +13,7 @@ spec:
     - name: {{ quote . }}
   {{- end }}
   updatePolicy:
-    updateMode: {{ quote $vpa.updateMode }}
+    updateMode: {{ $vpa.updateMode | default "Auto" | quote }}
   resourcePolicy:
     containerPolicies:
       {{- merge (dict "containerName" (include "nodetide.name" .)) ($vpa.containerPolicy | default dict) | list | toYaml | nindent 6 }}
