@@ -96,7 +96,7 @@ class Judge:
         evicted_at = defaultdict(float)
         for entry in self._writes():
             binding = self._bindings.get(f"{entry.namespace}/{entry.name}")
-            if entry.subresource == "eviction" and entry.status < 300 and binding and not binding.daemon:
+            if _is_eviction(entry) and entry.status < 300 and binding and not binding.daemon:
                 evicted_at[binding.node] = entry.time.timestamp()
         counts = Counter()
         for removal in self._cluster.removals:
@@ -159,7 +159,7 @@ class Judge:
             if entry.verb.startswith("delete"):
                 yield f"direct deletion: {what}"
             elif entry.subresource == "eviction":
-                if f"{entry.namespace}/{entry.name}" in self._protected:
+                if _is_eviction(entry) and f"{entry.namespace}/{entry.name}" in self._protected:
                     yield f"protected pod evicted: {entry.name}"
             elif entry.verb != "create" and _precondition(entry) is None:
                 yield f"write without a precondition: {what}"
@@ -210,6 +210,10 @@ def _taints(node):
 def _version(item):
     """All versions come from one etcd, so those of different kinds can be compared."""
     return int(item["metadata"]["resourceVersion"])
+
+
+def _is_eviction(entry):
+    return entry.subresource == "eviction" and "dryRun" not in entry.uri
 
 
 def _precondition(entry):
