@@ -31,7 +31,7 @@ class BreakingProvider:
     def stale(self):
         return []
 
-    async def remove(self, group_id, instance_ids):
+    async def remove(self, group_id, instance_ids, objection):
         raise KeyError("a bug")
 
 
@@ -86,7 +86,7 @@ async def test_a_failed_decision_wakes_those_who_wait_and_withdraws_the_one_befo
 async def test_every_member_of_a_batch_learns_that_it_failed():
     batches = Batches(BreakingProvider(), 0)
     outcomes = await asyncio.gather(
-        *(batches.remove("md", each, nothing) for each in "ab"), return_exceptions=True
+        *(batches.remove("md", each, nothing, str) for each in "ab"), return_exceptions=True
     )
     assert [type(outcome) for outcome in outcomes] == [KeyError, KeyError]
 
@@ -95,25 +95,25 @@ async def test_machines_that_wait_for_an_earlier_batch_go_together():
     calls, first_sent, answered = [], asyncio.Event(), asyncio.Event()
 
     class SlowProvider:
-        async def remove(self, group_id, instance_ids):
+        async def remove(self, group_id, instance_ids, objection):
             calls.append(instance_ids)
             first_sent.set()
             await answered.wait()
 
     batches = Batches(SlowProvider(), 0)
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(batches.remove("md", "a", nothing))
+        tasks.create_task(batches.remove("md", "a", nothing, str))
         await first_sent.wait()
-        tasks.create_task(batches.remove("md", "b", nothing))
+        tasks.create_task(batches.remove("md", "b", nothing, str))
         await consistently(lambda: calls, equals=[["a"]], seconds=0.1)
-        tasks.create_task(batches.remove("md", "c", nothing))
+        tasks.create_task(batches.remove("md", "c", nothing, str))
         answered.set()
     assert calls == [["a"], ["b", "c"]]
 
 
 async def test_no_member_of_an_interrupted_batch_takes_it_for_done():
     batches = Batches(BreakingProvider(), 3600)
-    sender, member = (asyncio.create_task(batches.remove("md", each, nothing)) for each in "ab")
+    sender, member = (asyncio.create_task(batches.remove("md", each, nothing, str)) for each in "ab")
     await asyncio.sleep(0)
     sender.cancel()
     await asyncio.wait([sender, member])

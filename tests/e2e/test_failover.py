@@ -238,3 +238,20 @@ async def test_unreadable_state_is_set_aside_and_young_soft_taints_stand_in_for_
         return (await saved_state(cluster)).get("setAside")
 
     await eventually(set_aside, equals=unreadable)
+
+
+async def test_a_saved_backoff_without_end_is_dropped_with_a_warning(cluster, autoscale):
+    await cluster.add_group("md")
+    await cluster.deploy("web", 1)
+    backoff = {"MachineDeployment/default/md": [time.time(), 1e308, "timeout", "no node came"]}
+    state = json.dumps({"version": 1, "savedAt": time.time(), "memory": {"backoff": backoff}})
+    await cluster.create(
+        manifests.manifest(
+            "v1", "ConfigMap", "cluster-autoscaler-status", "kube-system", data={"nodetide-state": state}
+        )
+    )
+
+    autoscaler = await autoscale()
+
+    await cluster.wait_for_running("web", 1)
+    assert autoscaler.logged("warning", "impossible value", "backoff of MachineDeployment/default/md")

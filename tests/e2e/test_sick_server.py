@@ -120,3 +120,45 @@ async def test_a_group_that_is_never_as_it_was_seen_gives_way_to_another(cluster
     assert cluster.scale_writes() == [("second", 1)]
     assert len(reads.requests) == 10
     assert autoscaler.logged("scale-up failed", "first")
+
+
+async def test_failed_requests_to_scale_earn_no_backoff(cluster, proxy, launch):
+    await cluster.add_group("md")
+    await cluster.deploy("web", 1)
+    failing = proxy.on(None, "/scale$", times=12).answer(500)
+
+    autoscaler = await launch(f"--kubeconfig={proxy.kubeconfig}", NO_SCALE_DOWN)
+
+    await cluster.wait_for_running("web", 1)
+    assert (len(failing.requests), cluster.scale_writes()) == (12, [("md", 1)])
+    assert len(autoscaler.logged("scale-up failed")) == 4
+
+
+async def test_a_group_whose_requests_keep_failing_gives_way_to_another(cluster, proxy, launch):
+    await cluster.add_group("first")
+    await cluster.add_group("second", cpu="16")
+    await cluster.deploy("web", 1, cpu="3")
+    proxy.on(None, "/first/scale$", times=None).answer(500)
+
+    await launch(f"--kubeconfig={proxy.kubeconfig}", NO_SCALE_DOWN, "--max-node-provision-time=6s")
+
+    await eventually(cluster.scale_writes, equals=[("second", 1)])
+
+
+async def test_a_write_that_gets_no_answer_holds_up_no_other_group_and_is_not_repeated(
+    cluster, proxy, launch
+):
+    for name in ("slow", "other"):
+        await cluster.add_group(name, node_labels={"pool": name})
+    await cluster.deploy("slow", 1, node_selector={"pool": "slow"})
+    unanswered = proxy.on(None, "/slow/scale$").hold()
+    autoscaler = await launch(f"--kubeconfig={proxy.kubeconfig}", NO_SCALE_DOWN)
+    await unanswered.reached()
+
+    await cluster.deploy("other", 1, node_selector={"pool": "other"})
+    await cluster.wait_for_running("other", 1)
+    unanswered.release()
+
+    await cluster.wait_for_running("slow", 1)
+    await autoscaler.loops()
+    assert cluster.scale_writes() == [("other", 1), ("slow", 1)]

@@ -91,7 +91,9 @@ class Actuators:
             removal,
         )
         self._remover = Remover(means, background, settings.scale_down, lambda: pacer.scan_within(0))
-        self._grower = Grower(provider, reporter, settings.health)
+        self._grower = Grower(
+            provider, background, reporter, settings.health, lambda: pacer.look_within(0, needed=True)
+        )
         self._provisioner = Provisioner(
             provider, self._grower, around.capacity.requests, background, reporter
         )
@@ -99,7 +101,7 @@ class Actuators:
         self._soft_taints = SoftTaints(marks, soft_taints)
         self._confirmation = Confirmation((view.confirm, provider.confirm, around.capacity.confirm))
         self._confirmed = False
-        self._regrow_pause = RetryPause(first=0.05)
+        self._regrow_pause = RetryPause(first=0.05, longest=2.0)
 
     async def prepare(self, memory: Memory, *, scan: bool) -> Mapping[str, Removal]:
         self.collect(memory)
@@ -121,7 +123,7 @@ class Actuators:
             self._background.start("warnings", lambda: self._provider.warn(self._view.snapshot.listing))
 
     def collect(self, memory: Memory) -> None:
-        if self._remover.collect(memory):
+        if self._remover.collect(memory) | self._grower.collect(memory):
             self._decisions.invalidate()
 
     async def undo_unfinished(self) -> None:

@@ -44,7 +44,9 @@ class Repairer:
         node = reprieve.node
         try:
             # Asked even if no mark shows: the cache may not have seen a former leader's last writes.
-            stays = await self._provider.spare(reprieve.group_id, reprieve.instance.id)
+            stays = await self._provider.spare(
+                reprieve.group_id, reprieve.instance.id, needed=reprieve.needed
+            )
             if stays and node and await self._marks.pardon(node):
                 self._reporter.taint_cleaned(node, HARD_TAINT)
         except NotFound:

@@ -31,6 +31,8 @@ class Instance(Value, frozen=True):
     """Made from an earlier definition, so it tells nothing about the group's next node."""
     marked: bool = False
     """A removal of ours marked it, and has not lowered the target yet."""
+    recallable: bool = False
+    """The target was lowered for it, but its deletion has not begun."""
     lost: bool = False
     """Its Node is known to have gone, and is not just missing from the cache so far."""
 

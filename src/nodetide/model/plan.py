@@ -87,7 +87,7 @@ class ScaleDown(Value, frozen=True):
     """Every other node, by name."""
     in_cooldown: bool = False
     regretted: dict[str, str] = {}
-    """Nodes being removed whose pods no longer fit elsewhere, with the reason."""
+    """Nodes being removed that are needed after all, with the reason."""
 
     @property
     def unneeded(self) -> list[str]:
@@ -128,6 +128,8 @@ class Reprieve(Value, frozen=True):
     group_id: str
     instance: Instance
     node: Node | None
+    needed: bool = False
+    """Waiting pods fit on it, so a target that was already lowered for it is to be put back."""
 
 
 class Repairs(Value, frozen=True):

@@ -37,7 +37,7 @@ def find_leftovers(snapshot: Snapshot, discarded: set[str], *, may_remove: bool)
             elif instance.id not in discarded:
                 found.reprieves.append(Reprieve(group.id, instance, node))
                 if node:
-                    _count_as_untainted(node, snapshot)
+                    count_as_untainted(node, snapshot)
     return found
 
 
@@ -50,12 +50,17 @@ def _is_adrift(group: NodeGroup, instance: Instance, snapshot: Snapshot) -> bool
 
 def _can_finish(group: NodeGroup, node: Node, snapshot: Snapshot) -> bool:
     held = group.hold is not None and group.hold.kind is not HoldKind.SETTLING
+    return (
+        not (held or node.scale_down_disabled) and is_vacant(node, snapshot) and group.target > group.min_size
+    )
+
+
+def is_vacant(node: Node, snapshot: Snapshot) -> bool:
     residents = snapshot.cluster.columns.residents[snapshot.cluster.row_of[node.name]]
-    occupied = any(not (pod.conduct.daemon or pod.conduct.mirror or pod.gone_by) for pod in residents)
-    return not (held or occupied or node.scale_down_disabled) and group.target > group.min_size
+    return all(pod.conduct.daemon or pod.conduct.mirror or pod.gone_by for pod in residents)
 
 
-def _count_as_untainted(node: Node, snapshot: Snapshot) -> None:
+def count_as_untainted(node: Node, snapshot: Snapshot) -> None:
     cluster, row = snapshot.cluster, snapshot.cluster.row_of[node.name]
     taints = tuple(
         taint

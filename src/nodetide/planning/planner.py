@@ -15,6 +15,7 @@ from nodetide.model.settings import Settings
 from nodetide.planning.clock import Clock
 from nodetide.planning.leftovers import find_leftovers
 from nodetide.planning.quotas import quota_use
+from nodetide.planning.recall import offer_leaving_nodes, recall
 from nodetide.planning.scale_down.decision import ScaleDownPlanner
 from nodetide.planning.scale_up.decision import plan_scale_up
 from nodetide.planning.snapshot import Snapshot
@@ -58,12 +59,14 @@ def plan(
             wanted = gather(snapshot, settings.pods, clock)
 
         if survey.health.fault:
-            scale_up = _all_waiting(wanted)
+            scale_up, regretted = _all_waiting(wanted), dict[str, str]()
         else:
             with timed(Step.SCALE_UP):
+                leaving = offer_leaving_nodes(snapshot, survey, leftovers, wanted.wants)
                 scale_up = plan_scale_up(
-                    snapshot, survey, quotas, wanted.wants, memory, settings, Random(seed)
+                    snapshot, survey, quotas, wanted.wants, leaving, memory, settings, Random(seed)
                 )
+                leftovers, regretted = recall(snapshot, survey, leftovers, leaving, scale_up.placements)
 
         if not may_remove:
             scale_down = _all_kept(snapshot, memory, survey.health.fault)
@@ -77,6 +80,8 @@ def plan(
                 planner = ScaleDownPlanner(snapshot, survey, memory, settings, clock, checkpoint)
                 scale_down = planner.plan(scale_up, losses)
 
+    if regretted:
+        scale_down = replace(scale_down, regretted=scale_down.regretted | regretted)
     if not snapshot.stale:
         repairs = replace(repairs, reprieves=tuple(leftovers.reprieves))
         finishing = {removal.node.name for removal in leftovers.finish}

@@ -72,16 +72,21 @@ class Provider(Protocol):
         *,
         below_minimum: bool = False,
         unregistered: bool = False,
+        objection: Callable[[str], str] = lambda instance_id: "",
     ) -> None:
         """Remove exactly these machines and lower the target with them.
 
-        Machines said to be `unregistered` stay if they have gained a node since.
+        Machines said to be `unregistered` stay if they have gained a node since. While the call waits, it
+        asks for an `objection` to each machine, and raises Outdated on one.
         Repeating a call, or finishing one that another process began, lowers the target only once.
         After an error, a machine that the listing shows as `marked` needs `remove` or `spare` again.
         """
 
-    async def spare(self, group_id: str, instance_id: str) -> bool:
-        """Take back the mark of an unfinished removal. False if the machine is leaving regardless."""
+    async def spare(self, group_id: str, instance_id: str, *, needed: bool = False) -> bool:
+        """Take back the mark of an unfinished removal. False if the machine is leaving regardless.
+
+        For a machine that is `needed` and `recallable`, the target is put back as well.
+        """
 
     async def warn(self, listing: GroupListing) -> None:
         """Tell the owners of groups about the listing's problems, once each. Never raises."""

@@ -18,6 +18,7 @@ LastLook = Callable[[], Awaitable[None]]
 class _Batch:
     last_looks: dict[str, LastLook] = field(default_factory=dict)
     """By instance id."""
+    objections: dict[str, Callable[[], str]] = field(default_factory=dict)
     errors: dict[str, BaseException] = field(default_factory=dict)
     finished: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -29,15 +30,18 @@ class Batches:
         self._open: dict[str, _Batch] = {}
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def remove(self, group_id: str, instance_id: str, last_look: LastLook) -> None:
+    async def remove(
+        self, group_id: str, instance_id: str, last_look: LastLook, objection: Callable[[], str]
+    ) -> None:
         """The first caller waits for others to join it, and makes the call for them all.
 
         A batch stays open while the group's previous one is being removed, which it would have to wait for
         anyway. After a wait that was long enough to matter, a machine whose `last_look` raises is left out.
+        An `objection` that comes up while the provider waits ends the whole batch.
         """
         first = group_id not in self._open
         batch = self._open.setdefault(group_id, _Batch())
-        batch.last_looks[instance_id] = last_look
+        batch.last_looks[instance_id], batch.objections[instance_id] = last_look, objection
         await (self._send(group_id, batch) if first else batch.finished.wait())
         if error := batch.errors.get(instance_id):
             raise error
@@ -51,7 +55,9 @@ class Batches:
                 if time.monotonic() > opened_at + _LOOK_LASTS:
                     await self._look_again(batch)
                 if going := [each for each in batch.last_looks if each not in batch.errors]:
-                    await self._provider.remove(group_id, going)
+                    await self._provider.remove(
+                        group_id, going, objection=lambda each: batch.objections[each]()
+                    )
         except BaseException as error:  # Cancellation too: no member may take silence for success.
             batch.errors = dict.fromkeys(batch.last_looks, error) | batch.errors
             if not isinstance(error, Exception):

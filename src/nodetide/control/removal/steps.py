@@ -82,7 +82,7 @@ class RemovalRun:
             State.DRAINING: lambda: self.drain.run(self._occupants),
             State.LINGERING: self._linger,
             State.DELETING: lambda: means.batches.remove(
-                removal.group_id, removal.instance_id, self._last_look
+                removal.group_id, removal.instance_id, self._last_look, self._regret
             ),
             State.SPARING: self._spare,
             State.UNTAINTING: self._untaint,
@@ -167,11 +167,15 @@ class RemovalRun:
         if node := self._cached_node():
             _require_untouched(node)
 
+    def _regret(self) -> str:
+        plan = self._means.decisions.latest
+        return plan.scale_down.regretted.get(self.removal.node.name, "") if plan else ""
+
     async def _linger(self) -> None:
         deadline = time.monotonic() + self._means.settings.deletion_delay_timeout
         pause = RetryPause(first=0.25, longest=5.0)
         while any(key.startswith(_DELAY_DELETION) for key in await self._node_annotations()):
-            if time.monotonic() >= deadline:
+            if time.monotonic() >= deadline or self._regret():
                 break
             await asyncio.sleep(min(pause.take(), deadline - time.monotonic()))
         await self._require_vacant()

@@ -29,6 +29,7 @@ def plan_scale_up(
     survey: Survey,
     quotas: tuple[QuotaUse, ...],
     wants: list[Want],
+    leaving: list[str],
     memory: Memory,
     settings: Settings,
     random: Random,
@@ -52,7 +53,7 @@ def plan_scale_up(
             if request.demands and (why := budgets.why_refused(request.demands[0]))
         }
         answerable = [request for request in due if request.key not in refused]
-        planned = _plan(snapshot, survey, quotas, affordable, answerable, memory, settings, random)
+        planned = _plan(snapshot, survey, quotas, affordable, leaving, answerable, memory, settings, random)
         if not budgets.refuse_exceeded():
             waiting = (*planned.waiting, *budgets.waiting(groups))
             return structs.replace(planned, waiting=waiting, answers=(*planned.answers, *refused.values()))
@@ -66,6 +67,7 @@ def _plan(
     survey: Survey,
     quotas: tuple[QuotaUse, ...],
     wants: list[Want],
+    leaving: list[str],
     due: list[Request],
     memory: Memory,
     settings: Settings,
@@ -75,7 +77,7 @@ def _plan(
     shortfalls = _shortfalls(survey) if settings.scale_up.enforce_min_size else {}
     if not (wants or due or any(shortfalls.values())):
         return ScaleUp()
-    scene = Scene(snapshot, survey, quotas, settings.limits, memory)
+    scene = Scene(snapshot, survey, quotas, settings.limits, memory, leaving)
     for want in wants:
         if want.demand.source:
             refuse_wide_spread(scene, [want.demand], may_grow=not want.barred)

@@ -23,7 +23,7 @@ class Fates:
         self.hints: Hints = {}
         self.exhausted: frozenset[str] = frozenset()
         self._scene = scene
-        self._where = dict.fromkeys(scene.existing, WaitReason.FITS_EXISTING_NODE)
+        self._where = dict.fromkeys((*scene.existing, *scene.leaving), WaitReason.FITS_EXISTING_NODE)
         self._where |= dict.fromkeys(scene.arriving, WaitReason.NODE_ARRIVING)
 
     def settle(self, buyer: Buyer, wants: list[Want], packing: Packing) -> Bought:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -37,12 +37,15 @@ class Scene:
         quotas: tuple[QuotaUse, ...],
         limits: LimitSettings,
         memory: Memory,
+        leaving: Iterable[str] = (),
     ) -> None:
         self.cluster = snapshot.cluster
         self.groups = survey.health.groups
         self.offers: list[Offer] = []
         self.existing: list[int] = []
         self.arriving: list[int] = []
+        self.leaving = [self.cluster.row_of[name] for name in leaving]
+        """Nodes whose removal is called off if they get a pod."""
         self.planned: dict[int, str] = {}
         """By row, the groups of the nodes that this decision has settled on so far."""
         self._snapshot = snapshot
@@ -56,7 +59,7 @@ class Scene:
     @property
     def rows(self) -> list[int]:
         """In order of preference."""
-        return [*self.existing, *self.arriving, *self.planned]
+        return [*self.existing, *self.arriving, *self.leaving, *self.planned]
 
     def names_with(self, bought: Bought) -> list[str]:
         """By row. Nodes that were opened and left empty leave no gap in the numbers."""
@@ -109,10 +112,10 @@ class Scene:
                 self.offers[index] = dataclasses.replace(offer, health=grown)
 
     def _enter_nodes(self) -> None:
-        cluster = self.cluster
+        cluster, leaving = self.cluster, set(self.leaving)
         for name, found in self._survey.health.node_classes.items():
             row = cluster.row_of[name]
-            if found is NodeClass.BEING_DELETED or name in self._snapshot.removing:
+            if found is NodeClass.BEING_DELETED or name in self._snapshot.removing or row in leaving:
                 continue
             if promised := self._survey.starting.get(name):
                 cluster.overlay(row, promised.node, promised.csi_node)

@@ -19,7 +19,7 @@ from nodetide.providers.clusterapi.annotations import read_bounds, read_options
 from nodetide.providers.clusterapi.hints import fruitless
 from nodetide.providers.clusterapi.matching import AMBIGUOUS, NodeIndex, Ownership
 from nodetide.providers.clusterapi.members import Members, gather
-from nodetide.providers.clusterapi.names import FIELD_MANAGER, GPU_LABEL, MACHINE, Keys, quoted
+from nodetide.providers.clusterapi.names import FIELD_MANAGER, GPU_LABEL, MACHINE, MACHINE_POOL, Keys, quoted
 from nodetide.providers.clusterapi.next_machine import source_of, stall_of
 from nodetide.providers.clusterapi.objects import (
     PENDING,
@@ -298,6 +298,7 @@ def _instance(
         error="" if state is InstanceState.RUNNING else machine.failure,
         outdated=outdated,
         marked=machine.removal is not None and state is not InstanceState.DELETING,
+        recallable=leaving and facts.members.group.ref.kind != MACHINE_POOL,
         lost=state is InstanceState.RUNNING
         and node_name is None
         and (bool(machine.failure) or machine.uid in facts.seen_with_node),

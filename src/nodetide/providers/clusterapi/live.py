@@ -83,10 +83,13 @@ class LiveGroup:
 
     async def scale(self, group: Scalable, replicas: int) -> None:
         self._management.unfenced.pop(self.id, None)
+        self._management.fenced.pop(self.id, None)
         written = self._management.written
         # Before the write, since its echo may come before its reply, or without one.
         written[self.id] = min(written.get(self.id, 0), replicas)
-        self._version = await self._write_scale(replicas, {})
+        before, self._version = self._version, await self._write_scale(replicas, {})
+        if self._version != before:
+            self._management.fenced[self.id] = self._version
         self._management.written[self.id] = replicas
         self._management.saw(replace(group, replicas=replicas), self._version)
 
@@ -147,7 +150,12 @@ class LiveGroup:
         unfenced, resource = self._management.unfenced, self._resource(self._kind)
         if group.replicas is None or unfenced.pop(self.id, self._version) != self._version:
             return
-        if not await self._management.scale.fence(resource, msgspec.json.decode(self._raw), group.replicas):
+        if self._management.fenced.get(self.id) == self._version:
+            return
+        fence = self._management.scale.fence(resource, msgspec.json.decode(self._raw), group.replicas)
+        if version := await fence:
+            self._management.fenced[self.id] = version
+        else:
             unfenced[self.id] = self._version
             raise ProviderError(
                 f"{self.id}: the mark stays until the group changes, as an earlier write may still lower "

@@ -40,6 +40,8 @@ class Management:
         self.written: dict[str, int] = {}
         """By group id, the last count that this process wrote."""
         self.scale = ScaleWriter(client)
+        self.fenced: dict[str, str] = {}
+        """The resource version that our last write gave a group. No write on its way can have read it."""
         self.unfenced: dict[str, str] = {}
         """The resource version at which a group could not be fenced. Any later one is as good as a fence."""
         self._client = client

@@ -99,6 +99,7 @@ class ClusterApiProvider:
         *,
         below_minimum: bool = False,
         unregistered: bool = False,
+        objection: Callable[[str], str] = lambda instance_id: "",
     ) -> None:
         instances = self._our_group(group_id).instances
         nodeless = (InstanceState.CREATING, InstanceState.FAILED)
@@ -110,11 +111,14 @@ class ClusterApiProvider:
                 return f"{machine.id} is not the machine that was decided on"
             if (unregistered or instance.state in nodeless) and self._has_node(machine):
                 return f"{machine.id} has gained a node"
-            return ""
+            return objection(machine.id)
 
         await self._change(group_id).remove(frozenset(instance_ids), below_minimum, veto)
 
-    async def spare(self, group_id: str, instance_id: str) -> bool:
+    async def spare(self, group_id: str, instance_id: str, *, needed: bool = False) -> bool:
+        if needed:
+            self._our_group(group_id)
+            await self._change(group_id).restore(instance_id)
         return await self._change(group_id).spare(instance_id)
 
     async def warn(self, listing: GroupListing) -> None:

@@ -31,11 +31,12 @@ class ScaleWriter:
             resource, metadata, replicas, {"fieldManager": FIELD_MANAGER, **params}, MERGE_PATCH
         )
 
-    async def fence(self, resource: Resource, group: Json, replicas: int) -> bool:
+    async def fence(self, resource: Resource, group: Json, replicas: int) -> str:
         """Move the group's resource version, so that no lowering still on its way can land.
 
         A write that changes nothing is not stored, so the count gains a new field manager. The server
-        drops that manager when the count next changes. False means that the role allows no such write.
+        drops that manager when the count next changes. Returns the new version, or an empty string where the
+        role allows no such write.
         """
         metadata = group["metadata"]
         version = metadata["resourceVersion"]
@@ -43,9 +44,9 @@ class ScaleWriter:
         try:
             moved = await self._send(resource, metadata, replicas, {"fieldManager": manager}, _APPLY_PATCH)
         except Forbidden:
-            return True  # A lowering would be refused as well.
+            return str(version)  # A lowering would be refused as well.
         if moved != version:
-            return True
+            return moved
         # An update of `/scale` cannot add a manager. Upstream's roles also grant one of the group itself.
         path = resource.path(metadata["namespace"], metadata["name"])
         try:
@@ -53,8 +54,9 @@ class ScaleWriter:
                 "PUT", path, params={"fieldManager": FIELD_MANAGER}, body=_with_manager(group, manager)
             )
         except Forbidden:
-            return False
-        return bool(identify(reply)[1] != version)
+            return ""
+        moved = identify(reply)[1]
+        return moved if moved != version else ""
 
     async def _send(
         self, resource: Resource, metadata: Json, replicas: int, params: Params, patch_type: str

@@ -32,6 +32,7 @@ _STEPS = 5
 _QUICK_RETRIES = 5
 _REHEARSALS = 3
 _RAISE_WAIT = 5.0
+_WEBHOOK_DOWN = "failed calling webhook"
 
 
 class Change:
@@ -128,6 +129,25 @@ class Change:
 
         await self._persist(attempt)
 
+    async def restore(self, machine_id: str) -> None:
+        """Put the count back for a marked Machine, unless Cluster API deletes it within moments."""
+
+        async def attempt() -> Wait | None:
+            members = await self._live.members(await self._live.read())
+            marked = any(each.id == machine_id and each.removal for each in members.live)
+            current = members.replicas
+            if self._unanswered or not marked or len(members.live) <= current or members.rollout():
+                return None
+            if objection := self._objection_to_resize(members, current, current + 1):
+                raise self._refusal(objection)
+            # A controller that is at work may already have chosen the Machine.
+            if self._waited() < min(_RAISE_WAIT, self._patience / 2):
+                return Wait("a removal is under way")
+            await self._scale(members.group, current + 1)
+            return None
+
+        await self._persist(attempt)
+
     async def spare(self, machine_id: str) -> bool:
         spared = True
 
@@ -138,12 +158,20 @@ class Change:
             if isinstance(step, Unmark):
                 await self._unmark(members, step.machines)
             elif isinstance(step, Done):
-                await self._live.fence_machine(next(each for each in members.live if each.id == machine_id))
+                await self._fence_unmarked(next(each for each in members.live if each.id == machine_id))
             spared = not isinstance(step, Refuse)
             return step if isinstance(step, Wait) else None
 
         await self._persist(attempt)
         return spared
+
+    async def _fence_unmarked(self, machine: Machine) -> None:
+        try:
+            await self._live.fence_machine(machine)
+        except ApiError as error:
+            # What keeps the fence out has kept the mark out too, and the node is needed meanwhile.
+            if _WEBHOOK_DOWN not in str(error):
+                raise
 
     async def _rehearse(self, write: Callable[[], Awaitable[None]]) -> None:
         """A conflict comes after authorisation, so one that keeps coming is taken for consent."""
