@@ -62,7 +62,7 @@ def plan(
             scale_up, regretted = _all_waiting(wanted), dict[str, str]()
         else:
             with timed(Step.SCALE_UP):
-                leaving = offer_leaving_nodes(snapshot, survey, leftovers, wanted.wants)
+                leaving = offer_leaving_nodes(snapshot, survey, leftovers, wanted.wants, memory)
                 scale_up = plan_scale_up(
                     snapshot, survey, quotas, wanted.wants, leaving, memory, settings, Random(seed)
                 )

@@ -6,16 +6,18 @@ from msgspec.structs import replace
 
 from nodetide.fit.arrays import as_rows
 from nodetide.model.groups import InstanceState
+from nodetide.model.memory import Memory
 from nodetide.model.plan import Placement, Reprieve
 from nodetide.model.requests import RequestStage
 from nodetide.planning.leftovers import Leftovers, count_as_untainted, is_vacant
+from nodetide.planning.scale_up.work_budgets import author_of
 from nodetide.planning.snapshot import Snapshot
 from nodetide.planning.survey import Survey
 from nodetide.planning.wanted import Want
 
 
 def offer_leaving_nodes(
-    snapshot: Snapshot, survey: Survey, leftovers: Leftovers, wants: Collection[Want]
+    snapshot: Snapshot, survey: Survey, leftovers: Leftovers, wants: Collection[Want], memory: Memory
 ) -> list[str]:
     """Call it inside a trial. Returns the leaving nodes that a pod fits on. They count as untainted."""
     # An answer to a request is final, so it may not rest on a removal that has yet to be called off.
@@ -39,7 +41,8 @@ def offer_leaving_nodes(
             count_as_untainted(snapshot.nodes[name], snapshot)
         rows, useful = as_rows([cluster.row_of[name] for name in names]), set()
         for want in wants:
-            useful.update(cluster.check(want.demand.sample, rows).fits.nonzero()[0].tolist())
+            if author_of(want.demand) not in memory.too_costly:
+                useful.update(cluster.check(want.demand.sample, rows).fits.nonzero()[0].tolist())
             if len(useful) == len(names):
                 break
     offered = sorted(names[index] for index in useful)

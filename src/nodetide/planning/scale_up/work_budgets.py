@@ -26,7 +26,7 @@ class WorkBudgets:
         self._demands: dict[Hashable, list[Demand]] = {}
         self._budgets: dict[Hashable, WorkBudget] = {}
         for demand in demands:
-            self._demands.setdefault(_author(demand), []).append(demand)
+            self._demands.setdefault(author_of(demand), []).append(demand)
         # A request has no demands while it waits for its next try.
         waiting = {request.source for request in requests}
         self._refused = memory.too_costly = {
@@ -64,7 +64,7 @@ class WorkBudgets:
         return bool(exceeded)
 
     def why_refused(self, demand: Demand) -> str:
-        costly = self._refused.get(_author(demand)) if self._refused else None
+        costly = self._refused.get(author_of(demand)) if self._refused else None
         return costly.why if costly else ""
 
     def waiting(self, group_ids: Iterable[str]) -> Iterator[Waiting]:
@@ -82,5 +82,5 @@ class WorkBudgets:
         return hash((parts, sum(each.count for each in demands)))
 
 
-def _author(demand: Demand) -> Hashable:
+def author_of(demand: Demand) -> Hashable:
     return demand.source or demand.sample.shape
