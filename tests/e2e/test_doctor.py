@@ -126,6 +126,29 @@ async def test_a_healthy_cluster_has_no_finding_and_nothing_is_stored(cluster):
     assert writes == {"selfsubjectreviews", "selfsubjectaccessreviews"}
 
 
+async def test_update_on_scale_does_as_well_as_patch(cluster):
+    await cluster.add_group("web", annotations=SIZE)
+    rules = [
+        {**rule, "verbs": ["get", "update"]} if "machinedeployments/scale" in rule["resources"] else rule
+        for rule in THEIR_CLUSTER_RULES
+    ]
+    await cluster.create(
+        manifests.namespace(NAMESPACE),
+        *bound("ClusterRole", rules),
+        *bound("Role", THEIR_NAMESPACE_RULES, NAMESPACE),
+    )
+
+    async def about_scale():
+        diagnosis = await doctor(f"--as={USER}", "-n", NAMESPACE, kubeconfig=cluster.kubeconfig)
+        return [each["severity"] for each in diagnosis.findings() if each["subject"].endswith("/scale")]
+
+    await eventually(about_scale, equals=[])
+    others = [rule for rule in rules if "machinedeployments/scale" not in rule["resources"]]
+    role = f"/apis/rbac.authorization.k8s.io/v1/clusterroles/{FULL_NAME}"
+    await cluster.api.patch(role, {"rules": others})
+    await eventually(about_scale, equals=["Fault"])
+
+
 async def test_each_planted_misconfiguration_is_found_and_its_command_mends_it(cluster, paste):
     await install_definitions(cluster.api, [definition("capacityquotas"), definition("provisioningrequests")])
     nasty = "a=$(exit 1); 'b' `exit 2`"
