@@ -8,7 +8,7 @@ from conformance import installation
 from conformance.builds import CLUSTER_API
 from conformance.network import require_loopback_only
 from conformance.provider import kinds, provider_controllers
-from nodetide.sandbox import manifests
+from nodetide.sandbox import manifests, node_groups
 from nodetide.sandbox.control_plane import LOOPBACK, SIMULATOR
 from nodetide.sandbox.processes import Workspace
 from nodetide.sandbox.simulation.simulator import Simulator
@@ -67,8 +67,15 @@ class RealManager:
         latest = self._workspace.log(CLUSTER_API.name).read_text(errors="replace") if running else ""
         return self._earlier_lines + latest.splitlines()
 
-    def credentials(self, namespace, cluster_name):
-        secret = manifests.manifest(
+    def cluster_objects(self, namespace, name):
+        # Health checks apply no timeout until the Cluster's infrastructure is ready.
+        infrastructure = manifests.manifest(kinds.CLUSTERS.api_version, kinds.CLUSTERS.kind, name, namespace)
+        cluster = node_groups.cluster(kinds.CAPI, name, namespace=namespace)
+        cluster["spec"]["infrastructureRef"] = kinds.CAPI.reference(kinds.CLUSTERS, namespace, name)
+        return [self.kubeconfig_secret(namespace, name), infrastructure, cluster]
+
+    def kubeconfig_secret(self, namespace, cluster_name):
+        return manifests.manifest(
             "v1",
             "Secret",
             f"{cluster_name}-kubeconfig",
@@ -77,7 +84,6 @@ class RealManager:
             type=kinds.CAPI.key("secret"),
             stringData={"value": self._plane.kubeconfig_text(SIMULATOR)},
         )
-        return [secret]
 
     def delay_reconciles(self):
         """It always does."""

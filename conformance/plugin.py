@@ -30,7 +30,7 @@ def pytest_report_header():
 def pytest_collection_modifyitems(config, items):
     chosen = {}
     for item in items:
-        if "manager" in item.fixturenames and not item.get_closest_marker("stand_in_only"):
+        if _runs_a_manager(item) and not item.get_closest_marker("stand_in_only"):
             others = dict(item.callspec.params) if hasattr(item, "callspec") else {}
             capi = others.pop("flavour", Flavour()).capi
             # The manager's API group is fixed, and flavours that differ only in their CRDs are one here.
@@ -38,6 +38,12 @@ def pytest_collection_modifyitems(config, items):
                 chosen.setdefault((item.path, item.originalname, capi.version, repr(others)), item)
     config.hook.pytest_deselected(items=[item for item in items if item not in chosen.values()])
     items[:] = chosen.values()
+
+
+def _runs_a_manager(item):
+    """A `management_plane` by itself has the CRDs and no controllers."""
+    names = item.fixturenames
+    return "split_cluster" in names or ("manager" in names and "management_plane" not in names)
 
 
 @pytest.fixture(autouse=True)

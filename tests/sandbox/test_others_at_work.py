@@ -7,6 +7,7 @@ from nodetide.kube.resources import NODES, PODS
 from nodetide.sandbox import manifests
 from nodetide.sandbox.simulation.conditions import find_condition
 from nodetide.sandbox.simulation.health_checks import REMEDIATE
+from nodetide.sandbox.simulation.instances import UNINITIALIZED_TAINT
 from nodetide.sandbox.simulation.objects import dig, is_deleting
 from nodetide.sandbox.simulation.profiles import UNTIL_RELEASED, MachineProfile
 from tests.support.cluster_definitions import STRICTEST_FLAVOURS, on_flavours
@@ -40,18 +41,22 @@ async def test_a_health_check_replaces_machines_without_a_node_and_those_marked_
     assert sound in await cluster.wait_for_nodes("a", 4)
 
 
-async def test_a_paused_deployment_scales_its_old_set_and_rolls_out_afterwards(cluster):
+async def test_a_paused_deployment_adds_unusable_nodes_to_its_old_set_and_rolls_out_afterwards(cluster):
     await cluster.add_group("a", replicas=1)
+    (old,) = await cluster.nodes()
     await cluster.patch_group("a", {"spec": {"paused": True}})
     await cluster.change_template("a", cpu="16")
-    await cluster.resize("a", 2)
-    await cluster.wait_for_nodes("a", 2)
-    assert (await cpus(cluster, "a"), len(await cluster.machine_sets("a"))) == (["4", "4"], 1)
 
     async def up_to_date():
         return (await cluster.group("a"))["status"]["upToDateReplicas"]
 
     await eventually(up_to_date, equals=0)
+    await cluster.resize("a", 2)
+    await eventually(lambda: cpus(cluster, "a"), equals=["4", "4"])
+    assert len(await cluster.machine_sets("a")) == 1
+    (new,) = (await cluster.nodes()).keys() - {old}
+    await consistently(lambda: cluster.taints(new), equals=[UNINITIALIZED_TAINT])
+
     await cluster.patch_group("a", {"spec": {"paused": False}})
     await eventually(lambda: cpus(cluster, "a"), equals=["16", "16"])
     await eventually(up_to_date, equals=2)

@@ -84,9 +84,8 @@ class Cluster:
         cluster_name = objects[-1]["spec"]["clusterName"]
         for shared in (
             manifests.namespace(namespace),
-            *self.manager.credentials(namespace, cluster_name),
             node_groups.control_plane(self.capi, cluster_name, namespace=namespace),
-            node_groups.cluster(self.capi, cluster_name, namespace=namespace),
+            *self.manager.cluster_objects(namespace, cluster_name),
         ):
             with suppress(Conflict):
                 await manifests.create(self.management, shared)

@@ -60,9 +60,9 @@ class StandIn:
         """The lines that the manager has logged."""
         return []
 
-    def credentials(self, namespace, cluster_name):
-        """The objects by which the manager reaches a workload cluster."""
-        return []
+    def cluster_objects(self, namespace, name):
+        """A Cluster, after whatever this manager needs in order to work on it."""
+        return [node_groups.cluster(self._capi, name, namespace=namespace)]
 
     def delay_reconciles(self):
         """From now on each object is reconciled once a second at most, as the real manager always does."""

@@ -48,6 +48,14 @@ def revision_of(machine_set: Json) -> int:
     return int(annotations_of(machine_set).get(REVISION, 0))
 
 
+def lacks_revision(management: Management, key: str) -> bool:
+    """A deployment has none while a pause keeps it from making a set for its template."""
+    deployment = management.deployments.items.get(key)
+    if deployment is None or not deployment["spec"].get("paused"):
+        return False
+    return all(labels_of(item).get(_HASH_LABEL) != _hash_of(deployment) for item in management.sets_of(key))
+
+
 class MachineDeployments:
     def __init__(self, management: Management) -> None:
         self.queue = WorkQueue(self._reconcile)

@@ -5,7 +5,7 @@ from nodetide.sandbox.manifests import taint
 from nodetide.sandbox.simulation.conditions import condition, find_condition, with_conditions
 from nodetide.sandbox.simulation.draining import drain
 from nodetide.sandbox.simulation.instances import PRESSURES, UNINITIALIZED_TAINT, Instance, Instances
-from nodetide.sandbox.simulation.machine_deployments import revision_of
+from nodetide.sandbox.simulation.machine_deployments import lacks_revision, revision_of
 from nodetide.sandbox.simulation.machine_sets import FINALIZER
 from nodetide.sandbox.simulation.management import Management
 from nodetide.sandbox.simulation.objects import (
@@ -38,6 +38,9 @@ async def adopt_node(
     management: Management, nodes: Cache, node: Json, owner: Json, machine: Json | None = None
 ) -> None:
     """Give a Node its annotations and managed labels, and lift the taint that it registered with."""
+    deployment = owner_key(owner, "MachineDeployment")
+    if lacks_revision(management, deployment):
+        return  # Cluster API 1.14 fails at comparing revisions, before it writes to the Node.
     facts = {
         "cluster-name": owner["spec"]["clusterName"],
         "cluster-namespace": namespace_of(owner),
@@ -47,7 +50,6 @@ async def adopt_node(
     }
     labels = {**labels_of(machine or {}), **labels_of(owner["spec"]["template"])}
     taints = [entry for entry in dig(node, "spec", "taints") or () if entry["key"] != UNINITIALIZED_TAINT]
-    deployment = owner_key(owner, "MachineDeployment")
     if not (deployment and any(revision_of(s) > revision_of(owner) for s in management.sets_of(deployment))):
         taints = [entry for entry in taints if entry != _OUTDATED_TAINT]
     elif _OUTDATED_TAINT not in taints:
@@ -69,10 +71,12 @@ class Machines:
         self._nodes = nodes
         self._instances = instances
         self._set_versions: dict[str, object] = {}
+        self._without_revision: set[str] = set()
         named = management.machines.index(name_of)
         management.follow(management.machines, self.queue)
         nodes.on_change(lambda node: self.queue.add_each(named(name_of(node))))
         management.sets.on_change(self._on_set_change)
+        management.deployments.on_change(self._on_deployment_change)
         management.pools.on_change(
             lambda pool: self.queue.add_each(management.machines_of_pool(key_of(pool)))
         )
@@ -90,6 +94,15 @@ class Machines:
         deployment = owner_key(changed, "MachineDeployment")
         for machine_set in (changed, *(management.sets_of(deployment) if deployment else ())):
             self.queue.add_each(management.machines_of_set(key_of(machine_set)))
+
+    def _on_deployment_change(self, changed: Json) -> None:
+        management, key = self._management, key_of(changed)
+        if lacks_revision(management, key):
+            self._without_revision.add(key)
+        elif key in self._without_revision:
+            self._without_revision.remove(key)
+            for machine_set in management.sets_of(key):
+                self.queue.add_each(management.machines_of_set(key_of(machine_set)))
 
     async def _reconcile(self, key: str) -> None:
         management = self._management
