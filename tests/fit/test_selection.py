@@ -102,6 +102,7 @@ NINETY = list(range(90))
         "lists.range(9000).distinct().size() > 0",
         "sets.equivalent(lists.range(9000), lists.range(9000))",
         r'device.driver.matches("\\pL{300}")',
+        f'{NINETY}.all(a, !device.driver.matches(r"' + r"\PL{0}" * 10 + 'x"))',
         r'matches(device.driver, "\\pL{" + "300}")',
         r'device.driver.matches("\\pL{" + string(300) + "}")',
         r'["a", "\\pL{300}"].exists(p, device.driver.find(p) == "b")',

@@ -17,7 +17,7 @@ Seats = dict[int, int]
 
 _STEPS_PER_NEW_NODE = 15
 _STEPS_PER_ROW_USED = 8
-_STEPS_PER_CHECK = 80
+_STEPS_PER_CHECK = 300
 
 
 class Supply(Protocol):

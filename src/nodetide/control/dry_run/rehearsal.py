@@ -52,6 +52,7 @@ class Rehearsal:
             still = plan(snapshot, memory, settings, now)
         finally:
             snapshot.listing = listing
+        still.memory.too_costly = decided.memory.too_costly  # Without growth, those demands may be cheap.
         return replace(decided, scale_down=still.scale_down, memory=still.memory)
 
     def _with_real_resizes(self, memory: Memory, listing: GroupListing, now: float) -> Memory:

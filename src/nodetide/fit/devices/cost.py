@@ -21,6 +21,7 @@ _PATTERN_FUNCTIONS = ("matches", "find", "findAll", "regex.extract", "regex.extr
 _MOST_LITERALS = 64
 _LONGEST_LITERAL = 1000
 _PYTHON_CALL = 200
+_UNICODE_CLASS = 200
 _NUMBER_TEXT = 32
 _LONGEST_NUMBER_TEXT = 1400
 """Of a quantity, or of a double that is formatted with the highest precision."""
@@ -107,8 +108,9 @@ class _Estimate:
                 raise TooCostly("a device selector has a regular expression that is too large") from None
             except ValueError as error:
                 raise ValueError(f"invalid regular expression: {error}") from None
+            size += len(source) + _UNICODE_CLASS * _unicode_classes(source)
             self.charge(10 * size)
-            largest = max(largest, size + len(source))
+            largest = max(largest, size)
         scans = subject.weight if repeatedly else 1
         self.charge(times * (100 + largest * (10 + subject.weight * scans) + 50 * subject.text * repeatedly))
 
@@ -174,6 +176,12 @@ def _effect(name: str, given: list[Size]) -> tuple[int, Size]:  # noqa: C901 (it
             widest = either(*given)
             return reading, Size(max(widest.text, _NUMBER_TEXT), widest.length, widest.item)
     return reading + result.weight, result
+
+
+def _unicode_classes(pattern: bytes) -> int:
+    """An upper bound. They are slow to parse, even where they compile to little."""
+    beyond_ascii = sum(byte >= 0xC0 for byte in pattern) if b"[" in pattern else 0
+    return pattern.lower().count(b"\\p") + pattern.count(b"\\x{") + beyond_ascii
 
 
 def _list_of(length: int, item: Size) -> Size:
