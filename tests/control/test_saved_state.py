@@ -55,7 +55,7 @@ def test_every_field_is_saved_but_those_that_last_only_moments():
 
     assert saved_state.unpack(save(memory))[0] == memory
     empty = [name for name, value in msgspec.structs.asdict(memory).items() if not value]
-    assert empty == ["seats", "resizing", "unreachable"]
+    assert empty == ["seats", "resizing", "unreachable", "too_costly", "too_costly_to_move"]
 
 
 @pytest.mark.parametrize(
