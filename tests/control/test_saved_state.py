@@ -50,7 +50,7 @@ def test_all_that_is_loaded_is_saved_again():
 
 def test_every_field_is_saved_but_those_that_last_only_moments():
     memory, _ = saved_state.unpack(VERSION_1)
-    memory.provisioning[MD] = Provisioning(9, (Raise(1, 2), Raise(3, 4)), 5, frozenset("ab"), 6, 7, 8, 1)
+    memory.provisioning[MD] = Provisioning(9, (Raise(1, 2), Raise(3, 4)), 5, frozenset("ab"), 6, 7, 8, 1, 2)
     memory.wasted_raises[MD] = WastedRaises(2, 1799999990)
 
     assert saved_state.unpack(save(memory))[0] == memory

@@ -87,7 +87,8 @@ def drop_impossible_values(memory: Memory, now: float) -> list[str]:
         "wasted_raises": lambda each: past(each.latest) and counts(each.count),
         "lessons": lambda each: past(each.node_created, each.superseded_until, each.orphaned_at),
         "provisioning": lambda each: (
-            past(each.newest, each.replaced_at, each.stalled_since, *(one.since for one in each.raises))
+            past(each.newest, each.replaced_at, each.stalled_since, each.undone)
+            and past(*(one.since for one in each.raises))
             and counts(each.target, each.written_off, each.stalled, *(one.count for one in each.raises))
         ),
     }

@@ -85,6 +85,7 @@ class _Provisioning(_Stored):
     replaced_at: float | None = None
     stalled_since: float | None = None
     stalled: int = 0
+    undone: float | None = None
 
 
 class _Memory(_Stored):
@@ -193,6 +194,7 @@ def _store_provisioning(owed: Provisioning) -> _Provisioning:
         owed.replaced_at,
         owed.stalled_since,
         owed.stalled,
+        owed.undone,
     )
 
 
@@ -215,6 +217,7 @@ def _load_provisioning(stored: _Memory, saved_at: float) -> dict[str, Provisioni
             each.replaced_at,
             each.stalled_since,
             each.stalled,
+            each.undone,
         )
     return owed
 

@@ -65,6 +65,8 @@ class Provisioning(Value, frozen=True):
     """Machines made from then on may stand in for ones that went without delivering."""
     stalled_since: float | None = None
     stalled: int = 0
+    undone: float | None = None
+    """When the oldest raise was made that someone has just undone. Its repeat keeps that clock."""
 
 
 class WastedRaises(Value, frozen=True):

@@ -72,7 +72,8 @@ class Machines:
         replaced_at = _replaced_at(before, group, members, raises, self._clock.now)
         late = self._write_off(members, raises, replaced_at, provision_time)
         members.arriving = max(raises.awaited - len(members.starting) - members.stalled, 0)
-        if raises.owed or _is_rolling_out(group):
+        was_undone = group.lowered_by and group.target < before.target and before.raises
+        if raises.owed or was_undone or _is_rolling_out(group):
             self._memory.provisioning[group.id] = Provisioning(
                 group.target,
                 raises.open,
@@ -82,6 +83,7 @@ class Machines:
                 replaced_at,
                 stalled_since,
                 members.stalled,
+                min(each.since for each in before.raises) if was_undone else None,
             )
         self._report(group, members, late, before, provision_time)
         self._repair(group, members, stalled_since, provision_time)
@@ -260,7 +262,7 @@ def _reconcile(before: Provisioning, group: NodeGroup, members: Members, now: fl
     """Enter what has happened to the group since the last decision."""
     raises = Raises(before.raises, before.written_off)
     missing = max(group.target - len(members.started) - len(members.lost), 0)
-    raises.add(group.target - before.target, now)
+    raises.add(group.target - before.target, before.undone or now)
     if raises.owed:
         raises.deliver(
             sum(
