@@ -112,7 +112,7 @@ class Run:
                 self._note(f"{resize.group_id} {resize.current} -> {resize.target}")
                 group.resize(resize.target)
         for resize in decided.scale_up.resizes:
-            outcomes.grew(world.memory, resize.group_id, world.now)
+            outcomes.raised(world.memory, resize, world.now)
         for discard in decided.repairs.discards:
             for instance in discard.instances:
                 assert not instance.node_name
@@ -143,6 +143,8 @@ class Run:
         # A raise past a machine that is stuck deleting makes up for one that bought nothing.
         for share in () if decided.health.groups[self.shared.id].group.stall else scale_up.triggers:
             pod = share.demand.sample.key
+            if awaiting[pod][0] != self.shared.id:
+                continue
             tries = self._tries[pod]
             tries.append(now)
             assert len(tries) <= FREE_TRIES + backoffs_within(now - tries[0]), f"{pod} buys and buys"

@@ -1,6 +1,6 @@
 """A raise is judged by the nodes that it delivers."""
 
-from nodetide.model.groups import Instance, InstanceState, Stall
+from nodetide.model.groups import Hold, HoldKind, Instance, InstanceState, Stall
 from nodetide.model.plan import IncidentKind
 from nodetide.planning.machines import STALL_GRACE
 from tests.planning.test_machines import PROVISION_TIME, targets, two_groups
@@ -32,6 +32,20 @@ def test_a_later_raise_keeps_its_own_clock():
     world.step(0)
     assert [each.count for each in world.step(PROVISION_TIME - 300).incidents] == [1]
     assert targets(world) == {"first": 1, "second": 1}
+
+
+def test_a_raise_that_coincides_with_a_discard_is_not_taken_for_the_one_that_failed():
+    world = World()
+    world.group("g")
+    world.pods("web", cpu="3")
+    world.step(0)
+    world.groups["g"].hold = Hold(HoldKind.ROLLOUT, "it is paused")
+    world.step(PROVISION_TIME)
+    world.groups["g"].hold = None
+
+    both = world.step(300)
+    assert (len(both.scale_up.resizes), len(both.repairs.discards)) == (1, 1)
+    assert not world.step(10).acts
 
 
 def test_a_blocked_group_gives_way_at_once_and_earns_no_backoff():

@@ -252,7 +252,7 @@ class World:
         resizes = self.decide(after).scale_up.resizes
         for resize in resizes:
             self.resize(resize.group_id, resize.target)
-            outcomes.grew(self.memory, resize.group_id, self.now)
+            outcomes.raised(self.memory, resize, self.now)
         return {resize.group_id: resize.target for resize in resizes}
 
     def once_due(self):
@@ -265,7 +265,7 @@ class World:
         decided = self.decide(after)
         for resize in decided.scale_up.resizes:
             self.resize(resize.group_id, resize.target)
-            outcomes.grew(self.memory, resize.group_id, self.now)
+            outcomes.raised(self.memory, resize, self.now)
         for resize in decided.repairs.targets:
             self.groups[resize.group_id].target = resize.target
         for discard in decided.repairs.discards:

@@ -79,7 +79,7 @@ class Grower:
             del self._writes[group_id]
             outdated = self._outdated.pop(group_id, 0) + 1
             if write.made:
-                outcomes.grew(memory, group_id, time.time())
+                outcomes.raised(memory, write.resize, time.time())
                 made.setdefault(id(write.plan), (write.plan, []))[1].append(write.resize)
             elif isinstance(write.error, Outdated) and outdated < _MOST_OUTDATED:
                 self._outdated[group_id] = outdated

@@ -102,7 +102,7 @@ class Provisioner:
         self._outdated = 0
         # Only now, or a request that fails at every try would keep scale-down in its cool-down for good.
         for resize in resizes:
-            outcomes.grew(memory, resize.group_id, time.time())
+            outcomes.raised(memory, resize, time.time())
             targets[resize.group_id] = resize.target
         message = wording.grant(answer, resizes)
         self._requests.grant(answer.request, message, grew=bool(resizes))

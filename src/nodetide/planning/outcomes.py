@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from nodetide.model.memory import Backoff, Cooldowns, Memory
-from nodetide.model.plan import Removal
+from nodetide.model.memory import Backoff, Cooldowns, Memory, Raise
+from nodetide.model.plan import Removal, Resize
 from nodetide.model.settings import HealthSettings, ScaleDownSettings
 
 _SHORT_REST = 10.0
@@ -20,6 +20,15 @@ def growth_failed(
     else:
         duration = min(2 * earlier.duration, settings.max_backoff)
     memory.backoff[group_id] = Backoff(now, duration, code, message)
+
+
+def raised(memory: Memory, resize: Resize, now: float) -> None:
+    """The raise is entered at once, or a removal before the next decision would hide it."""
+    grew(memory, resize.group_id, now)
+    owed = memory.provisioning.get(resize.group_id)
+    if owed and owed.target == resize.current:
+        raises = (*owed.raises, Raise(owed.undone or now, resize.target - resize.current))
+        memory.provisioning[resize.group_id] = replace(owed, target=resize.target, raises=raises, undone=None)
 
 
 def grew(memory: Memory, group_id: str, now: float) -> None:
