@@ -6,16 +6,16 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from nodetide.control import saved_state
-from nodetide.control.recollection import (
+from nodetide import saved_state
+from nodetide.model.memory import Backoff, Memory, Provisioning, Raise, WastedRaises
+from nodetide.model.node import Node
+from nodetide.model.taints import SOFT_TAINT, Taint
+from nodetide.saved_state import (
     LONGEST_GAP,
     adopt_soft_taints,
     drop_impossible_values,
     drop_untrustworthy_timers,
 )
-from nodetide.model.memory import Backoff, Memory, Provisioning, Raise, WastedRaises
-from nodetide.model.node import Node
-from nodetide.model.taints import SOFT_TAINT, Taint
 from tests.support.world import World
 
 # A release wrote this, so it never changes. A new version gets a sample of its own.

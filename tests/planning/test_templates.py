@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from nodetide.control import saved_state
+from nodetide import saved_state
 from nodetide.model.frozen import FrozenMap
 from nodetide.model.groups import GroupOptions
 from nodetide.model.health import NodeClass

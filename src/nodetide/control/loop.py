@@ -13,7 +13,7 @@ from nodetide.control.decisions import Decisions
 from nodetide.control.dry_run.onlooker import Onlooker
 from nodetide.control.dry_run.rehearsal import Rehearsal
 from nodetide.control.pacing import GaveWay, Pacer
-from nodetide.control.recollection import Recollection, adopt_soft_taints, drop_untrustworthy_timers
+from nodetide.control.recollection import Recollection
 from nodetide.control.settings import LoopSettings, RemovalSettings, SoftTaintSettings
 from nodetide.control.view import ClusterView
 from nodetide.kube.client import ApiClient
@@ -29,6 +29,7 @@ from nodetide.planning.scale_up.expanders import priority_problem
 from nodetide.planning.wanted import is_pending
 from nodetide.providers.protocol import Provider
 from nodetide.report.reporter import Reporter
+from nodetide.saved_state import adopt_soft_taints, drop_untrustworthy_timers
 
 _NEWS_WITHIN = 0.5
 _REFILL_WITHIN = 1.0

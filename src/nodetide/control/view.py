@@ -13,6 +13,7 @@ from nodetide.kube.client import ApiClient
 from nodetide.kube.decode.priorities import CONFIG_MAP
 from nodetide.kube.decode.readers import READERS
 from nodetide.kube.errors import Forbidden, Stalled
+from nodetide.kube.resources import UNFINISHED
 from nodetide.kube.watch import IDLE_TIMEOUT, Watch, key_of
 from nodetide.model.kinds import CONTROLLER_KINDS, Kind
 from nodetide.model.node import Node
@@ -29,7 +30,6 @@ OnChange = Callable[[Kind, Any, Any], None]
 
 _ESSENTIAL = (Kind.NODE, Kind.POD)
 _ESSENTIAL_IDLE_TIMEOUT = 8.0  # Every scale-up waits for these watches.
-UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 _TIDY_EVERY = 50_000
 
 

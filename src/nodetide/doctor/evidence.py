@@ -15,7 +15,6 @@ from nodetide.capacity.quotas.objects import VERSIONS as QUOTAS
 from nodetide.capacity.quotas.objects import QuotaObject
 from nodetide.capacity.requests.objects import VERSIONS as REQUESTS
 from nodetide.capacity.requests.objects import RequestObject
-from nodetide.control.view import UNFINISHED
 from nodetide.doctor.kubectl import Kubectl
 from nodetide.doctor.reading import Listed, Lookout, metadata_of
 from nodetide.doctor.setup import Setup
@@ -23,7 +22,7 @@ from nodetide.kube import resources
 from nodetide.kube.decode.priorities import CONFIG_MAP, decode_priorities
 from nodetide.kube.decode.readers import READERS
 from nodetide.kube.errors import ApiError, NotFound
-from nodetide.kube.resources import Resource
+from nodetide.kube.resources import UNFINISHED, Resource
 from nodetide.model.kinds import Kind
 from nodetide.model.priorities import Priorities
 

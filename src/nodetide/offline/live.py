@@ -9,8 +9,7 @@ from typing import NoReturn
 import msgspec
 from msgspec import Raw
 
-from nodetide.control import saved_state
-from nodetide.control.view import UNFINISHED
+from nodetide import saved_state
 from nodetide.kube import resources
 from nodetide.kube.client import ApiClient, Params
 from nodetide.kube.connection import ConnectionSettings
@@ -23,6 +22,7 @@ from nodetide.kube.errors import ApiError, Forbidden, NotFound, Unauthorized, Un
 from nodetide.kube.files import FileObject
 from nodetide.kube.files.snapshots import Gap, Header
 from nodetide.kube.pages import pages
+from nodetide.kube.resources import UNFINISHED
 from nodetide.model.errors import UserError
 from nodetide.model.kinds import Kind
 from nodetide.offline.kinds import CLUSTER_READERS, OLDER_VERSIONS, UNDECODED

@@ -3,12 +3,11 @@
 import time
 from dataclasses import dataclass, replace
 
+from nodetide import saved_state
 from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES
 from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.capacity.quotas.objects import QUOTAS
 from nodetide.capacity.requests.objects import REQUESTS
-from nodetide.control import saved_state
-from nodetide.control.recollection import adopt_soft_taints, drop_impossible_values, drop_untrustworthy_timers
 from nodetide.kube.decode.readers import READERS
 from nodetide.kube.decode.wire import seconds
 from nodetide.kube.files.snapshots import Header
@@ -31,6 +30,7 @@ from nodetide.providers.clusterapi.settings import ClusterApiSettings, parse_dis
 from nodetide.report.documents import Basis, PlanReport
 from nodetide.report.outlook import plan_report
 from nodetide.report.text import rfc3339
+from nodetide.saved_state import adopt_soft_taints, drop_impossible_values, drop_untrustworthy_timers
 
 _TIMERS = (KeepReason.NOT_UNNEEDED_LONG_ENOUGH, KeepReason.NOT_UNREADY_LONG_ENOUGH)
 

@@ -1,10 +1,11 @@
-"""The part of the memory that outlasts a restart, as versioned JSON.
+"""The part of the memory that outlasts a restart, as versioned JSON, and the checks made on loading it.
 
 The structs here are the stored format. They stay apart from the model, which is free to change.
 """
 
+from collections.abc import Callable, Iterable
 from itertools import groupby
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -14,12 +15,16 @@ from nodetide.model.memory import Backoff, Cooldowns, Lesson, Memory, Provisioni
 from nodetide.model.node import Node, NodeTemplate
 from nodetide.model.pod import Conduct, HostPort, Pod, PodShape
 from nodetide.model.storage import CsiNode
-from nodetide.model.taints import Taint
+from nodetide.model.taints import SOFT_TAINT, Taint
 
 VERSION = 1
 MOST_BYTES = 400_000
 """A ConfigMap holds 1 MiB, and the status needs its share."""
+LONGEST_GAP = 300.0
+"""Beyond the scan interval. A node that went unwatched for longer may have been needed meanwhile."""
 
+_CLOCK_SKEW = 3600.0
+_LONGEST_WAIT = 90 * 86_400.0
 _MOST_SET_ASIDE = 50_000
 """Characters, each of which JSON may turn into six bytes."""
 
@@ -182,6 +187,56 @@ def unpack(text: str) -> tuple[Memory, str]:
         wasted_raises={group: WastedRaises(*fields) for group, fields in stored.wasted_raises.items()},
     )
     return memory, found.set_aside
+
+
+def drop_impossible_values(memory: Memory, now: float) -> list[str]:
+    """One wild number would hold a group or a node for ever. Returns the names of the entries that go."""
+    if not 0 <= memory.decided_at <= now + _LONGEST_WAIT:
+        memory.decided_at = 0.0
+    latest = max(memory.decided_at, now) + _CLOCK_SKEW
+
+    def past(*times: float | None) -> bool:
+        return all(each is None or 0 <= each <= latest for each in times)
+
+    def counts(*numbers: int) -> bool:
+        return all(0 <= each < 2**31 for each in numbers)
+
+    checks: dict[str, Callable[[Any], bool]] = {
+        "unneeded_since": past,
+        "unlisted_since": past,
+        "first_seen": past,
+        "drained_budgets": past,
+        "resting_until": lambda until: 0 <= until <= latest + _LONGEST_WAIT,
+        "backoff": lambda each: past(each.failed_at) and 0 <= each.duration <= _LONGEST_WAIT,
+        "cooldowns": lambda each: past(each.added_at, each.deleted_at, each.failed_at),
+        "wasted_raises": lambda each: past(each.latest) and counts(each.count),
+        "lessons": lambda each: past(each.node_created, each.superseded_until, each.orphaned_at),
+        "provisioning": lambda each: (
+            past(each.newest, each.replaced_at, each.stalled_since, each.undone)
+            and past(*(one.since for one in each.raises))
+            and counts(each.target, each.written_off, each.stalled, *(one.count for one in each.raises))
+        ),
+    }
+    dropped = []
+    for name, is_possible in checks.items():
+        table = getattr(memory, name)
+        for key in [key for key, entry in table.items() if not is_possible(entry)]:
+            dropped.append(f"{name.replace('_', ' ')} of {key}")
+            del table[key]
+    return dropped
+
+
+def drop_untrustworthy_timers(memory: Memory, now: float, scan_interval: float) -> None:
+    if abs(now - memory.decided_at) > scan_interval + LONGEST_GAP:
+        memory.unneeded_since = {}
+
+
+def adopt_soft_taints(memory: Memory, nodes: Iterable[Node], now: float, ttl: float) -> None:
+    """A soft taint holds the time at which its node turned unneeded, whichever autoscaler wrote it."""
+    for node in nodes:
+        taint = node.taint(SOFT_TAINT)
+        if taint and taint.value.isdecimal() and 0 <= now - int(taint.value) < ttl:
+            memory.unneeded_since.setdefault(node.uid, float(taint.value))
 
 
 def _store_provisioning(owed: Provisioning) -> _Provisioning:
