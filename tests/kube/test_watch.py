@@ -205,13 +205,23 @@ async def test_confirm_sees_through_a_watch_that_ends_on_time_and_lacks_a_change
     )
 
 
-async def test_a_bookmark_spares_confirm_the_later_pages(api, proxy, follow):
+async def test_a_watch_that_passes_the_lists_version_spares_confirm_the_later_pages(api, proxy, follow):
     await add(api, *"abc")
-    copy = follow(page_size=2, idle_timeout=8)
+    copy = follow(page_size=2)
     await copy.watch.tried.wait()
     await create(api, manifest("v1", "Secret", "unrelated", "default"))
-    proxy.on("GET", times=None, when=lambda request: "continue" in request.query).answer(500)
-    await eventually(copy.watch.confirm)
+    later_pages = proxy.on("GET", times=None, when=lambda request: "continue" in request.query)
+    confirming = asyncio.create_task(copy.watch.confirm())
+
+    async def confirmed_amid_changes():
+        await api.patch(
+            CONFIG_MAPS.path("default", "a"),
+            {"data": {"after": copy.store.items["default/a"]["metadata"]["resourceVersion"]}},
+        )
+        return confirming.done()
+
+    await eventually(confirmed_amid_changes)
+    assert (confirming.result(), later_pages.requests) == (True, [])
 
 
 async def test_confirm_fails_where_no_consistent_list_is_to_be_had(proxy, follow):

@@ -244,8 +244,8 @@ class ControlPlane:
         flags = [
             "--data-dir=etcd",
             "--unsafe-no-fsync",
-            # Bookmarks then keep up with etcd, which a newer one would ensure on request.
-            "--experimental-watch-progress-notify-interval=1s",
+            # Bookmarks then keep up with etcd. A shorter interval costs idle CPU.
+            "--experimental-watch-progress-notify-interval=5s",
             "--logger=zap",
             "--log-level=warn",
             f"--quota-backend-bytes={8 * 2**30}",
