@@ -206,8 +206,9 @@ async def test_confirm_sees_through_a_watch_that_ends_on_time_and_lacks_a_change
 
 
 async def test_a_watch_that_passes_the_lists_version_spares_confirm_the_later_pages(api, proxy, follow):
-    await add(api, *"abc")
-    copy = follow(page_size=2)
+    # A page must be more than a second's changes, or the watch takes them for a backlog.
+    await add(api, "a", *(f"b{number}" for number in range(100)))
+    copy = follow(page_size=100)
     await copy.watch.tried.wait()
     await create(api, manifest("v1", "Secret", "unrelated", "default"))
     later_pages = proxy.on("GET", times=None, when=lambda request: "continue" in request.query)
