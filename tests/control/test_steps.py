@@ -16,7 +16,7 @@ from nodetide.model.plan import Removal, RemovalKind
 def start(state=State.TAINTING, taint_error=None, spared=True):
     means = Mock(marks=AsyncMock(), provider=AsyncMock())
     means.marks.condemn.side_effect = taint_error
-    means.provider.spare.return_value = spared
+    means.provider.unmark.return_value = spared
     run = RemovalRun(Removal(Node("node"), "md", "machine", RemovalKind.EMPTY), means)
     run.state = state
     return run, means
@@ -46,7 +46,7 @@ async def test_stopping_undoes_a_removal_in_every_state(state):
     run, means = start(state)
     await run.abandon("stopping")
     assert (run.state, means.marks.pardon.await_count) == (State.CALLED_OFF, 1)
-    assert means.provider.spare.await_count == (state in (State.DELETING, State.SPARING))
+    assert means.provider.unmark.await_count == (state in (State.DELETING, State.SPARING))
 
 
 async def test_a_machine_that_is_leaving_all_the_same_keeps_its_taint():

@@ -26,6 +26,7 @@ from nodetide.kube.pacing import RetryPause
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan, Removal
 from nodetide.model.settings import Settings
+from nodetide.providers import optional
 from nodetide.providers.protocol import Provider
 from nodetide.report.reporter import Reporter
 
@@ -120,7 +121,7 @@ class Actuators:
             self._background.start("confirm", self._confirm_caches)
         if scan and not plan.stale:
             self._background.start("soft taints", lambda: self._update_soft_taints(plan))
-            self._background.start("warnings", lambda: self._provider.warn(self._view.snapshot.listing))
+            self._background.start("warnings", lambda: optional.warn(self._provider, self._view.snapshot.listing))
 
     def collect(self, memory: Memory) -> None:
         if self._remover.collect(memory) | self._grower.collect(memory):

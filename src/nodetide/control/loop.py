@@ -27,6 +27,7 @@ from nodetide.model.settings import Settings
 from nodetide.planning import planner
 from nodetide.planning.scale_up.expanders import priority_problem
 from nodetide.planning.wanted import is_pending
+from nodetide.providers import optional
 from nodetide.providers.protocol import Provider
 from nodetide.report.reporter import Reporter
 from nodetide.saved_state import adopt_soft_taints, drop_untrustworthy_timers
@@ -140,7 +141,7 @@ class Loop:
         self._capacity.buffers.planned(plan.scale_up)
         await self._actor.act(plan, self._memory, scan=scan)
         if scan and not plan.stale:
-            self._background.start("lost nodes", lambda: self._provider.find_lost(self._view.confirm))
+            self._background.start("lost nodes", lambda: optional.find_lost(self._provider, self._view.confirm))
         self._reporter.decided(plan, self._recollection.dump(self._memory))
 
     async def _decide(self, removing: Mapping[str, Removal], scan: bool) -> Plan:

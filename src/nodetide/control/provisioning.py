@@ -16,6 +16,7 @@ from nodetide.model.plan import Plan, Resize
 from nodetide.model.quotas import UNREAD
 from nodetide.model.requests import Answer
 from nodetide.planning import outcomes
+from nodetide.providers import optional
 from nodetide.providers.protocol import Outdated, Provider, ProviderError
 from nodetide.report import requests as wording
 from nodetide.report.reporter import Reporter
@@ -90,7 +91,7 @@ class Provisioner:
         try:
             # Whatever can be known to fail should do so before there is anything to take back.
             for resize in resizes[1:]:
-                await self._provider.rehearse(resize.group_id, resize.target)
+                await optional.rehearse(self._provider, resize.group_id, resize.target)
             for resize in resizes:
                 begun.append(resize)
                 await self._grower.raise_target(plan, resize)
@@ -143,7 +144,7 @@ class Provisioner:
         group, count = plan.health.groups[resize.group_id].group, resize.target - resize.current
         older = {instance.id for instance in group.instances}
         try:
-            staying = await self._provider.retract(
+            staying = await optional.retract(self._provider,
                 group.id, max(resize.current, group.min_size), count, older
             )
         except ProviderError as error:

@@ -9,6 +9,7 @@ from nodetide.control.node_marks import NodeMarks
 from nodetide.kube.errors import ApiError, NotFound
 from nodetide.model.plan import Discard, Reprieve, Resize
 from nodetide.model.taints import HARD_TAINT
+from nodetide.providers import optional
 from nodetide.providers.protocol import Outdated, Provider, ProviderError
 from nodetide.report.reporter import Reporter
 
@@ -44,7 +45,7 @@ class Repairer:
         node = reprieve.node
         try:
             # Asked even if no mark shows: the cache may not have seen a former leader's last writes.
-            stays = await self._provider.spare(
+            stays = await optional.unmark(self._provider,
                 reprieve.group_id, reprieve.instance.id, needed=reprieve.needed
             )
             if stays and node and await self._marks.pardon(node):

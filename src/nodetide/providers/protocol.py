@@ -1,6 +1,10 @@
-"""What the loop needs of whatever owns the machines."""
+"""What the loop needs of every provider. `optional` has what only some can do.
 
-from collections.abc import Awaitable, Callable, Collection, Mapping
+The protocol asks for no watch and no conditional write. A provider may poll its cloud, and may have only
+relative writes. It then reads the group before a write, and never repeats a write whose reply was lost.
+"""
+
+from collections.abc import Callable, Collection, Mapping
 from typing import Protocol
 
 from nodetide.model.groups import GroupListing
@@ -20,6 +24,8 @@ class Unavailable(ProviderError):
 
 
 class Provider(Protocol):
+    """All calls come from the event loop's thread. Writes act on the groups of the latest `listing`."""
+
     async def check(self) -> None:
         """Look once, in silence, and raise UserError if it is plain that `run` can never work."""
 
@@ -33,36 +39,21 @@ class Provider(Protocol):
         """Return once a listing is complete enough to decide on."""
 
     def stale(self) -> list[str]:
-        """The caches that cannot be believed just now."""
+        """Name the caches that cannot be believed just now."""
 
     async def confirm(self) -> bool:
-        """Whether the listing now holds every change made before this call."""
+        """Catch up, and say whether the listing now holds every change made before this call."""
 
-    def listing(self, nodes: Mapping[str, Node]) -> GroupListing:
-        """The groups, without I/O. It shows this provider's own finished writes at once."""
+    def listing(self, nodes: Mapping[str, Node] | None = None) -> GroupListing:
+        """Return the groups without I/O, matched to `nodes` or else to the last ones given.
 
-    async def find_lost(self, confirm_nodes: Callable[[], Awaitable[bool]]) -> None:
-        """Settle whether machines whose Nodes no listing has shown are `lost`, or the cache only lags.
-
-        `confirm_nodes` answers whether the cache of Nodes holds every change made before it was called.
+        The listing shows this provider's own finished writes at once.
         """
 
     async def resize(self, group_id: str, current: int, target: int) -> None:
         """Move the target from `current`, or raise Outdated. It never costs the group a machine.
 
         After a ProviderError the write may still have applied; the listing will tell.
-        """
-
-    async def rehearse(self, group_id: str, target: int) -> None:
-        """Raise ProviderError if a raise to `target` is sure to be refused. It changes nothing."""
-
-    async def rehearse_removal(self, group_id: str, instance_id: str) -> None:
-        """Raise ProviderError if a write that `remove` needs would be refused. It changes nothing."""
-
-    async def retract(self, group_id: str, floor: int, count: int, older: Collection[str]) -> int:
-        """Take back a raise by `count`, as far as the target is above `floor`. Returns how many stay.
-
-        Those machines stay that have gained a node. No machine among the `older` is touched.
         """
 
     async def remove(
@@ -76,17 +67,7 @@ class Provider(Protocol):
     ) -> None:
         """Remove exactly these machines and lower the target with them.
 
-        Machines said to be `unregistered` stay if they have gained a node since. While the call waits, it
+        Machines said to be `unregistered` stay if they have gained a node since. Before it writes, the call
         asks for an `objection` to each machine, and raises Outdated on one.
         Repeating a call, or finishing one that another process began, lowers the target only once.
-        After an error, a machine that the listing shows as `marked` needs `remove` or `spare` again.
         """
-
-    async def spare(self, group_id: str, instance_id: str, *, needed: bool = False) -> bool:
-        """Take back the mark of an unfinished removal. False if the machine is leaving regardless.
-
-        For a machine that is `needed` and `recallable`, the target is put back as well.
-        """
-
-    async def warn(self, listing: GroupListing) -> None:
-        """Tell the owners of groups about the listing's problems, once each. Never raises."""

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from nodetide.model.groups import ObjectRef
 from nodetide.providers.clusterapi.members import Members
 from nodetide.providers.clusterapi.objects import Machine, Removal, Scalable
-from nodetide.providers.clusterapi.removal import Lower, Mark, Refuse, Unmark, next_step, next_step_to_spare
+from nodetide.providers.clusterapi.removal import Lower, Mark, Refuse, Unmark, next_step, next_step_to_unmark
 
 MINIMUM = 2
 
@@ -80,8 +80,8 @@ class World:
     def step(self):
         self.take(next_step(self.members(), self.ids, MINIMUM))
 
-    def spare(self):
-        step = next_step_to_spare(self.members(), name := self.pick())
+    def unmark(self):
+        step = next_step_to_unmark(self.members(), name := self.pick())
         self.take(step)
         if isinstance(step, Unmark):
             self.drained.discard(name)
@@ -102,7 +102,7 @@ def test_only_drained_machines_are_ever_chosen():
         World.reconcile: 5,
         World.finish_deletions: 5,
         World.decide_anew: 3,
-        World.spare: 6,
+        World.unmark: 6,
         World.raise_count: 1,
         World.remediate: 1,
     }

@@ -93,13 +93,13 @@ async def test_a_rehearsal_names_both_verbs_where_neither_is_granted(rig):
 
 
 @on_flavours(*STRICTEST_FLAVOURS)
-async def test_an_update_that_arrives_after_the_machine_was_spared_is_refused(rig):
+async def test_an_update_that_arrives_after_the_machine_was_unmarked_is_refused(rig):
     await rig.add_group(machines="abc")
     provider = await rig.start(user=await rig.grant(**BEFORE_1_33))
     before = await rig.api.get(rig.path("MachineDeployment", "md"))
     for _ in range(2):
         lowering = await delay_lowering(rig)
-        assert await provider.spare(MD, B)
+        assert await provider.unmark(MD, B)
         with pytest.raises(Conflict):
             await lowering()
         assert await rig.state() == (3, "")
@@ -120,11 +120,11 @@ async def test_where_no_fence_is_allowed_the_mark_stays_until_the_group_changes(
     lowering = await delay_lowering(rig)
     for _ in range(2):
         with pytest.raises(ProviderError, match="grant patch on machinedeployments/scale, or update on"):
-            await provider.spare(MD, B)
+            await provider.unmark(MD, B)
         assert await rig.state() == (3, "b")
 
     await rig.patch("MachineDeployment", "md", metadata={"labels": {"changed": "yes"}})
-    assert await provider.spare(MD, B)
+    assert await provider.unmark(MD, B)
     with pytest.raises(Conflict):
         await lowering()
     assert await rig.state() == (3, "")

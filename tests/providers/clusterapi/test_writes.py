@@ -150,13 +150,13 @@ async def test_someone_elses_mark_is_waited_out_and_never_removed(rig):
     assert rig.group().hold.kind is HoldKind.SETTLING
     with pytest.raises(ProviderError, match="default/a has a delete-machine annotation"):
         await provider.remove(MD, [C])
-    assert await provider.spare(MD, A)
+    assert await provider.unmark(MD, A)
     assert await rig.state() == (3, "a")
 
     rig.client.intercept("PATCH", "/scale", crash)
     with pytest.raises(Crash):
         await provider.remove(MD, [A])
-    assert await provider.spare(MD, A)
+    assert await provider.unmark(MD, A)
     assert (await rig.state(), marked(rig.group())) == ((3, "a"), [])
 
 
@@ -193,7 +193,7 @@ async def test_a_lost_reply_keeps_the_mark_and_writes_once(rig):
 
 
 @on_flavours(*STRICTEST_FLAVOURS)
-async def test_a_lowering_that_arrives_after_the_machine_was_spared_is_refused(rig):
+async def test_a_lowering_that_arrives_after_the_machine_was_unmarked_is_refused(rig):
     await rig.add_group(machines="abc")
     provider = await rig.start()
     delayed = []
@@ -207,13 +207,13 @@ async def test_a_lowering_that_arrives_after_the_machine_was_spared_is_refused(r
         with pytest.raises(ProviderError, match="timed out"):
             await provider.remove(MD, [B])
         assert await rig.state() == (3, "b")
-        assert await provider.spare(MD, B)
+        assert await provider.unmark(MD, B)
         with pytest.raises(Conflict):
             await delayed[-1]()
         assert (await rig.state(), marked(rig.group())) == ((3, ""), [])
 
     await provider.remove(MD, [B])
-    assert not await provider.spare(MD, B)
+    assert not await provider.unmark(MD, B)
     assert await rig.state() == (2, "b")
     managers = (await rig.api.get(rig.path("MachineDeployment", "md")))["metadata"]["managedFields"]
     assert not [entry for entry in managers if "fence" in entry["manager"]]
@@ -223,7 +223,7 @@ async def test_a_lowering_that_lands_during_sparing_keeps_its_mark(rig):
     await rig.add_group(machines="abc")
     await crash_after_marking(rig, B)
     rig.client.before("PATCH", "/scale", lambda: rig.set_replicas(2))
-    assert not await rig.provider.spare(MD, B)
+    assert not await rig.provider.unmark(MD, B)
     assert await rig.state() == (2, "b")
 
 
@@ -279,10 +279,10 @@ async def test_a_mark_stays_while_the_set_still_has_the_lower_count(rig):
     await rig.patch("MachineSet", "md-set1", spec={"replicas": 2})
     await rig.set_replicas(3)
     with pytest.raises(ProviderError, match="yet to act"):
-        await provider.spare(MD, B)
+        await provider.unmark(MD, B)
     assert await rig.state() == (3, "b")
     await rig.patch("MachineSet", "md-set1", spec={"replicas": 3})
-    assert await provider.spare(MD, B)
+    assert await provider.unmark(MD, B)
     assert await rig.state() == (3, "")
 
 
@@ -306,7 +306,7 @@ async def test_a_pool_that_ignored_a_mark_is_not_shrunk_again(rig):
     provider = await rig.start()
     await provider.remove(POOL, [B])
     await rig.delete_machine("a")
-    assert await provider.spare(POOL, B)
+    assert await provider.unmark(POOL, B)
     assert rig.group(POOL).hold.kind is HoldKind.NO_VICTIM_CHOICE
     with pytest.raises(ProviderError, match="lost another machine"):
         await provider.remove(POOL, [B])

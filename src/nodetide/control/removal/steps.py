@@ -29,6 +29,7 @@ from nodetide.model.node import Node
 from nodetide.model.plan import Plan, Removal
 from nodetide.model.taints import HARD_TAINT
 from nodetide.planning.scale_down.second_thoughts import second_thoughts
+from nodetide.providers import optional
 from nodetide.providers.protocol import Outdated, Provider, ProviderError, Unavailable
 from nodetide.report.reporter import Reporter
 
@@ -139,7 +140,7 @@ class RemovalRun:
     async def _rehearse(self) -> None:
         """It calls for no cool-down, which would let one group's permissions hold up every other group."""
         try:
-            await self._means.provider.rehearse_removal(self.removal.group_id, self.removal.instance_id)
+            await optional.rehearse_removal(self._means.provider, self.removal.group_id, self.removal.instance_id)
         except ProviderError as error:
             self.refused = not isinstance(error, Outdated | Unavailable)
             raise CalledOff(f"no pod was evicted, as its machine could not be removed: {error}") from error
@@ -196,7 +197,7 @@ class RemovalRun:
         return dict(found["metadata"].get("annotations", {}))
 
     async def _spare(self) -> None:
-        if not await self._means.provider.spare(self.removal.group_id, self.removal.instance_id):
+        if not await optional.unmark(self._means.provider, self.removal.group_id, self.removal.instance_id):
             raise CalledOff("its machine is leaving all the same")
 
     async def _untaint(self) -> None:

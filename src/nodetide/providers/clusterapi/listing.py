@@ -44,7 +44,7 @@ class Objects:
     unreadable: Mapping[tuple[str, str], str] = field(default_factory=dict)
     """Why, by kind and namespace. The empty namespace stands for all."""
     bare_removals: Mapping[str, Removal] = field(default_factory=dict)
-    heedless_pools: Collection[str] = ()
+    pools_ignoring_marks: Collection[str] = ()
     """The ids of pools that lost another machine than the one we marked."""
     written: Mapping[str, int] = field(default_factory=dict)
     """By group id, the last count that this process wrote."""
@@ -57,7 +57,7 @@ class _Facts(Value, frozen=True):
     node_names: tuple[str | None, ...]
     infrastructure: Infrastructure
     imposed: Hold | None
-    heedless: bool
+    ignores_marks: bool
     lowered_by: str
     seen_with_node: frozenset[str]
     """The UIDs of its Machines whose Nodes are known to have reached the cache, now or earlier."""
@@ -68,10 +68,10 @@ class _Facts(Value, frozen=True):
 _Entry = tuple[NodeGroup | None, tuple[GroupProblem, ...]]
 
 
-def victim_choice(members: Members, heedless: bool, settings: ClusterApiSettings) -> Hold | None:
-    if settings.shrink_machineless_pools or not (heedless or members.machineless):
+def victim_choice(members: Members, ignores_marks: bool, settings: ClusterApiSettings) -> Hold | None:
+    if settings.shrink_machineless_pools or not (ignores_marks or members.machineless):
         return None
-    cause = "lost another machine than the one marked" if heedless else "has no Machine objects"
+    cause = "lost another machine than the one marked" if ignores_marks else "has no Machine objects"
     return Hold(
         HoldKind.NO_VICTIM_CHOICE,
         f"the pool {cause}, so the machine to remove cannot be chosen; "
@@ -119,7 +119,7 @@ class Lister:
                 tuple(AMBIGUOUS if name and claims[name] > 1 else name for name in names),
                 infrastructure_of(source_of(members)[0], objects),
                 _blind(group, objects) or foreign.get(group.id),
-                group.id in objects.heedless_pools,
+                group.id in objects.pools_ignoring_marks,
                 _lowered_by(group, objects),
                 frozenset(each.uid for each, name in matched if each.uid and (name or each.uid in seen)),
                 _inherited(members, names, known[0] if known else None),
@@ -216,7 +216,7 @@ class Lister:
             facts.imposed
             or members.halt()
             or members.rollout()
-            or victim_choice(members, facts.heedless, self._settings)
+            or victim_choice(members, facts.ignores_marks, self._settings)
             or members.unsettled()
         )
         leaving = members.leaving()

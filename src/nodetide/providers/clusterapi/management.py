@@ -36,7 +36,7 @@ class Management:
         self.keys = Keys(settings.group)
         self.bare_removals: dict[str, Removal] = {}
         """A machine without an object cannot carry its mark, so that is kept here, by provider id."""
-        self.heedless_pools: set[str] = set()
+        self.pools_ignoring_marks: set[str] = set()
         self.written: dict[str, int] = {}
         """By group id, the last count that this process wrote."""
         self.scale = ScaleWriter(client)
@@ -116,7 +116,7 @@ class Management:
             infrastructure=self._infrastructure.for_groups(scalables),
             unreadable={(feed.kind, feed.namespace): feed.fault for feed in self._feeds if _missed(feed)},
             bare_removals=self.bare_removals,
-            heedless_pools=self.heedless_pools,
+            pools_ignoring_marks=self.pools_ignoring_marks,
             written=self.written,
         )
 

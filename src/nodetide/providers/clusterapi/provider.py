@@ -1,4 +1,4 @@
-"""The provider protocol, for Cluster API."""
+"""Cluster API behind the provider protocol, with all of its optional parts."""
 
 import asyncio
 import contextlib
@@ -27,8 +27,6 @@ PATIENCE = 30.0
 
 
 class ClusterApiProvider:
-    """Call it only from the event loop's thread. Writes act on groups of the latest `listing`."""
-
     def __init__(self, client: ApiClient, settings: ClusterApiSettings, patience: float = PATIENCE) -> None:
         self._client = client
         self._settings = settings
@@ -59,11 +57,10 @@ class ClusterApiProvider:
     async def confirm(self) -> bool:
         return await self._management.confirm()
 
-    def listing(self, nodes: Mapping[str, Node]) -> GroupListing:
-        now = time.monotonic()
-        listing = self._lister.listing(self._management.objects(), nodes, now)
+    def listing(self, nodes: Mapping[str, Node] | None = None) -> GroupListing:
+        now, self._nodes = time.monotonic(), self._nodes if nodes is None else nodes
+        listing = self._lister.listing(self._management.objects(), self._nodes, now)
         self._groups = {group.id: group for group in listing.groups}
-        self._nodes = nodes
         if self._reminder:
             self._reminder.cancel()
         if (due := self._lister.ownership.next_verdict(now)) < math.inf:
@@ -115,11 +112,11 @@ class ClusterApiProvider:
 
         await self._change(group_id).remove(frozenset(instance_ids), below_minimum, veto)
 
-    async def spare(self, group_id: str, instance_id: str, *, needed: bool = False) -> bool:
+    async def unmark(self, group_id: str, instance_id: str, *, needed: bool = False) -> bool:
         if needed:
             self._our_group(group_id)
             await self._change(group_id).restore(instance_id)
-        return await self._change(group_id).spare(instance_id)
+        return await self._change(group_id).unmark(instance_id)
 
     async def warn(self, listing: GroupListing) -> None:
         await self._events.tell(listing.problems)

@@ -90,7 +90,7 @@ def _step_when_settled(members: Members, asked: list[Machine], minimum: int) -> 
     return Mark(unmarked, replicas) if unmarked else Lower(replicas)
 
 
-def next_step_to_spare(members: Members, machine_id: str) -> Done | Wait | Unmark | Refuse:
+def next_step_to_unmark(members: Members, machine_id: str) -> Done | Wait | Unmark | Refuse:
     machine = next((machine for machine in members.live if machine.id == machine_id), None)
     if machine is None or machine_id in members.leaving():
         return Refuse("it is leaving", [])

@@ -49,8 +49,8 @@ class Retraction:
         return owed
 
     def _without_node(self, members: Members, older: Collection[str]) -> list[str]:
-        spared = members.leaving().union(older)
-        fresh = [each for each in members.live if each.id not in spared and not self.has_node(each)]
+        exempt = members.leaving().union(older)
+        fresh = [each for each in members.live if each.id not in exempt and not self.has_node(each)]
         return [
             each.id for each in sorted(fresh, key=lambda each: (each.created or 0, each.id), reverse=True)
         ]

@@ -22,7 +22,7 @@ from nodetide.providers.clusterapi.removal import (
     Unmark,
     Wait,
     next_step,
-    next_step_to_spare,
+    next_step_to_unmark,
 )
 from nodetide.providers.clusterapi.settings import ClusterApiSettings
 from nodetide.providers.protocol import Outdated, ProviderError, Unavailable
@@ -148,22 +148,22 @@ class Change:
 
         await self._persist(attempt)
 
-    async def spare(self, machine_id: str) -> bool:
-        spared = True
+    async def unmark(self, machine_id: str) -> bool:
+        stays = True
 
         async def attempt() -> Wait | None:
-            nonlocal spared
+            nonlocal stays
             members = await self._live.members(await self._live.read())
-            step = next_step_to_spare(members, machine_id)
+            step = next_step_to_unmark(members, machine_id)
             if isinstance(step, Unmark):
                 await self._unmark(members, step.machines)
             elif isinstance(step, Done):
                 await self._fence_unmarked(next(each for each in members.live if each.id == machine_id))
-            spared = not isinstance(step, Refuse)
+            stays = not isinstance(step, Refuse)
             return step if isinstance(step, Wait) else None
 
         await self._persist(attempt)
-        return spared
+        return stays
 
     async def _fence_unmarked(self, machine: Machine) -> None:
         try:
@@ -223,7 +223,7 @@ class Change:
     async def _unmark(self, members: Members, machines: list[Machine]) -> None:
         if members.group.ref.kind == MACHINE_POOL and any(map(members.overtaken, machines)):
             # Honouring the mark is up to the infrastructure provider, and this one seems not to.
-            self._management.heedless_pools.add(members.group.id)
+            self._management.pools_ignoring_marks.add(members.group.id)
         if machines:
             await self._live.unmark(members.group, machines)
 
@@ -276,9 +276,9 @@ class Change:
         self, members: Members, ids: frozenset[str], veto: Callable[[Machine], str]
     ) -> str:
         asked = tuple(machine for machine in members.live if machine.id in ids)
-        heedless = members.group.id in self._management.heedless_pools
+        ignores_marks = members.group.id in self._management.pools_ignoring_marks
         for machine in asked:
-            if hold := victim_choice(Members(members.group, (machine,)), heedless, self._settings):
+            if hold := victim_choice(Members(members.group, (machine,)), ignores_marks, self._settings):
                 return hold.detail
         return next(filter(None, map(veto, asked)), "")
 
