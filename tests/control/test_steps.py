@@ -16,7 +16,7 @@ from nodetide.model.plan import Removal, RemovalKind
 def start(state=State.TAINTING, taint_error=None, spared=True):
     means = Mock(marks=AsyncMock(), provider=AsyncMock())
     means.marks.condemn.side_effect = taint_error
-    means.provider.unmark.return_value = spared
+    means.provider.unmark = AsyncMock(return_value=spared)
     run = RemovalRun(Removal(Node("node"), "md", "machine", RemovalKind.EMPTY), means)
     run.state = state
     return run, means

@@ -121,7 +121,9 @@ class Actuators:
             self._background.start("confirm", self._confirm_caches)
         if scan and not plan.stale:
             self._background.start("soft taints", lambda: self._update_soft_taints(plan))
-            self._background.start("warnings", lambda: optional.warn(self._provider, self._view.snapshot.listing))
+            self._background.start(
+                "warnings", lambda: optional.warn(self._provider, self._view.snapshot.listing)
+            )
 
     def collect(self, memory: Memory) -> None:
         if self._remover.collect(memory) | self._grower.collect(memory):

@@ -141,7 +141,9 @@ class Loop:
         self._capacity.buffers.planned(plan.scale_up)
         await self._actor.act(plan, self._memory, scan=scan)
         if scan and not plan.stale:
-            self._background.start("lost nodes", lambda: optional.find_lost(self._provider, self._view.confirm))
+            self._background.start(
+                "lost nodes", lambda: optional.find_lost(self._provider, self._view.confirm)
+            )
         self._reporter.decided(plan, self._recollection.dump(self._memory))
 
     async def _decide(self, removing: Mapping[str, Removal], scan: bool) -> Plan:

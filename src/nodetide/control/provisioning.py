@@ -144,8 +144,8 @@ class Provisioner:
         group, count = plan.health.groups[resize.group_id].group, resize.target - resize.current
         older = {instance.id for instance in group.instances}
         try:
-            staying = await optional.retract(self._provider,
-                group.id, max(resize.current, group.min_size), count, older
+            staying = await optional.retract(
+                self._provider, group.id, max(resize.current, group.min_size), count, older
             )
         except ProviderError as error:
             self._reporter.retracted(resize, count, error)

@@ -45,8 +45,8 @@ class Repairer:
         node = reprieve.node
         try:
             # Asked even if no mark shows: the cache may not have seen a former leader's last writes.
-            stays = await optional.unmark(self._provider,
-                reprieve.group_id, reprieve.instance.id, needed=reprieve.needed
+            stays = await optional.unmark(
+                self._provider, reprieve.group_id, reprieve.instance.id, needed=reprieve.needed
             )
             if stays and node and await self._marks.pardon(node):
                 self._reporter.taint_cleaned(node, HARD_TAINT)

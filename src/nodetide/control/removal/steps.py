@@ -140,7 +140,9 @@ class RemovalRun:
     async def _rehearse(self) -> None:
         """It calls for no cool-down, which would let one group's permissions hold up every other group."""
         try:
-            await optional.rehearse_removal(self._means.provider, self.removal.group_id, self.removal.instance_id)
+            await optional.rehearse_removal(
+                self._means.provider, self.removal.group_id, self.removal.instance_id
+            )
         except ProviderError as error:
             self.refused = not isinstance(error, Outdated | Unavailable)
             raise CalledOff(f"no pod was evicted, as its machine could not be removed: {error}") from error
