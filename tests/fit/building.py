@@ -1,6 +1,11 @@
 """Small manifests, and a Snapshot of them."""
 
+from types import SimpleNamespace
+
 from nodetide.fit.feasibility import judge
+from nodetide.report.reasons import (
+    cause_text,
+)
 from tests.referee import ours
 from tests.referee.dice import HOSTNAME, manifest
 
@@ -53,7 +58,9 @@ def snapshot(*objects):
 
 def verdict(found, name="it"):
     nominees = [each for each in found.unbound.values() if each.nominated_node]
-    return judge(found.cluster, found.pods[f"default/{name}"], nominees)
+    judged = judge(found.cluster, found.pods[f"default/{name}"], nominees)
+    refused = {node: cause_text(cause) for node, cause in judged.refused.items()}
+    return SimpleNamespace(fits=judged.fits, refused=refused)
 
 
 def fits(*objects):

@@ -9,6 +9,9 @@ from nodetide.model.groups import ObjectRef
 from nodetide.model.health import NodeClass
 from nodetide.model.kinds import Kind
 from nodetide.model.pod import Pod
+from nodetide.report.reasons import (
+    kept_text,
+)
 from nodetide.sandbox import manifests
 from tests.support.devices import (
     DRIVER,
@@ -199,7 +202,7 @@ class TestShrinking:
         decided = world.once_due()
         assert removed(decided) == [light, idle]
         assert (
-            decided.scale_down.kept[busy].detail
+            kept_text(decided.scale_down.kept[busy])
             == f"75.0% of its {DRIVER} device pool is requested, above 50.0%"
         )
 
@@ -231,7 +234,7 @@ class TestShrinking:
             world.claimants(f"on-{node}", on=node, holding=[0])
         decided = world.once_due()
         assert removed(decided) == light[:1]
-        assert "1 cannot allocate all claims" in decided.scale_down.kept[light[1]].detail
+        assert "1 cannot allocate all claims" in kept_text(decided.scale_down.kept[light[1]])
 
     def test_a_shared_claim_moves_only_with_all_its_pods(self, world):
         full, light, empty = world.group("gpu", 3, devices=2)
@@ -242,7 +245,7 @@ class TestShrinking:
         assert removed(world.once_due()) == [light]
 
         world.put(allocated(device_claim("c"), light, [0], [*names, "another-consumer"]))
-        assert "resourceclaim not available on the node" in world.once_due().scale_down.kept[light].detail
+        assert "resourceclaim not available on the node" in kept_text(world.once_due().scale_down.kept[light])
 
     def test_a_moved_pod_gives_back_its_network_device_unless_a_pod_that_stays_shares_it(self, world):
         stays, goes = world.group("plain", 2)
@@ -271,5 +274,5 @@ class TestShrinking:
         world.claimants("pending", 1, asked)
         decided = world.once_due()
         assert (removed(decided), decided.scale_up.resizes) == ([], ())
-        assert why in decided.scale_down.kept[node].detail
+        assert why in kept_text(decided.scale_down.kept[node])
         assert why in refusals(decided)["gpu"][0]

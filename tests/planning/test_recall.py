@@ -6,6 +6,9 @@ from msgspec.structs import replace
 from nodetide.model.groups import Hold, HoldKind, InstanceState
 from nodetide.model.taints import HARD_TAINT, Taint
 from nodetide.planning.scale_down.second_thoughts import second_thoughts
+from nodetide.report.reasons import (
+    kept_text,
+)
 from tests.support.world import World, removed, waiting
 
 
@@ -37,7 +40,7 @@ def test_only_as_many_removals_are_called_off_as_the_pods_need(quick):
     decided = world.decide(earlier=earlier)
 
     assert (decided.scale_up.resizes, waiting(decided)) == ((), {"FitsExistingNode": 2})
-    objections = [second_thoughts(each, decided) for each in removals]
+    objections = [kept_text(why) if (why := second_thoughts(each, decided)) else "" for each in removals]
     assert sorted(text.startswith("waiting pod default/web") for text in objections) == [False, True, True]
 
 
@@ -46,7 +49,7 @@ def test_a_node_that_is_arriving_anyway_comes_first():
     world.resize("g", 2)
     world.pods("web", cpu="3")
     decided = world.decide()
-    assert (waiting(decided), second_thoughts(removal, decided)) == ({"NodeArriving": 1}, "")
+    assert (waiting(decided), second_thoughts(removal, decided)) == ({"NodeArriving": 1}, None)
 
 
 def test_a_pod_that_does_not_fit_it_gets_a_new_node():
@@ -55,7 +58,7 @@ def test_a_pod_that_does_not_fit_it_gets_a_new_node():
     world.pods("web", cpu="12")
     decided = world.decide()
     assert [each.group_id for each in decided.scale_up.resizes] == ["large"]
-    assert second_thoughts(removal, decided) == ""
+    assert second_thoughts(removal, decided) is None
 
 
 def test_a_marked_machine_is_spared_for_a_pod_and_otherwise_removed():

@@ -14,6 +14,9 @@ from nodetide.model.frozen import FrozenMap
 from nodetide.model.node import ZONE
 from nodetide.model.quotas import Quota
 from nodetide.model.requests import RequestStage
+from nodetide.report.reasons import (
+    refusal_text,
+)
 from tests.support.batch import CHECK, REQUESTS_ON, consuming, request
 from tests.support.devices import claim_template, claiming, device_class
 from tests.support.world import World, near, removed, spread, waiting
@@ -54,7 +57,7 @@ def test_a_request_is_had_whole_or_not_at_all_and_a_refusal_takes_nothing_from_t
     decided = world.decide()
     assert answers(decided) == [5, 2**31 - 5, {"a": 3}, 1, {"a": 1}]
     assert targets(decided.scale_up.resizes) == {"a": 4}
-    assert decided.scale_up.answers[0].refusals[0].text == "max node group size reached"
+    assert refusal_text(decided.scale_up.answers[0].refusals[0]) == "max node group size reached"
 
 
 def test_a_request_spans_groups_for_its_sets_for_its_size_and_for_its_spread():

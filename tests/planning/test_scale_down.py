@@ -10,6 +10,9 @@ from nodetide.model.pod import Stage
 from nodetide.model.taints import HARD_TAINT, Taint
 from nodetide.planning import outcomes
 from nodetide.planning.scale_down.second_thoughts import second_thoughts
+from nodetide.report.reasons import (
+    kept_text,
+)
 from nodetide.sandbox import manifests
 from tests.support.world import GPU, GPU_LABEL, World, apart, kept, near, removed, spread, template
 
@@ -46,7 +49,7 @@ class TestUtilization:
             "web", on=node, cpu="1", spec={"initContainers": [{"resources": {"requests": {"cpu": "7"}}}]}
         )
         found = world.once_due().scale_down.kept[node]
-        assert (found.utilization, found.detail) == (0.875, "87.5% of its cpu is requested, above 50.0%")
+        assert (found.utilization, kept_text(found)) == (0.875, "87.5% of its cpu is requested, above 50.0%")
 
     @pytest.mark.flags("scale-down-gpu-utilization-threshold")
     @pytest.mark.parametrize(("threshold", "goes"), [(0.5, True), (0.4, False)])
@@ -129,7 +132,7 @@ class TestTimers:
             )
 
         cooling = world.decide(after=3599).scale_down
-        assert (cooling.in_cooldown, cooling.kept[node].detail) == (
+        assert (cooling.in_cooldown, kept_text(cooling.kept[node])) == (
             True,
             f"--scale-down-delay-after-{event} has not passed",
         )
@@ -179,7 +182,7 @@ class TestNodesThatStay:
         world, node = one_node()
         world.groups["md"].hold = Hold(kind, "because")
         found = world.once_due().scale_down.kept[node]
-        assert (found.detail, found.unneeded_since is not None) == ("because", kind is HoldKind.SETTLING)
+        assert (kept_text(found), found.unneeded_since is not None) == ("because", kind is HoldKind.SETTLING)
 
     def test_but_for_the_one_whose_removal_ends_the_hold(self):
         world = World()
@@ -226,7 +229,7 @@ class TestMovingPods:
         world.pods("web", on=nodes, cpu="1500m")
         decided = world.once_due()
         assert len(removed(decided)) == 2
-        assert decided.scale_down.kept[nodes[3]].detail.endswith(
+        assert kept_text(decided.scale_down.kept[nodes[3]]).endswith(
             "fits on no node that stays: 1 Insufficient cpu"
         )
 
@@ -235,7 +238,7 @@ class TestMovingPods:
         first, second = world.group("md", 2)
         (small,) = world.pods("small", on=first, cpu="100m")
         world.pods("large", on=second, cpu="50m", memory="4Gi")
-        detail = world.decide().scale_down.kept[second].detail
+        detail = kept_text(world.decide().scale_down.kept[second])
         assert detail == f"pod {small}, which would come here from {first}, fits on no node that stays"
 
     @pytest.mark.parametrize(
@@ -264,7 +267,7 @@ class TestMovingPods:
         decided = world.step(after=601)
 
         assert len(removed(decided)) == going
-        assert going or all("topology spread" in each.detail for each in decided.scale_down.kept.values())
+        assert going or all("topology spread" in kept_text(each) for each in decided.scale_down.kept.values())
         assert world.schedule() == []
         assert not any(world.step(after=601).acts for _ in range(3))
 
@@ -295,7 +298,7 @@ class TestMovingPods:
         decided = world.once_due()
 
         assert removed(decided) == []
-        assert decided.scale_down.kept[quick].detail.startswith("until other nodes have gone")
+        assert kept_text(decided.scale_down.kept[quick]).startswith("until other nodes have gone")
 
     def test_a_drain_under_way_keeps_its_room_and_is_regretted_once_it_is_lost(self):
         world = World(PARALLEL)
@@ -307,9 +310,9 @@ class TestMovingPods:
         world.snapshot.removing = {removal.node.name: removal}
 
         assert removed(world.once_due()) == []
-        assert second_thoughts(removal, world.decide()) == ""
+        assert second_thoughts(removal, world.decide()) is None
         world.pods("newcomer", on="spare", cpu="1")
-        assert "fits on no node that stays" in second_thoughts(removal, world.decide())
+        assert "fits on no node that stays" in kept_text(second_thoughts(removal, world.decide()))
 
     def test_pods_with_volumes_stay_while_storage_may_not_be_read(self):
         world, node = one_node()
@@ -317,7 +320,7 @@ class TestMovingPods:
         world.pods("db", on=node, claims=["data"])
         assert removed(world.once_due()) == [node]
         world.snapshot.denied = frozenset({Kind.CSI_NODE})
-        assert "CSINode objects may not be read" in world.decide().scale_down.kept[node].detail
+        assert "CSINode objects may not be read" in kept_text(world.decide().scale_down.kept[node])
 
 
 class TestTurns:

@@ -12,6 +12,10 @@ from nodetide.model.memory import Memory
 from nodetide.model.node import HOSTNAME, ZONE
 from nodetide.model.requests import RequestStage
 from nodetide.planning.scale_up import work_budgets
+from nodetide.report.reasons import (
+    kept_text,
+    refusal_text,
+)
 from tests.planning.test_requests import answers, ask, targets
 from tests.support import devices
 from tests.support.batch import CHECK
@@ -76,7 +80,7 @@ def test_a_request_for_two_billion_pods_is_refused_without_placing_one(placed, f
     decided = world.decide()
     assert targets(decided.scale_up.resizes) == {"a": 1}
     assert answers(decided) == [2 * 10**9 - room + 1]
-    assert [each.text for each in decided.scale_up.answers[0].refusals] == [text]
+    assert [refusal_text(each) for each in decided.scale_up.answers[0].refusals] == [text]
     assert "huge" not in placed
 
 
@@ -169,7 +173,7 @@ def test_a_costly_claim_is_refused_until_its_template_changes():
     world.pods("train", spec=claiming("t"))
     decided = world.decide()
     assert (targets(decided.scale_up.resizes), waiting(decided)) == ({"a": 1}, {TOO_COSTLY: 1})
-    assert "over 1,000,000 operations" in decided.scale_up.waiting[0].refusals[0].text
+    assert "over 1,000,000 operations" in refusal_text(decided.scale_up.waiting[0].refusals[0])
 
     world.put(claim_template("t"))
     assert world.growth() == {"a": 1, "gpu": 1}
@@ -210,7 +214,7 @@ def test_alternatives_that_each_ask_for_all_devices_are_not_tried_in_every_combi
     world.pods("train", spec=claiming("t"))
     (refused,) = world.decide().scale_up.waiting
     assert refused.reason == TOO_COSTLY
-    assert "too many combinations" in refused.refusals[0].text
+    assert "too many combinations" in refusal_text(refused.refusals[0])
 
 
 def test_a_pod_that_is_too_costly_to_move_keeps_its_own_node_only(monkeypatch):
@@ -222,7 +226,7 @@ def test_a_pod_that_is_too_costly_to_move_keeps_its_own_node_only(monkeypatch):
     world.pods("web", on=plain)
     first = world.decide()
     assert kept(first)[costly] == TOO_COSTLY
-    assert f"moving pod {key} is too costly to plan" in first.scale_down.kept[costly].detail
+    assert f"moving pod {key} is too costly to plan" in kept_text(first.scale_down.kept[costly])
 
     with monkeypatch.context() as patch:
         patch.delattr("nodetide.fit.devices.stock.Stock.casebook")

@@ -8,7 +8,7 @@ from nodetide.model.memory import Memory
 from nodetide.model.node import Node, NodeTemplate
 from nodetide.model.plan import Plan, Removal, RemovalKind, Repairs, ScaleDown, ScaleUp, Waiting
 from nodetide.model.pod import Pod, PodShape
-from nodetide.model.reasons import Refusal, WaitReason
+from nodetide.model.reasons import Cause, Refusal, RefusalReason, WaitReason
 
 GROUP = "MachineDeployment/default/small"
 
@@ -34,7 +34,10 @@ def share(*pods, **fields):
 
 
 def unhelped(*pods):
-    refusals = (Refusal("max node group size reached", ("c",)), Refusal("Insufficient cpu", ("a", "b")))
+    refusals = (
+        Refusal(Cause(RefusalReason.MAX_GROUP_SIZE), ("c",)),
+        Refusal(Cause(RefusalReason.INSUFFICIENT_RESOURCE, "cpu"), ("a", "b")),
+    )
     return Waiting(share(*pods), WaitReason.NO_GROUP_HELPS, refusals)
 
 

@@ -63,7 +63,9 @@ def test_a_blocker_that_comes_back_starts_afresh():
 
 def test_five_thousand_blocked_nodes_are_each_told_at_a_bounded_rate():
     nodes, rig = [plans.node(f"n{index}") for index in range(5000)], Rig()
-    kept = Kept(KeepReason.BLOCKED_BY_POD, blocker=Blocker("default/p", PodRule.LOCAL_STORAGE, ""))
+    kept = Kept(
+        KeepReason.BLOCKED_BY_POD, blocker=Blocker("default/p", PodRule.LOCAL_STORAGE, volume="scratch")
+    )
     plan = plans.plan(nodes=nodes, down=plans.ScaleDown(kept={node.name: kept for node in nodes}))
     rig.after(0, plan)
 

@@ -24,6 +24,10 @@ from nodetide.model.taints import Taint
 from nodetide.planning import outcomes
 from nodetide.planning.planner import plan
 from nodetide.planning.snapshot import Snapshot
+from nodetide.report.reasons import (
+    refusal_detail,
+    refusal_text,
+)
 from nodetide.sandbox import manifests
 from tests.support.devices import resource_slice
 
@@ -326,4 +330,8 @@ def waiting(decided):
 def refusals(decided):
     """For the first pods that no group helps: each group's (text, detail)."""
     found = next(each.refusals for each in decided.scale_up.waiting if each.refusals)
-    return {group: (refusal.text, refusal.detail) for refusal in reversed(found) for group in refusal.groups}
+    return {
+        group: (refusal_text(refusal), refusal_detail(refusal))
+        for refusal in reversed(found)
+        for group in refusal.groups
+    }

@@ -3,7 +3,6 @@
 import argparse
 import json
 import sys
-from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple, NoReturn
 
@@ -15,6 +14,9 @@ from nodetide.kube.files import read_files
 from nodetide.model.kinds import DEVICE_KINDS, STORAGE_KINDS, Kind
 from nodetide.model.settings import PodSettings
 from nodetide.planning.snapshot import Snapshot
+from nodetide.report.reasons import (
+    count_causes,
+)
 
 _READ_BY_SCHEDULER = (Kind.NODE, Kind.POD, Kind.NAMESPACE, *STORAGE_KINDS, *DEVICE_KINDS)
 _LOWEST_PRIORITY = -(2**31)
@@ -89,10 +91,7 @@ def _answers(snapshot: Snapshot) -> Iterator[tuple[str, str, _Answer]]:
         )
         if likeness not in known:
             verdict = judge(snapshot.cluster, pod, nominees)
-            counts = Counter(verdict.refused.values()).items()
-            known[likeness] = _Answer(
-                verdict.fits, dict(sorted(counts, key=lambda each: (-each[1], each[0])))
-            )
+            known[likeness] = _Answer(verdict.fits, count_causes(verdict.refused.values()))
         yield namespace, name, known[likeness]
 
 

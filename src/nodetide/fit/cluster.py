@@ -23,7 +23,7 @@ from nodetide.model.frozen import FOR_A_WHOLE_CLUSTER, Memo
 from nodetide.model.node import Node, NodeTemplate
 from nodetide.model.pod import Pod, PodShape
 from nodetide.model.quantity import PODS, add_resources
-from nodetide.model.reasons import too_costly
+from nodetide.model.reasons import Cause, RefusalReason
 from nodetide.model.storage import CsiNode
 from nodetide.model.taints import Taint
 
@@ -93,7 +93,7 @@ class Cluster:
             except TooCostly as error:
                 budget.refuse(str(error))
         verdict = Verdict(rows, explain=explain)
-        verdict.refuse(True, too_costly(budget.exceeded))
+        verdict.refuse(True, Cause(RefusalReason.TOO_COSTLY, message=budget.exceeded))
         return verdict
 
     def _apply_rules(self, pod: Pod, verdict: Verdict) -> Verdict:

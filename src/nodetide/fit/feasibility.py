@@ -8,12 +8,13 @@ import numpy as np
 from nodetide.fit.cluster import Cluster
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod, Stage
+from nodetide.model.reasons import Cause, RefusalReason
 
 
 @dataclass(frozen=True, slots=True)
 class Feasibility:
     fits: list[str]
-    refused: dict[str, str]
+    refused: dict[str, Cause]
     """Every other node, with the first reason against it."""
 
 
@@ -22,9 +23,9 @@ def judge(cluster: Cluster, pod: Pod, nominees: Iterable[Pod] = ()) -> Feasibili
     rows = np.flatnonzero(cluster.columns.present_mask())
     names = [cluster.columns.names[row] for row in rows.tolist()]
     if pod.stage is Stage.GATED:
-        return Feasibility([], dict.fromkeys(names, "pod has scheduling gates"))
+        return Feasibility([], dict.fromkeys(names, Cause(RefusalReason.GATED)))
     if pod.gone_by is not None:
-        return Feasibility([], dict.fromkeys(names, "pod is being deleted"))
+        return Feasibility([], dict.fromkeys(names, Cause(RefusalReason.TERMINATING)))
 
     refused = _refusals(cluster, cluster.check(pod, rows, explain=True))
     # A nominee counts on its own node only, and the pod must fit both with it and without it, since it may
@@ -49,9 +50,9 @@ def _must_yield(pod: Pod, nominee: Pod) -> bool:
     )
 
 
-def _refusals(cluster: Cluster, verdict: Verdict) -> dict[str, str]:
-    refused: dict[str, str] = {}
-    for cause in verdict.causes or ():
-        for row in verdict.rows[cause.refused].tolist():
-            refused.setdefault(cluster.columns.names[row], cause.text)
+def _refusals(cluster: Cluster, verdict: Verdict) -> dict[str, Cause]:
+    refused: dict[str, Cause] = {}
+    for rejection in verdict.rejections or ():
+        for row in verdict.rows[rejection.refused].tolist():
+            refused.setdefault(cluster.columns.names[row], rejection.cause)
     return refused

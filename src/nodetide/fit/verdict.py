@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from nodetide.fit.arrays import PLENTY, Ints, Mask, Rows
+from nodetide.model.reasons import Cause
 
 Detail = Callable[[int], str]
 """Words a refusal for one row, with its numbers. Valid until the cluster changes."""
 
 
 @dataclass(frozen=True, slots=True)
-class Cause:
+class Rejection:
     refused: Mask
-    text: str
-    """The scheduler's own wording."""
+    cause: Cause
     detail: Detail | None
 
 
@@ -39,7 +39,7 @@ class Tally:
 
 
 class Verdict:
-    __slots__ = ("_undecided", "causes", "held", "one_at_a_time", "room", "rows", "tallies")
+    __slots__ = ("_undecided", "held", "one_at_a_time", "rejections", "room", "rows", "tallies")
 
     def __init__(self, rows: Rows, *, explain: bool) -> None:
         self.rows = rows
@@ -50,7 +50,7 @@ class Verdict:
         self.tallies: list[Tally] = []
         self.one_at_a_time = False
         """Placing one pod changes the verdict for its siblings in a way that no tally expresses."""
-        self.causes: list[Cause] | None = [] if explain else None
+        self.rejections: list[Rejection] | None = [] if explain else None
         self._undecided: Mask | bool = True
 
     @property
@@ -60,25 +60,25 @@ class Verdict:
 
     def next_rule(self) -> None:
         """Like the scheduler, give only the reasons of the first rule that refuses a row."""
-        if self.causes:
+        if self.rejections:
             self._undecided = self.fits
 
-    def refuse(self, refused: Mask | bool, text: str, detail: Detail | None = None) -> None:
+    def refuse(self, refused: Mask | bool, cause: Cause, detail: Detail | None = None) -> None:
         self.room[refused] = 0
-        self._record(refused, text, detail)
+        self._record(refused, cause, detail)
 
-    def hold(self, refused: Mask, text: str, detail: Detail | None = None) -> None:
+    def hold(self, refused: Mask, cause: Cause, detail: Detail | None = None) -> None:
         self.held = refused if self.held is None else self.held | refused
-        self._record(refused, text, detail)
+        self._record(refused, cause, detail)
 
-    def limit(self, room: Ints | int, text: str = "", detail: Detail | None = None) -> None:
-        """Take no more than `room` on each row. `text` explains the rows left with none."""
+    def limit(self, room: Ints | int, cause: Cause | None = None, detail: Detail | None = None) -> None:
+        """Take no more than `room` on each row. `cause` explains the rows left with none."""
         np.minimum(self.room, np.maximum(room, 0), out=self.room)
-        if self.causes is not None:
-            self._record(room <= 0, text, detail)
+        if cause and self.rejections is not None:
+            self._record(room <= 0, cause, detail)
 
-    def _record(self, refused: Mask | bool, text: str, detail: Detail | None) -> None:
-        if self.causes is not None:
+    def _record(self, refused: Mask | bool, cause: Cause, detail: Detail | None) -> None:
+        if self.rejections is not None:
             news = np.ones(len(self.rows), np.bool_) & refused & self._undecided
             if news.any():
-                self.causes.append(Cause(news, text, detail))
+                self.rejections.append(Rejection(news, cause, detail))

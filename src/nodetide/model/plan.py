@@ -86,7 +86,7 @@ class ScaleDown(Value, frozen=True):
     kept: dict[str, Kept] = {}
     """Every other node, by name."""
     in_cooldown: bool = False
-    regretted: dict[str, str] = {}
+    regretted: dict[str, Kept] = {}
     """Nodes being removed that are needed after all, with the reason."""
 
     @property

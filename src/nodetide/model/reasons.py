@@ -1,8 +1,15 @@
-"""Why a pod waits, and why a node stays. The values are the names that users see."""
+"""Why a pod waits, and why a node stays. `report/reasons.py` puts these into words.
 
-from enum import StrEnum
+The values of a StrEnum here are names that users see. A `message` quotes a provider, a decoder or the health
+check: it is shown, and never inspected.
+"""
+
+from enum import Enum, StrEnum, auto
 
 from nodetide.model.frozen import Value
+from nodetide.model.kinds import Kind
+from nodetide.model.pod import Owner
+from nodetide.model.taints import Taint
 
 
 class WaitReason(StrEnum):
@@ -25,19 +32,86 @@ class WaitReason(StrEnum):
     """It exceeded its work budget. Each refusal says how."""
 
 
-def too_costly(why: str) -> str:
-    """How Events and conditions word an exceeded work budget."""
-    return f"too costly to plan: {why}"
+class RefusalReason(Enum):
+    """Why a node does not take a pod, or why a group does not grow for it."""
+
+    # The scheduler's filters:
+    GATED = auto()
+    TERMINATING = auto()
+    CORDONED = auto()
+    TAINT = auto()
+    NODE_AFFINITY = auto()
+    HOST_PORTS = auto()
+    TOO_MANY_PODS = auto()
+    INSUFFICIENT_RESOURCE = auto()
+    SPREAD = auto()
+    SPREAD_LABEL_MISSING = auto()
+    POD_AFFINITY = auto()
+    POD_ANTI_AFFINITY = auto()
+    EXISTING_ANTI_AFFINITY = auto()
+    CLAIM_UNUSABLE = auto()
+    CLAIM_NOT_CREATED = auto()
+    CLAIM_UNBOUND = auto()
+    CLAIM_IN_USE = auto()
+    DISK_CONFLICT = auto()
+    VOLUME_NOT_FOUND = auto()
+    VOLUME_AFFINITY = auto()
+    VOLUME_ZONE = auto()
+    VOLUME_LIMIT = auto()
+    NO_VOLUME_TO_BIND = auto()
+    NO_FREE_STORAGE = auto()
+    CSI_DRIVER_MISSING = auto()
+    DEVICE_CLAIM_UNUSABLE = auto()
+    DEVICE_CLAIM_FULL = auto()
+    DEVICE_CLAIM_ELSEWHERE = auto()
+    DEVICE_TEMPLATE_NOT_FOUND = auto()
+    DEVICE_CLASS_NOT_FOUND = auto()
+    NO_FREE_DEVICES = auto()
+
+    # The pod cannot be judged:
+    UNMODELLED = auto()
+    ACCESS_DENIED = auto()
+    TOO_COSTLY = auto()
+
+    # The group's node would take the pod, but the group does not grow:
+    GROUP_NOT_READY = auto()
+    BACKOFF = auto()
+    MAX_GROUP_SIZE = auto()
+    MAX_NODES_TOTAL = auto()
+    QUOTA = auto()
+    DECISION_FULL = auto()
+
+
+class ExceededQuota(Value, frozen=True):
+    quota_id: str
+    """Empty for the cluster-wide limits."""
+    resources: tuple[str, ...]
+
+
+class Cause(Value, frozen=True):
+    """A reason with its arguments. Nodes and groups with equal causes are counted together."""
+
+    reason: RefusalReason
+    name: str = ""
+    """The resource, claim, volume, driver, template or device class concerned."""
+    message: str = ""
+    request: str = ""
+    """The device request that names the class."""
+    taint: Taint | None = None
+    denied: tuple[Kind, ...] = ()
+    quotas: tuple[ExceededQuota, ...] = ()
+    """All that are exceeded, since raising only one of them would not help."""
 
 
 class Refusal(Value, frozen=True):
     """Why some groups cannot help a pod."""
 
-    text: str
-    """As Events word it, such as `Insufficient cpu` or `max node group size reached`."""
+    cause: Cause
     groups: tuple[str, ...]
     detail: str = ""
-    """The numbers and names behind it."""
+    """The numbers and names behind the cause. It is shown, and never inspected."""
+    edit_withheld: bool = False
+    """Whether a paused rollout keeps an edit of the groups' template from their new nodes."""
 
 
 class KeepReason(StrEnum):
@@ -86,16 +160,66 @@ class PodRule(StrEnum):
 
 
 class Blocker(Value, frozen=True):
+    """A pod that keeps its node. The rule decides which of the other fields are set."""
+
     pod_key: str
     rule: PodRule
-    detail: str
+    owner: Owner | None = None
+    volume: str = ""
+    budgets: tuple[str, ...] = ()
+    healthy: int = 0
+    wanted_healthy: int = 0
+    denied: bool = False
+    """Whether the objects that the rule needs may not be read."""
+    message: str = ""
+
+
+class Stranded(Value, frozen=True):
+    """A pod for which the drain simulation found no other node."""
+
+    pod_key: str
+    causes: tuple[tuple[Cause, int], ...] = ()
+    """How many nodes refuse it for each cause, the commonest first."""
+    moved_from: str = ""
+    """Its real node, if the simulation had moved it to this one."""
+    denied: tuple[Kind, ...] = ()
+    """The kinds that its volumes need, and that may not be read."""
+    too_costly: str = ""
+    """How it exceeded its work budget."""
+
+
+class KeepCase(Enum):
+    """Tells apart the situations that share one KeepReason."""
+
+    AFTER_ADD = auto()
+    AFTER_DELETE = auto()
+    AFTER_FAILURE = auto()
+    PARALLEL_REMOVALS = auto()
+    PARALLEL_DRAINS = auto()
+    RECEIVES_PODS = auto()
+    WOULD_FALL_BELOW_MINIMUM = auto()
+    GROUP_GROWS = auto()
+    NO_ALLOCATABLE = auto()
+
+    # A removal under way is to be aborted:
+    LEFT_GROUP = auto()
+    REACHED_MINIMUM = auto()
+    PENDING_POD_FITS = auto()
 
 
 class Kept(Value, frozen=True):
+    """Why a node stays."""
+
     reason: KeepReason
-    detail: str = ""
-    utilization: float | None = None
+    case: KeepCase | None = None
+    names: tuple[str, ...] = ()
+    """The group, pod, budget, resources or caches concerned."""
+    limit: float = 0
+    """The minimum size, utilization threshold or waiting time that applies."""
+    message: str = ""
     blocker: Blocker | None = None
+    stranded: Stranded | None = None
+    utilization: float | None = None
     unneeded_since: float | None = None
     """Set where the node is unneeded and only waits."""
     until: float | None = None

@@ -1,6 +1,5 @@
 """The part of one Plan that concerns one pod, node or group."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
@@ -12,9 +11,9 @@ from nodetide.model.health import GroupHealth
 from nodetide.model.plan import Plan
 from nodetide.model.pod import Pod, Stage
 from nodetide.model.quantity import PODS, add_resources, format_amount
-from nodetide.model.reasons import Refusal, WaitReason
+from nodetide.model.reasons import Refusal, RefusalReason, WaitReason
 from nodetide.offline.scenario import Outcome
-from nodetide.planning.scale_up.refusals import UNHINDERED, obstacle_to, refusals_alone
+from nodetide.planning.scale_up.refusals import obstacle_to, refusals_alone
 from nodetide.report import advice, outlook
 from nodetide.report.documents import (
     VERSION,
@@ -25,6 +24,7 @@ from nodetide.report.documents import (
     NodeFate,
     PodExplanation,
 )
+from nodetide.report.reasons import blocker_text, count_causes, refusal_text
 from nodetide.report.requests import request_fates
 
 _WAITS = {
@@ -63,11 +63,11 @@ def explain_pod(outcome: Outcome, pod: Pod) -> PodExplanation:
     else:
         standing = _outside_the_plan(outcome, pod)
 
-    fits, rejected, groups = [], Counter[str](), []
+    fits, rejected, groups = [], {}, []
     if not pod.node_name:
         nominees = [each for each in snapshot.unbound.values() if each.nominated_node]
         verdict = judge(snapshot.cluster, pod, nominees)
-        fits, rejected = verdict.fits, Counter(verdict.refused.values())
+        fits, rejected = verdict.fits, count_causes(verdict.refused.values())
         groups = _verdicts(outcome, pod, waiting.refusals if waiting else (), chosen)
     return PodExplanation(
         version=VERSION,
@@ -81,7 +81,7 @@ def explain_pod(outcome: Outcome, pod: Pod) -> PodExplanation:
         summary=standing[1],
         seconds_left=outlook.seconds_until(plan, waiting.until if waiting else None),
         fits_nodes=fits,
-        rejected=dict(sorted(rejected.items(), key=lambda each: (-each[1], each[0]))),
+        rejected=rejected,
         groups=groups,
         advice=standing[2],
     )
@@ -102,7 +102,7 @@ def _outside_the_plan(outcome: Outcome, pod: Pod) -> _Standing:
     if pod.node_name:
         kept = outcome.plan.scale_down.kept.get(pod.node_name)
         if kept and kept.blocker and kept.blocker.pod_key == pod.key:
-            summary = f"It runs on {pod.node_name}, and keeps that node: {kept.blocker.detail}."
+            summary = f"It runs on {pod.node_name}, and keeps that node: {blocker_text(kept.blocker)}."
             return "Scheduled", summary, advice.for_kept(kept)
         return "Scheduled", f"It has a node, {pod.node_name}.", ""
     if pod.gone_by is not None:
@@ -123,11 +123,11 @@ def _verdicts(
 ) -> list[GroupVerdict]:
     """The Plan's own refusals, where it has any. For the rest, the same rules judge the pod alone."""
     alone = refusals_alone(outcome.snapshot.cluster, outcome.plan.health.groups, pod)
-    numbers = {(group_id, each.text): each.detail for each in alone for group_id in each.groups}
+    numbers = {(group_id, each.cause): each.detail for each in alone for group_id in each.groups}
     verdicts = []
     for refusal in planned or alone:
         for group_id in refusal.groups:
-            if group_id == chosen or (refusal.text == UNHINDERED and not planned):
+            if group_id == chosen or (refusal.cause.reason is RefusalReason.DECISION_FULL and not planned):
                 room = _describe_room(outcome.plan.health.groups[group_id], pod)
                 verdict: GroupVerdict = GroupVerdict(
                     group=group_id,
@@ -137,7 +137,7 @@ def _verdicts(
                     advice="",
                 )
             else:
-                detail = refusal.detail or numbers.get((group_id, refusal.text), "")
+                detail = refusal.detail or numbers.get((group_id, refusal.cause), "")
                 verdict = outlook.refused(replace(refusal, detail=detail), group_id)
             verdicts.append(verdict)
     return sorted(verdicts, key=lambda each: (each.verdict, each.group))
@@ -203,7 +203,7 @@ def explain_group(outcome: Outcome, group_id: str) -> GroupExplanation:
     if target > group.target:
         summary = f"It grows from {group.target} to {target}."
     elif obstacle:
-        summary = f"It cannot grow: {obstacle.detail or obstacle.text}."
+        summary = f"It cannot grow: {obstacle.detail or refusal_text(obstacle)}."
     elif plan.health.fault:
         summary = _WAITS[WaitReason.CLUSTER_UNHEALTHY]
     else:

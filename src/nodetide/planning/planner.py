@@ -59,7 +59,7 @@ def plan(
             wanted = gather(snapshot, settings.pods, clock)
 
         if survey.health.fault:
-            scale_up, regretted = _all_waiting(wanted), dict[str, str]()
+            scale_up, regretted = _all_waiting(wanted), dict[str, Kept]()
         else:
             with timed(Step.SCALE_UP):
                 leaving = offer_leaving_nodes(snapshot, survey, leftovers, wanted.wants, memory)
@@ -127,8 +127,6 @@ def _all_waiting(wanted: Wanted) -> ScaleUp:
 def _all_kept(snapshot: Snapshot, memory: Memory, fault: str) -> ScaleDown:
     memory.unneeded_since = {}
     kept = (
-        Kept(KeepReason.CLUSTER_UNHEALTHY, fault)
-        if fault
-        else Kept(KeepReason.SCALE_DOWN_DISABLED, "--scale-down-enabled is off")
+        Kept(KeepReason.CLUSTER_UNHEALTHY, message=fault) if fault else Kept(KeepReason.SCALE_DOWN_DISABLED)
     )
     return ScaleDown(kept=dict.fromkeys(snapshot.nodes, kept))

@@ -8,6 +8,7 @@ from nodetide.fit.arrays import as_rows
 from nodetide.model.groups import InstanceState
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Placement, Reprieve
+from nodetide.model.reasons import KeepCase, KeepReason, Kept
 from nodetide.model.requests import RequestStage
 from nodetide.planning.leftovers import Leftovers, count_as_untainted, is_vacant
 from nodetide.planning.scale_up.work_budgets import author_of
@@ -57,7 +58,7 @@ def recall(
     leftovers: Leftovers,
     offered: Collection[str],
     placements: Iterable[Placement],
-) -> tuple[Leftovers, dict[str, str]]:
+) -> tuple[Leftovers, dict[str, Kept]]:
     """Keep the offered nodes that got pods. Returns the new leftovers, and why removals under way end."""
     if not (offered or leftovers.reprieves):
         return leftovers, {}
@@ -68,7 +69,9 @@ def recall(
         if name not in needed_by:
             cluster.overlay(row, node, cluster.columns.csi_nodes[row])
         elif name in snapshot.removing:
-            regretted[name] = f"waiting pod {needed_by[name].sample.key} fits on it"
+            regretted[name] = Kept(
+                KeepReason.NO_PLACE, KeepCase.PENDING_POD_FITS, (needed_by[name].sample.key,)
+            )
         else:
             reprieves.append(Reprieve(member.group.id, member.instance, node))
     finish = [removal for removal in leftovers.finish if removal.node.name not in needed_by]

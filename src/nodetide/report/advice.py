@@ -1,58 +1,75 @@
 """What would change an answer. Each function is pure, and gives one clause or an empty string."""
 
-from nodetide.model.reasons import KeepReason, Kept, PodRule, Refusal, WaitReason
+from nodetide.model.reasons import KeepReason, Kept, PodRule, Refusal, RefusalReason, WaitReason
+from nodetide.report.reasons import ANNOTATION, RAISE_MAX_NODES, SAFE_TO_EVICT, flags_to_raise
 
-_ANNOTATION = "cluster-autoscaler.kubernetes.io/"
-_CAPACITY = f"capacity.{_ANNOTATION}"
-_SAFE_TO_EVICT = f"{_ANNOTATION}safe-to-evict"
-
+_CAPACITY = f"capacity.{ANNOTATION}"
 _SIMPLIFY = "ask for fewer pods at once, or simplify their constraints and device selectors"
+_UNPAUSE = "unpause the group, so that new nodes follow its edited template"
+_OTHER_DOMAIN = "add a group in another domain, or make the anti-affinity preferred"
+_REPAIR_CLAIM = "create or repair the claim; no new node can help until then"
+_REPAIR_DEVICE_CLAIM = "create or repair the ResourceClaim or its template; no new node can help until then"
+_VOLUME_ZONE = "add a group in the zone of the pod's volume, or provide a volume in this group's zone"
 
-_BY_REFUSAL = (
-    ("rollout is paused", "unpause the group, so that new nodes follow its edited template"),
-    ("too costly to plan", _SIMPLIFY),
-    ("insufficient ", "request less, or add a group whose machines have more"),
-    ("too many pods", f"raise the kubelet's maxPods, and {_CAPACITY}maxPods with it"),
-    ("untolerated taint", "add a toleration for that taint to the pod"),
-    (
-        "node affinity/selector",
-        f"relax the pod's selector, or label the nodes and say so in {_CAPACITY}labels",
+# These name the annotations of Cluster API.
+_BY_PROVIDER = {
+    RefusalReason.TOO_MANY_PODS: f"raise the kubelet's maxPods, and {_CAPACITY}maxPods with it",
+    RefusalReason.NODE_AFFINITY: (
+        f"relax the pod's selector, or label the nodes and say so in {_CAPACITY}labels"
     ),
-    ("missing required label", f"give the group's nodes that label, and declare it in {_CAPACITY}labels"),
-    ("topology spread", "let a group grow in the emptiest domain, or raise maxSkew"),
-    ("anti-affinity", "add a group in another domain, or make the anti-affinity preferred"),
-    ("pod affinity", "run a matching pod where this group adds nodes, or make the affinity preferred"),
-    ("free ports", "use a host port that no DaemonSet uses, or none"),
-    ("unbound immediate", "bind the claim, or give it a StorageClass that has a provisioner"),
-    ("persistentvolumeclaim", "create or repair the claim; no new node can help until then"),
-    ("may not be read", "grant list and watch on those objects"),
-    ("cannot be judged", "add its nodes by hand, as Nodetide does not model this"),
-    (
-        "cannot allocate all",
-        f"ask for devices that these nodes have, or declare them in {_CAPACITY}dra-driver",
+    RefusalReason.SPREAD_LABEL_MISSING: (
+        f"give the group's nodes that label, and declare it in {_CAPACITY}labels"
     ),
-    ("device class", "create that DeviceClass, or name one that exists"),
-    ("resourceclaim not available", "add a group that reaches the claim's devices, or release the claim"),
-    ("resourceclaim", "create or repair the ResourceClaim or its template; no new node can help until then"),
-    ("max volume count", "use fewer volumes, or machines that can attach more"),
-    ("csi driver", f"run the driver on these nodes, and declare it in {_CAPACITY}csi-driver"),
-    ("volume", "add a group in the zone of the pod's volume, or provide a volume in this group's zone"),
-    ("free storage", "ask for a smaller volume, or add storage where this group adds nodes"),
-    ("max node group size", "raise the group's cluster-api-autoscaler-node-group-max-size annotation"),
-    ("max total nodes", "raise --max-nodes-total"),
-    ('"cluster-wide"', "raise --cores-total, --memory-total or --gpu-total"),
-    ("exceeded quota", "raise that quota's spec.limits, or let the pod use a group that it does not select"),
-    ("in backoff", "fix what made its machines fail; it is tried again when the backoff ends"),
-    ("not ready for scale-up", "put that right, and the group can grow"),
-)
+    RefusalReason.NO_FREE_DEVICES: (
+        f"ask for devices that these nodes have, or declare them in {_CAPACITY}dra-driver"
+    ),
+    RefusalReason.CSI_DRIVER_MISSING: (
+        f"run the driver on these nodes, and declare it in {_CAPACITY}csi-driver"
+    ),
+    RefusalReason.MAX_GROUP_SIZE: "raise the group's cluster-api-autoscaler-node-group-max-size annotation",
+}
+_BY_REFUSAL = {
+    RefusalReason.TAINT: "add a toleration for that taint to the pod",
+    RefusalReason.HOST_PORTS: "use a host port that no DaemonSet uses, or none",
+    RefusalReason.INSUFFICIENT_RESOURCE: "request less, or add a group whose machines have more",
+    RefusalReason.SPREAD: "let a group grow in the emptiest domain, or raise maxSkew",
+    RefusalReason.POD_AFFINITY: (
+        "run a matching pod where this group adds nodes, or make the affinity preferred"
+    ),
+    RefusalReason.POD_ANTI_AFFINITY: _OTHER_DOMAIN,
+    RefusalReason.EXISTING_ANTI_AFFINITY: _OTHER_DOMAIN,
+    RefusalReason.CLAIM_UNUSABLE: _REPAIR_CLAIM,
+    RefusalReason.CLAIM_NOT_CREATED: _REPAIR_CLAIM,
+    RefusalReason.CLAIM_UNBOUND: "bind the claim, or give it a StorageClass that has a provisioner",
+    RefusalReason.CLAIM_IN_USE: "stop the pod that uses the claim, or give this pod a claim of its own",
+    RefusalReason.VOLUME_NOT_FOUND: _REPAIR_CLAIM,
+    RefusalReason.VOLUME_AFFINITY: _VOLUME_ZONE,
+    RefusalReason.VOLUME_ZONE: _VOLUME_ZONE,
+    RefusalReason.VOLUME_LIMIT: "use fewer volumes, or machines that can attach more",
+    RefusalReason.NO_VOLUME_TO_BIND: _VOLUME_ZONE,
+    RefusalReason.NO_FREE_STORAGE: "ask for a smaller volume, or add storage where this group adds nodes",
+    RefusalReason.DEVICE_CLAIM_UNUSABLE: _REPAIR_DEVICE_CLAIM,
+    RefusalReason.DEVICE_CLAIM_FULL: "share the ResourceClaim among fewer pods",
+    RefusalReason.DEVICE_CLAIM_ELSEWHERE: (
+        "add a group that reaches the claim's devices, or release the claim"
+    ),
+    RefusalReason.DEVICE_TEMPLATE_NOT_FOUND: _REPAIR_DEVICE_CLAIM,
+    RefusalReason.DEVICE_CLASS_NOT_FOUND: "create that DeviceClass, or name one that exists",
+    RefusalReason.UNMODELLED: "add its nodes by hand, as Nodetide does not model this",
+    RefusalReason.ACCESS_DENIED: "grant list and watch on those objects",
+    RefusalReason.TOO_COSTLY: _SIMPLIFY,
+    RefusalReason.GROUP_NOT_READY: "put that right, and the group can grow",
+    RefusalReason.BACKOFF: "fix what made its machines fail; it is tried again when the backoff ends",
+    RefusalReason.QUOTA: "raise that quota's spec.limits, or let the pod use a group that it does not select",
+}
 _BY_WAIT = {
     WaitReason.FITS_EXISTING_NODE: "if it stays pending, see the scheduler's Events on it",
     WaitReason.NO_GROUP_HELPS: "meet the objection of any one group",
-    WaitReason.MAX_NODES_TOTAL: "raise --max-nodes-total",
+    WaitReason.MAX_NODES_TOTAL: RAISE_MAX_NODES,
     WaitReason.NEXT_DECISION: "wait for the next decision, or raise --max-nodes-per-scaleup",
     WaitReason.CLUSTER_UNHEALTHY: "repair the unready nodes, or raise --max-total-unready-percentage",
     WaitReason.UNTRIED: "check that its scheduler runs, or list that in --bypassed-scheduler-names",
-    WaitReason.TOO_NEW: f"wait, or lower --new-pod-scale-up-delay and its {_ANNOTATION}pod-scale-up-delay",
+    WaitReason.TOO_NEW: f"wait, or lower --new-pod-scale-up-delay and its {ANNOTATION}pod-scale-up-delay",
     WaitReason.EXPENDABLE: "raise its priority to --expendable-pods-priority-cutoff or above",
     WaitReason.DAEMON: "free room on its node, or give the DaemonSet a priority that preempts",
     WaitReason.PROVISIONING_REQUEST: "see the conditions of its ProvisioningRequest",
@@ -64,7 +81,7 @@ _BY_WAIT = {
 _BY_KEEP = {
     KeepReason.NOT_AUTOSCALED: "annotate its group with size bounds, and check --node-group-auto-discovery",
     KeepReason.SCALE_DOWN_DISABLED: "set --scale-down-enabled=true",
-    KeepReason.ANNOTATION: f"remove the node's annotation {_ANNOTATION}scale-down-disabled",
+    KeepReason.ANNOTATION: f"remove the node's annotation {ANNOTATION}scale-down-disabled",
     KeepReason.CLUSTER_UNHEALTHY: _BY_WAIT[WaitReason.CLUSTER_UNHEALTHY],
     KeepReason.UNREADABLE: "repair the Node object or its kubelet",
     KeepReason.STARTING: "wait until it has started, or until --max-node-startup-time has passed",
@@ -80,7 +97,7 @@ _BY_KEEP = {
     KeepReason.RESOURCE_MINIMUM: "lower the minimum in --cores-total, --memory-total or --gpu-total",
     KeepReason.NOT_UNNEEDED_LONG_ENOUGH: "lower --scale-down-unneeded-time, or the group's own, to go sooner",
     KeepReason.NOT_UNREADY_LONG_ENOUGH: "lower --scale-down-unready-time, or the group's own, to go sooner",
-    KeepReason.ON_COMPLETION: f"wait for that pod to end, or change its annotation {_SAFE_TO_EVICT}",
+    KeepReason.ON_COMPLETION: f"wait for that pod to end, or change its annotation {SAFE_TO_EVICT}",
     KeepReason.COOLDOWN: "lower that flag to go sooner",
     KeepReason.STALE_CACHE: "grant list and watch on that resource, and check the API server",
     KeepReason.GROUP_SETTLING: "wait for the group to settle",
@@ -90,11 +107,11 @@ _BY_KEEP = {
 _BY_RULE = {
     PodRule.CONTROLLER_NOT_FOUND: "delete the pod, or restore its controller and the permission to list it",
     PodRule.MIN_REPLICAS: "add replicas, or lower --min-replica-count",
-    PodRule.NOT_REPLICATED: f'run the pod under a controller, or annotate it {_SAFE_TO_EVICT}: "true"',
+    PodRule.NOT_REPLICATED: f'run the pod under a controller, or annotate it {SAFE_TO_EVICT}: "true"',
     PodRule.SYSTEM_POD: "give the pod a PodDisruptionBudget, or set --skip-nodes-with-system-pods=false",
-    PodRule.NOT_SAFE_TO_EVICT: f"remove the pod's annotation {_SAFE_TO_EVICT}",
+    PodRule.NOT_SAFE_TO_EVICT: f"remove the pod's annotation {SAFE_TO_EVICT}",
     PodRule.LOCAL_STORAGE: (
-        f"list the volume in {_SAFE_TO_EVICT}-local-volumes, or set --skip-nodes-with-local-storage=false"
+        f"list the volume in {SAFE_TO_EVICT}-local-volumes, or set --skip-nodes-with-local-storage=false"
     ),
     PodRule.DISRUPTION_BUDGET: "cover the pod by one budget only, and add replicas or relax that budget",
     PodRule.PINNED: "remove nodeName from the controller's template",
@@ -103,8 +120,10 @@ _BY_RULE = {
 
 
 def for_refusal(refusal: Refusal) -> str:
-    """The scheduler's wording is all that tells its rules apart, so the first phrase found decides."""
-    return next((advice for phrase, advice in _BY_REFUSAL if phrase in refusal.text.lower()), "")
+    if refusal.edit_withheld:
+        return _UNPAUSE
+    reason = refusal.cause.reason
+    return flags_to_raise(refusal.cause) or _BY_PROVIDER.get(reason) or _BY_REFUSAL.get(reason, "")
 
 
 def for_waiting(reason: WaitReason, *, has_groups: bool = True) -> str:

@@ -9,6 +9,9 @@ from nodetide.model.node import Node
 from nodetide.model.plan import Plan
 from nodetide.model.reasons import Blocker
 from nodetide.report.events import THROTTLE_PERIOD, Event, EventSink, Lane, node_ref
+from nodetide.report.reasons import (
+    blocker_text,
+)
 
 REASON = "ScaleDownBlocked"
 REPEAT_EVERY = 1800.0
@@ -72,5 +75,5 @@ class BlockerEvents:
 
 def _event(blockage: _Blockage) -> Event:
     blocker = blockage.blocker
-    message = f"node is underutilized, but pod {blocker.pod_key} keeps it ({blocker.rule}): {blocker.detail}"
-    return Event(node_ref(blockage.node), REASON, message)
+    message = f"node is underutilized, but pod {blocker.pod_key} keeps it ({blocker.rule}): "
+    return Event(node_ref(blockage.node), REASON, message + blocker_text(blocker))

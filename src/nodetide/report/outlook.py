@@ -23,6 +23,11 @@ from nodetide.report.documents import (
     WaitingPods,
 )
 from nodetide.report.quotas import quota_limits
+from nodetide.report.reasons import (
+    kept_text,
+    refusal_detail,
+    refusal_text,
+)
 from nodetide.report.requests import request_fates
 
 ROOMS: dict[WaitReason, Room] = {
@@ -113,8 +118,8 @@ def refused(refusal: Refusal, group_id: str) -> GroupVerdict:
     return GroupVerdict(
         group=group_id,
         verdict="Refused",
-        cause=refusal.text,
-        detail=refusal.detail,
+        cause=refusal_text(refusal),
+        detail=refusal_detail(refusal),
         advice=advice.for_refusal(refusal),
     )
 
@@ -207,7 +212,7 @@ def _kept(plan: Plan, name: str, kept: Kept, then: Kept | None) -> NodeFate:
         group=plan.health.group_of_node.get(name),
         verdict="Unneeded" if unneeded else "Keep",
         reason=kept.reason.value,
-        detail=kept.detail,
+        detail=kept_text(kept),
         utilization=None if kept.utilization is None else round(kept.utilization, 4),
         seconds_left=seconds_until(plan, kept.until) if unneeded else None,
         pod=kept.blocker.pod_key if kept.blocker else None,

@@ -14,11 +14,10 @@ def selector_text(quota: Quota) -> str:
 
 def pods_held_back(plan: Plan, quota: Quota) -> int:
     """Those that a group would grow for, and that this quota is a reason why it does not."""
-    named = f'"{quota.id}"'
     return sum(
         waiting.share.count
         for waiting in plan.scale_up.waiting
-        if any(named in refusal.text for refusal in waiting.refusals)
+        if any(each.quota_id == quota.id for refusal in waiting.refusals for each in refusal.cause.quotas)
     )
 
 

@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from nodetide.model.plan import Plan, Resize
-from nodetide.model.reasons import WaitReason, too_costly
+from nodetide.model.reasons import WaitReason
 from nodetide.model.requests import Answer, Request, RequestStage
 from nodetide.report.documents import RequestFate, RequestVerdict
-from nodetide.report.wording import counted_refusals
+from nodetide.report.reasons import (
+    counted_refusals,
+    too_costly,
+)
 
 
 def grant(answer: Answer, resizes: Sequence[Resize]) -> str:

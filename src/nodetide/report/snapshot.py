@@ -7,6 +7,13 @@ import msgspec
 from nodetide.model.health import GroupHealth
 from nodetide.model.node import Node
 from nodetide.model.plan import Plan, Waiting
+from nodetide.model.reasons import Kept
+from nodetide.report.reasons import (
+    blocker_text,
+    kept_text,
+    refusal_detail,
+    refusal_text,
+)
 
 FORMAT_VERSION = 1
 
@@ -18,7 +25,7 @@ def snapshot_json(plan: Plan) -> bytes:
             **_node(node),
             "group": plan.health.group_of_node.get(name),
             "state": plan.health.node_classes.get(name),
-            "kept": plan.scale_down.kept.get(name),
+            "kept": _kept(kept) if (kept := plan.scale_down.kept.get(name)) else None,
             "removal": removals.get(name),
         }
         for name, node in plan.nodes.items()
@@ -48,6 +55,19 @@ def _node(node: Node) -> dict[str, Any]:
     }
 
 
+def _kept(kept: Kept) -> dict[str, Any]:
+    blocker = kept.blocker
+    return {
+        "reason": kept.reason,
+        "detail": kept_text(kept),
+        "utilization": kept.utilization,
+        "blocker": blocker
+        and {"pod_key": blocker.pod_key, "rule": blocker.rule, "detail": blocker_text(blocker)},
+        "unneeded_since": kept.unneeded_since,
+        "until": kept.until,
+    }
+
+
 def _group(health: GroupHealth) -> dict[str, Any]:
     group, template = health.group, health.template
     return {
@@ -71,5 +91,8 @@ def _waiting(waiting: Waiting) -> dict[str, Any]:
         "count": waiting.share.count,
         "requests": waiting.share.demand.sample.shape.requests,
         "reason": waiting.reason,
-        "refusals": waiting.refusals,
+        "refusals": [
+            {"text": refusal_text(each), "groups": each.groups, "detail": refusal_detail(each)}
+            for each in waiting.refusals
+        ],
     }

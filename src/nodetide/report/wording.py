@@ -1,12 +1,17 @@
 """The messages of Events that are built from a Plan, as the Cluster Autoscaler words them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from nodetide.model.demand import Origin, Share
 from nodetide.model.plan import Incident, IncidentKind, Plan, Resize, Waiting
-from nodetide.model.reasons import Refusal, WaitReason
+from nodetide.model.reasons import Cause, RefusalReason, WaitReason
 from nodetide.model.settings import Settings
+from nodetide.report.reasons import (
+    cause_text,
+    counted_refusals,
+    refusal_text,
+)
 
 UNHELPED = (WaitReason.NO_GROUP_HELPS, WaitReason.MAX_NODES_TOTAL, WaitReason.TOO_COSTLY)
 
@@ -14,19 +19,10 @@ UNHELPED = (WaitReason.NO_GROUP_HELPS, WaitReason.MAX_NODES_TOTAL, WaitReason.TO
 def why_not(waiting: Waiting) -> str:
     """The tail of `pod didn't trigger scale-up: `."""
     if waiting.reason is WaitReason.MAX_NODES_TOTAL:
-        return "max total nodes in cluster reached"
+        return cause_text(Cause(RefusalReason.MAX_NODES_TOTAL))
     if waiting.reason is WaitReason.TOO_COSTLY:
-        return waiting.refusals[0].text
+        return refusal_text(waiting.refusals[0])
     return counted_refusals(waiting.refusals)
-
-
-def counted_refusals(refusals: Iterable[Refusal]) -> str:
-    groups: dict[str, set[str]] = defaultdict(set)
-    for refusal in refusals:
-        groups[refusal.text].update(refusal.groups)
-    return (
-        ", ".join(f"{len(ids)} {text}" for text, ids in sorted(groups.items())) or "no node group was found"
-    )
 
 
 def triggered(plan: Plan, done: Sequence[Resize]) -> Iterator[tuple[Share, str]]:

@@ -56,9 +56,9 @@ def inject(
     return Injection(demand, _INJECTED) if matches else Injection(earlier or demand)
 
 
-def too_costly(refusal: str) -> Condition:
+def too_costly(why: str) -> Condition:
     """The buffer stays a demand meanwhile, so that the planner sees when it changes."""
-    message = f"The buffer is {refusal}. It holds no room until it changes"
+    message = f"The buffer is too costly to plan: {why}. It holds no room until it changes"
     return Condition(PROVISIONING, "False", WaitReason.TOO_COSTLY.value, message)
 
 

@@ -106,7 +106,7 @@ class Buffers:
     def planned(self, scale_up: ScaleUp) -> None:
         """Let each buffer's status say whether it was too costly to plan."""
         refusals = {
-            each.share.demand.source: each.refusals[0].text
+            each.share.demand.source: each.refusals[0].cause.message
             for each in scale_up.waiting
             if each.reason is WaitReason.TOO_COSTLY
         }

@@ -10,6 +10,9 @@ from nodetide.model.health import NodeClass
 from nodetide.model.plan import Plan, Removal, Resize
 from nodetide.model.reasons import KeepReason, Kept
 from nodetide.report.findings import Finding, Verdict
+from nodetide.report.reasons import (
+    kept_text,
+)
 
 _ONLY_QUEUED = (KeepReason.REMOVAL_TURN, KeepReason.BUDGET_TURN, KeepReason.GROUP_SETTLING)
 """The node's time has come. Each removal that the other autoscaler makes puts the rest in this state."""
@@ -161,7 +164,7 @@ def _finding(verdict: Verdict, /, **facts: str | int | float) -> Finding:
 
 def _why(kept: Kept) -> dict[str, str]:
     reason = kept.blocker.rule if kept.blocker else kept.reason
-    return {"reason": reason.value, "why": kept.detail}
+    return {"reason": reason.value, "why": kept_text(kept)}
 
 
 def _age(wait: _Wait, plan: Plan) -> str:

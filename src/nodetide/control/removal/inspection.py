@@ -19,6 +19,9 @@ from nodetide.model.settings import BlockerSettings
 from nodetide.planning.budgets import Budgets
 from nodetide.planning.clock import Clock
 from nodetide.planning.scale_down.drain_rules import DrainRules, Load
+from nodetide.report.reasons import (
+    blocker_text,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +99,7 @@ class Inspector:
 
 def _objection(load: Load, removal: Removal) -> str:
     if load.blocker:
-        return f"pod {load.blocker.pod_key}: {load.blocker.detail}"
+        return f"pod {load.blocker.pod_key}: {blocker_text(load.blocker)}"
     if load.finishing:
         return f"pod {load.finishing.key} is to be left to finish"
     planned = {pod.uid for pod in removal.pods}

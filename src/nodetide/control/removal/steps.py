@@ -31,6 +31,9 @@ from nodetide.model.taints import HARD_TAINT
 from nodetide.planning.scale_down.second_thoughts import second_thoughts
 from nodetide.providers import optional
 from nodetide.providers.protocol import Outdated, Provider, ProviderError, Unavailable
+from nodetide.report.reasons import (
+    kept_text,
+)
 from nodetide.report.reporter import Reporter
 
 log = structlog.get_logger()
@@ -165,14 +168,16 @@ class RemovalRun:
 
     def _reconsider(self) -> None:
         plan = self._means.decisions.latest
-        if objection := second_thoughts(self.removal, plan) if plan else "the latest decision failed":
+        kept = second_thoughts(self.removal, plan) if plan else None
+        if objection := (kept and kept_text(kept)) if plan else "the latest decision failed":
             raise CalledOff(objection)
         if node := self._cached_node():
             _require_untouched(node)
 
     def _regret(self) -> str:
         plan = self._means.decisions.latest
-        return plan.scale_down.regretted.get(self.removal.node.name, "") if plan else ""
+        kept = plan.scale_down.regretted.get(self.removal.node.name) if plan else None
+        return kept_text(kept) if kept else ""
 
     async def _linger(self) -> None:
         deadline = time.monotonic() + self._means.settings.deletion_delay_timeout

@@ -16,6 +16,7 @@ from nodetide.fit.devices.stock import Grant, Grants, Stock
 from nodetide.model.devices import ClaimSpec, ClaimUse
 from nodetide.model.kinds import Kind
 from nodetide.model.pod import Pod
+from nodetide.model.reasons import Cause, RefusalReason
 from nodetide.model.selectors import NodeSelector
 
 K = TypeVar("K")
@@ -23,8 +24,6 @@ V = TypeVar("V")
 
 Steps = list[Callable[[], object]]
 """What undoes a change, when called from last to first."""
-
-UNJUDGED = "pod cannot be judged: "
 
 _NEEDED_KINDS = frozenset({Kind.DEVICE_CLASS, Kind.DEVICE_SLICE, Kind.DEVICE_CLAIM})
 
@@ -47,7 +46,7 @@ class Needs:
     fresh: list[tuple[str, ClaimSpec]] = field(default_factory=list)
     """The claims to allocate, each with its key unless it is the pod's own."""
     shared: dict[str, Standing] = field(default_factory=dict)
-    fault: str = ""
+    fault: Cause | None = None
     """Why the pod fits nowhere."""
 
     @property
@@ -69,13 +68,13 @@ class Allocations:
         """For a bound pod, those of the pod that would replace it."""
         needs = Needs()
         if denied := self.inventory.denied & _NEEDED_KINDS:
-            needs.fault = f"{UNJUDGED}{', '.join(sorted(denied))} objects may not be read"
+            needs.fault = Cause(RefusalReason.ACCESS_DENIED, denied=tuple(sorted(denied)))
         for use, key in claims_of(pod):
             if key is not None and not needs.fault:
                 needs.fault = self._add(needs, pod, use, key)
         return needs
 
-    def _add(self, needs: Needs, pod: Pod, use: ClaimUse, key: str) -> str:
+    def _add(self, needs: Needs, pod: Pod, use: ClaimUse, key: str) -> Cause | None:
         claim, spec = self.inventory.claims.get(key), use.spec
         if use.template and (pod.node_name or not claim):
             spec = self.inventory.template(use.template) or (claim.spec if claim else None)
@@ -85,32 +84,32 @@ class Allocations:
             needs.fresh.append(("", spec))
             return self._fault_in(spec)
         if claim is None:
-            return f'resourceclaim "{key.partition("/")[2]}" not found'
+            return Cause(RefusalReason.DEVICE_CLAIM_UNUSABLE, key.partition("/")[2], "not found")
         if fault := fault_of(claim, use, pod):
-            return f'resourceclaim "{key.partition("/")[2]}" {fault}'
+            return Cause(RefusalReason.DEVICE_CLAIM_UNUSABLE, key.partition("/")[2], fault)
         if key not in needs.shared:
             needs.shared[key] = self._standing(key)
             if needs.shared[key].nodes is None:
                 needs.fresh.append((key, claim.spec))
                 return self._fault_in(claim.spec)
-        return ""
+        return None
 
-    def _no_template(self, key: str) -> str:
+    def _no_template(self, key: str) -> Cause:
         if Kind.DEVICE_CLAIM_TEMPLATE in self.inventory.denied:
-            return f"{UNJUDGED}{Kind.DEVICE_CLAIM_TEMPLATE} objects may not be read"
-        return f'resourceclaimtemplate "{key.partition("/")[2]}" not found'
+            return Cause(RefusalReason.ACCESS_DENIED, denied=(Kind.DEVICE_CLAIM_TEMPLATE,))
+        return Cause(RefusalReason.DEVICE_TEMPLATE_NOT_FOUND, key.partition("/")[2])
 
-    def _fault_in(self, spec: ClaimSpec) -> str:
+    def _fault_in(self, spec: ClaimSpec) -> Cause | None:
         if spec.unmodelled:
-            return f"{UNJUDGED}its device claim {spec.unmodelled}"
+            return unmodelled(f"its device claim {spec.unmodelled}")
         for asks in spec.requests:
             for ask in asks:
                 device_class = self.inventory.classes.get(ask.device_class)
                 if device_class is None:
-                    return f"request {ask.name}: device class {ask.device_class} does not exist"
+                    return Cause(RefusalReason.DEVICE_CLASS_NOT_FOUND, ask.device_class, request=ask.name)
                 if device_class.unmodelled:
-                    return f"{UNJUDGED}device class {ask.device_class} {device_class.unmodelled}"
-        return ""
+                    return unmodelled(f"device class {ask.device_class} {device_class.unmodelled}")
+        return None
 
     def _standing(self, key: str) -> Standing:
         if standing := self._standings.get(key):
@@ -181,6 +180,10 @@ class Allocations:
     def _hold(self, row: int, pods: Sequence[Grants], held: bool, steps: Steps) -> None:
         self.stock.hold(row, pods, held)
         steps.append(partial(self.stock.hold, row, pods, not held))
+
+
+def unmodelled(what: str) -> Cause:
+    return Cause(RefusalReason.UNMODELLED, message=what)
 
 
 def _change(table: dict[K, V], key: K, value: V, steps: Steps) -> None:

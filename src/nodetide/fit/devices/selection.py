@@ -14,7 +14,6 @@ from nodetide.fit.work import TooCostly
 from nodetide.model.devices import Attribute, Traits
 from nodetide.model.frozen import Memo
 from nodetide.model.patterns import compiled
-from nodetide.model.reasons import too_costly
 
 Answer = bool | str
 """A string says why the selector failed."""
@@ -46,7 +45,7 @@ def select(expressions: tuple[str, ...], traits: Traits) -> Answer:
     try:
         return Evaluations().select(expressions, traits)
     except TooCostly as error:
-        return too_costly(str(error))
+        return f"too costly to plan: {error}"
 
 
 class Evaluations:

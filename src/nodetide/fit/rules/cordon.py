@@ -3,9 +3,11 @@
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod
+from nodetide.model.reasons import Cause, RefusalReason
 from nodetide.model.taints import CORDON_TAINT, Taint, first_untolerated
 
 _CORDON = (Taint(CORDON_TAINT),)
+_CORDONED = Cause(RefusalReason.CORDONED)
 
 
 class Cordon(Rule):
@@ -13,4 +15,4 @@ class Cordon(Rule):
 
     def check(self, pod: Pod, verdict: Verdict) -> None:
         if first_untolerated(_CORDON, pod.shape.tolerations):
-            verdict.refuse(self.columns.cordoned.values[verdict.rows], "node(s) were unschedulable")
+            verdict.refuse(self.columns.cordoned.values[verdict.rows], _CORDONED)

@@ -6,7 +6,7 @@ import numpy as np
 
 from nodetide.fit import masks
 from nodetide.fit.arrays import Ints
-from nodetide.fit.devices.allocations import UNJUDGED, Standing, Steps
+from nodetide.fit.devices.allocations import Standing, Steps, unmodelled
 from nodetide.fit.devices.problems import selection
 from nodetide.fit.devices.search import TOO_HARD
 from nodetide.fit.devices.selection import Evaluations
@@ -16,8 +16,12 @@ from nodetide.fit.verdict import Verdict
 from nodetide.fit.work import TooCostly
 from nodetide.model.devices import NEW_POOL, Ask
 from nodetide.model.pod import Pod, PodShape
+from nodetide.model.reasons import Cause, RefusalReason
 
 _MOST_CONSUMERS = 256
+_DEVICE_CLAIM_FULL = Cause(RefusalReason.DEVICE_CLAIM_FULL)
+_DEVICE_CLAIM_ELSEWHERE = Cause(RefusalReason.DEVICE_CLAIM_ELSEWHERE)
+_NO_FREE_DEVICES = Cause(RefusalReason.NO_FREE_DEVICES)
 
 
 class DeviceClaims(Rule):
@@ -54,12 +58,12 @@ class DeviceClaims(Rule):
         consumers = len(standing.holders) + standing.guests
         if consumers >= _MOST_CONSUMERS and pod.name not in standing.holders:
             verdict.refuse(
-                True, "resourceclaim in use", lambda _: f"{key} has {consumers} consumers, the most allowed"
+                True, _DEVICE_CLAIM_FULL, lambda _: f"{key} has {consumers} consumers, the most allowed"
             )
         elif (nodes := standing.nodes) is not None:
             verdict.refuse(
                 ~masks.selected(self.columns, nodes, verdict.rows),
-                "resourceclaim not available on the node",
+                _DEVICE_CLAIM_ELSEWHERE,
                 lambda row: f"{key} is allocated, and {masks.explain_mismatch(self.columns, nodes, row)}",
             )
         verdict.next_rule()
@@ -70,7 +74,7 @@ class DeviceClaims(Rule):
         if casebook.doubtful and (stopper := self._stopper(pod, specs, casebook, case_of_row, verdict)):
             if stopper[1] == TOO_HARD:
                 raise TooCostly(TOO_HARD)
-            verdict.refuse(True, UNJUDGED + stopper[1], lambda _: f"on node {stopper[0]}")
+            verdict.refuse(True, unmodelled(stopper[1]), lambda _: f"on node {stopper[0]}")
             return
         cases, room = case_of_row[verdict.rows], np.zeros(len(casebook.cases), np.int64)
         for number in np.bincount(cases).nonzero()[0].tolist():
@@ -81,11 +85,13 @@ class DeviceClaims(Rule):
             if outcome.fault == TOO_HARD and verdict.fits[cases == number].any():
                 raise TooCostly(TOO_HARD)
             if outcome.fault:
-                verdict.refuse(cases == number, UNJUDGED + outcome.fault)
+                verdict.refuse(cases == number, unmodelled(outcome.fault))
             elif case.unmodelled and not outcome.room:
-                verdict.refuse(cases == number, f"{UNJUDGED}a device that it selects uses {case.unmodelled}")
+                verdict.refuse(
+                    cases == number, unmodelled(f"a device that it selects uses {case.unmodelled}")
+                )
         verdict.next_rule()
-        verdict.limit(room[cases], "cannot allocate all claims", partial(self._shortfall, specs))
+        verdict.limit(room[cases], _NO_FREE_DEVICES, partial(self._shortfall, specs))
 
     def _stopper(
         self, pod: Pod, specs: Specs, casebook: Casebook, case_of_row: Ints, verdict: Verdict

@@ -7,7 +7,10 @@ from nodetide.fit.ledger import Ledger
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod, PodShape
+from nodetide.model.reasons import Cause, RefusalReason
 from nodetide.model.storage import Disk
+
+_DISK_CONFLICT = Cause(RefusalReason.DISK_CONFLICT)
 
 
 @dataclass
@@ -27,9 +30,7 @@ class DiskConflicts(Rule):
     def check(self, pod: Pod, verdict: Verdict) -> None:
         exclusive = [device for device, shareable in _mounts(pod) if not shareable]
         rivals = [(device, False) for device, _ in _mounts(pod)] + [(device, True) for device in exclusive]
-        verdict.refuse(
-            self._mounted.held_on(rivals, verdict.rows, len(self.columns)), "node(s) had no available disk"
-        )
+        verdict.refuse(self._mounted.held_on(rivals, verdict.rows, len(self.columns)), _DISK_CONFLICT)
         if exclusive:
             verdict.limit(1)
 

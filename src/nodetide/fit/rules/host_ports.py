@@ -6,8 +6,10 @@ from nodetide.fit.ledger import Ledger
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import ANY_ADDRESS, Pod, PodShape
+from nodetide.model.reasons import Cause, RefusalReason
 
 _SOME_ADDRESS = ""
+_HOST_PORTS = Cause(RefusalReason.HOST_PORTS)
 
 
 @dataclass
@@ -33,7 +35,7 @@ class HostPorts(Rule):
         ]
         verdict.refuse(
             self._taken.held_on(rivals, verdict.rows, len(self.columns)),
-            "node(s) didn't have free ports for the requested pod ports",
+            _HOST_PORTS,
             lambda _: "needs host port " + ", ".join(str(port.port) for port in pod.shape.host_ports),
         )
         verdict.limit(1)

@@ -6,7 +6,10 @@ from nodetide.fit import masks
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod
+from nodetide.model.reasons import Cause, RefusalReason
 from nodetide.model.selectors import ANY_NODE
+
+_NODE_AFFINITY = Cause(RefusalReason.NODE_AFFINITY)
 
 
 class NodeAffinity(Rule):
@@ -19,6 +22,6 @@ class NodeAffinity(Rule):
         selector = pod.shape.node_selector
         verdict.refuse(
             ~masks.selected(self.columns, selector, verdict.rows),
-            "node(s) didn't match Pod's node affinity/selector",
+            _NODE_AFFINITY,
             partial(masks.explain_mismatch, self.columns, selector),
         )

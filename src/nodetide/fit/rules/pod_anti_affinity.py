@@ -9,7 +9,11 @@ from nodetide.fit.census import RowCounts, Sightings, add_count
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Tally, Verdict
 from nodetide.model.pod import AffinityTerm, Pod, PodShape
+from nodetide.model.reasons import Cause, RefusalReason
 from nodetide.model.selector_index import SelectorIndex
+
+_POD_ANTI_AFFINITY = Cause(RefusalReason.POD_ANTI_AFFINITY)
+_EXISTING_ANTI_AFFINITY = Cause(RefusalReason.EXISTING_ANTI_AFFINITY)
 
 
 @dataclass
@@ -76,9 +80,7 @@ class PodAntiAffinity(Rule):
         if len(found.rows):
             verdict.refuse(
                 self._near(found, term.topology_key, verdict.rows),
-                "node(s) didn't match pod anti-affinity rules"
-                if own
-                else "node(s) didn't satisfy existing pods anti-affinity rules",
+                _POD_ANTI_AFFINITY if own else _EXISTING_ANTI_AFFINITY,
                 lambda _: f"a pod in the same {term.topology_key} rules it out",
             )
             verdict.next_rule()

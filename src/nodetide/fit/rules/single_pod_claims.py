@@ -7,12 +7,10 @@ from nodetide.fit.ledger import Ledger
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod, PodShape
+from nodetide.model.reasons import Cause, RefusalReason
 from nodetide.model.storage import ClaimRef, Disk
 
-_TEXT = (
-    "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "
-    "already in-use by another pod"
-)
+_CLAIM_IN_USE = Cause(RefusalReason.CLAIM_IN_USE)
 
 
 @dataclass
@@ -33,14 +31,16 @@ class SinglePodClaims(Rule):
         for key in self._exclusive(pod):
             verdict.one_at_a_time = True
             if any(self.columns.present.values[row] for row in self._users.holders(key)):
-                verdict.refuse(True, _TEXT)
+                verdict.refuse(True, _CLAIM_IN_USE)
                 return
 
     def recheck(self, pod: Pod, nominees: list[Pod], verdict: Verdict) -> None:
         # The scheduler looks at nominees' claims only if it has disks to compare, and by name alone.
         if any(isinstance(volume, Disk) and volume.devices for volume in pod.volumes):
             theirs = {key.partition("/")[2] for nominee in nominees for key in _named_claims(nominee)}
-            verdict.refuse(any(key.partition("/")[2] in theirs for key in self._exclusive(pod)), _TEXT)
+            verdict.refuse(
+                any(key.partition("/")[2] in theirs for key in self._exclusive(pod)), _CLAIM_IN_USE
+            )
 
     def _exclusive(self, pod: Pod) -> Iterator[str]:
         for key in _named_claims(pod):

@@ -4,7 +4,10 @@ from nodetide.fit import masks
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod
-from nodetide.model.taints import first_untolerated
+from nodetide.model.reasons import Cause, RefusalReason
+from nodetide.model.taints import Taint, first_untolerated
+
+_TAINT = Cause(RefusalReason.TAINT)
 
 
 class Taints(Rule):
@@ -15,10 +18,11 @@ class Taints(Rule):
 
     def check(self, pod: Pod, verdict: Verdict) -> None:
         refused = ~masks.tolerated(self.columns, pod.shape.tolerations, verdict.rows)
-        if verdict.causes is None:
-            verdict.refuse(refused, "")
+        if verdict.rejections is None:
+            verdict.refuse(refused, _TAINT)
             return
         codes = self.columns.taints.values[verdict.rows]
         for code in sorted(set(codes[refused].tolist())):
             if taint := first_untolerated(self.columns.taints.meanings[code], pod.shape.tolerations):
-                verdict.refuse(codes == code, f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}")
+                # The scheduler counts taints together that differ only in their effect.
+                verdict.refuse(codes == code, Cause(RefusalReason.TAINT, taint=Taint(taint.key, taint.value)))

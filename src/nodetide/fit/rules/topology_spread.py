@@ -11,9 +11,11 @@ from nodetide.fit.columns import Columns
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Tally, Verdict
 from nodetide.model.pod import Pod, PodShape, Spread
+from nodetide.model.reasons import Cause, RefusalReason
 from nodetide.model.selectors import ANY_NODE, matches
 
-_TEXT = "node(s) didn't match pod topology spread constraints"
+_SPREAD_LABEL_MISSING = Cause(RefusalReason.SPREAD_LABEL_MISSING)
+_SPREAD = Cause(RefusalReason.SPREAD)
 
 
 class TopologySpread(Rule):
@@ -41,7 +43,7 @@ class TopologySpread(Rule):
     def _check_one(self, pod: Pod, spread: Spread, found: Sightings, counted: Mask, verdict: Verdict) -> None:
         key, column = spread.topology_key, self.columns.label(spread.topology_key)
         codes = column.values[verdict.rows]
-        verdict.refuse(codes == 0, f"{_TEXT} (missing required label)", lambda _: f"needs the label {key}")
+        verdict.refuse(codes == 0, _SPREAD_LABEL_MISSING, lambda _: f"needs the label {key}")
         verdict.next_rule()
 
         totals = found.by_domain(column, counted)
@@ -60,10 +62,10 @@ class TopologySpread(Rule):
             return f"{key}={column.meanings[code]} has {totals[code]} such pods, the emptiest {emptiest}"
 
         if counts_itself and spread.pods.selector:
-            verdict.hold(crowded, _TEXT, detail)
+            verdict.hold(crowded, _SPREAD, detail)
             verdict.tallies.append(Tally(key, totals, domains, unseen, spread.max_skew, spread.min_domains))
         else:
-            verdict.refuse(crowded, _TEXT, detail)
+            verdict.refuse(crowded, _SPREAD, detail)
 
 
 def counted_rows(columns: Columns, shape: PodShape) -> Iterator[tuple[Spread, Mask]]:

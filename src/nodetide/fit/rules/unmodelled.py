@@ -3,6 +3,7 @@
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod
+from nodetide.model.reasons import Cause, RefusalReason
 
 
 class Unmodelled(Rule):
@@ -10,4 +11,4 @@ class Unmodelled(Rule):
         return bool(pod.shape.unmodelled)
 
     def check(self, pod: Pod, verdict: Verdict) -> None:
-        verdict.refuse(True, f"pod cannot be judged: {pod.shape.unmodelled}")
+        verdict.refuse(True, Cause(RefusalReason.UNMODELLED, message=pod.shape.unmodelled))

@@ -3,6 +3,7 @@
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod
+from nodetide.model.reasons import Cause, RefusalReason
 from nodetide.model.storage import ClaimRef
 
 
@@ -16,19 +17,18 @@ class UsableClaims(Rule):
                 verdict.refuse(True, fault)
                 return
 
-    def _fault(self, pod: Pod, reference: ClaimRef) -> str:
-        claim = self.catalog.claims.get(reference.key)
-        named = f'persistentvolumeclaim "{reference.key.partition("/")[2]}"'
+    def _fault(self, pod: Pod, reference: ClaimRef) -> Cause | None:
+        claim, name = self.catalog.claims.get(reference.key), reference.key.partition("/")[2]
         if claim is None:
             if reference.ephemeral:
-                return f"waiting for ephemeral volume controller to create the {named}"
-            return f"{named} not found"
+                return Cause(RefusalReason.CLAIM_NOT_CREATED, name)
+            return Cause(RefusalReason.CLAIM_UNUSABLE, name, "not found")
         if claim.fault:
-            return f"{named} {claim.fault}"
+            return Cause(RefusalReason.CLAIM_UNUSABLE, name, claim.fault)
         if reference.ephemeral and claim.owner_uid != pod.uid:
-            return f"{named} was not created for this pod"
+            return Cause(RefusalReason.CLAIM_UNUSABLE, name, "was not created for this pod")
         if not claim.bound and not self.catalog.waits_for_consumer(claim):
-            return "pod has unbound immediate PersistentVolumeClaims"
+            return Cause(RefusalReason.CLAIM_UNBOUND)
         if claim.bound and claim.volume_name not in self.catalog.volumes:
-            return f'persistentvolume "{claim.volume_name}" not found'
-        return ""
+            return Cause(RefusalReason.VOLUME_NOT_FOUND, claim.volume_name)
+        return None

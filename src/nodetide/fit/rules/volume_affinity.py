@@ -8,8 +8,11 @@ from nodetide.fit import masks
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod
+from nodetide.model.reasons import Cause, RefusalReason
 from nodetide.model.selectors import ANY_NODE, NodeSelector
 from nodetide.model.storage import Volume
+
+_VOLUME_AFFINITY = Cause(RefusalReason.VOLUME_AFFINITY)
 
 
 class VolumeAffinity(Rule):
@@ -28,8 +31,7 @@ class VolumeAffinity(Rule):
                 reachable[migrated] = masks.selected(
                     self.columns, volume.migrated_node_selector, rows[migrated]
                 )
-            text = "node(s) didn't match PersistentVolume's node affinity"
-            verdict.refuse(~reachable, text, partial(self._mismatch, volume))
+            verdict.refuse(~reachable, _VOLUME_AFFINITY, partial(self._mismatch, volume))
             verdict.next_rule()
 
     def _has_migrated(self, volume: Volume, row: int) -> bool:

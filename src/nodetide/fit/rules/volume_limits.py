@@ -17,9 +17,11 @@ from nodetide.fit.ledger import Ledger
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod, PodShape
+from nodetide.model.reasons import Cause, RefusalReason
 from nodetide.model.storage import IN_TREE_DRIVERS, Claim, CsiNode, Disk, Handle
 
 _PORTWORX = "kubernetes.io/portworx-volume"
+_VOLUME_LIMIT = Cause(RefusalReason.VOLUME_LIMIT)
 
 
 @dataclass
@@ -59,14 +61,14 @@ class VolumeLimits(Rule):
             self._require_driver(driver, verdict)
             new = np.sum([self._is_new(handle, rows) for handle in handles.values()], axis=0)
             full = (new > 0) & (new > self._slots[driver].values[rows] + PLENTY)
-            verdict.refuse(full, "node(s) exceed max volume count", partial(self._shortfall, driver))
+            verdict.refuse(full, _VOLUME_LIMIT, partial(self._shortfall, driver))
 
     def _require_driver(self, driver: str, verdict: Verdict) -> None:
         known = self.catalog.drivers.get(driver)
         if known and known.required_on_node:
             csi_nodes = (self.columns.csi_nodes[row] for row in verdict.rows.tolist())
             missing = np.array([each is None or driver not in each.limits for each in csi_nodes], np.bool_)
-            verdict.refuse(missing, f"{driver} CSI driver is not installed on the node")
+            verdict.refuse(missing, Cause(RefusalReason.CSI_DRIVER_MISSING, driver))
 
     def _is_new(self, handle: Handle, rows: Rows) -> Mask:
         new = ~self._in_use.held_on([(handle.driver, handle.id)], rows, self.columns.capacity)

@@ -4,11 +4,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from nodetide.model.groups import HoldKind
 from nodetide.model.health import NodeClass
 from nodetide.model.memory import Memory
 from nodetide.model.node import Node
-from nodetide.model.reasons import KeepReason, Kept
+from nodetide.model.reasons import KeepCase, KeepReason, Kept
 from nodetide.model.settings import ScaleDownSettings
 from nodetide.model.taints import HARD_TAINT
 from nodetide.planning.clock import Clock
@@ -17,11 +19,9 @@ from nodetide.planning.scale_down.utilization import measured_resources, utiliza
 from nodetide.planning.snapshot import Snapshot
 from nodetide.planning.survey import Member, Survey
 
-_NOT_AUTOSCALED = Kept(KeepReason.NOT_AUTOSCALED, "it belongs to no node group")
+_NOT_AUTOSCALED = Kept(KeepReason.NOT_AUTOSCALED)
 _BEING_DELETED = Kept(KeepReason.BEING_DELETED)
-_ANNOTATED = Kept(
-    KeepReason.ANNOTATION, "it is annotated cluster-autoscaler.kubernetes.io/scale-down-disabled"
-)
+_ANNOTATED = Kept(KeepReason.ANNOTATION)
 
 
 @dataclass(slots=True, eq=False)
@@ -38,10 +38,8 @@ class Candidate:
         hold = self.member.group.hold
         return hold is not None and hold.first_to_go == self.member.instance.id
 
-    def kept(
-        self, reason: KeepReason, detail: str, since: float | None = None, until: float | None = None
-    ) -> Kept:
-        return Kept(reason, detail, self.utilization, None, since, until)
+    def kept(self, why: Kept, since: float | None = None) -> Kept:
+        return replace(why, utilization=self.utilization, unneeded_since=since)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,30 +61,24 @@ class Screen:
             return kept
         unready = self.survey.health.node_classes[node.name] is NodeClass.UNREADY
         if unready and not self.settings.unready_enabled:
-            return Kept(
-                KeepReason.UNREADY_DISABLED, "it is not ready, and --scale-down-unready-enabled is off"
-            )
+            return Kept(KeepReason.UNREADY_DISABLED)
 
         resources, has_gpu = measured_resources(node, self.snapshot.listing.gpu_label)
         if missing := [name for name in resources if name not in node.allocatable]:
-            return Kept(KeepReason.UNREADABLE, f"it reports no allocatable {missing[0]}")
+            return Kept(KeepReason.UNREADABLE, KeepCase.NO_ALLOCATABLE, (missing[0],))
         ratio, fullest = self._utilization(node, member, resources)
         threshold = (
             member.options.gpu_utilization_threshold if has_gpu else member.options.utilization_threshold
         )
         if ratio > threshold:
-            return Kept(
-                KeepReason.NOT_UNDERUTILIZED,
-                f"{ratio:.1%} of its {fullest} is requested, above {threshold:.1%}",
-                ratio,
-            )
+            return Kept(KeepReason.NOT_UNDERUTILIZED, names=(fullest,), limit=threshold, utilization=ratio)
 
         row = self.snapshot.cluster.row_of[node.name]
         bound = [pod for pod in self.snapshot.cluster.columns.residents[row] if pod.node_name == node.name]
         bound.sort(key=attrgetter("name"))  # Trials shuffle them, and the reason given should not flap.
         load = self.rules.assess(bound, self.snapshot.bystanders.get(node.name, ()))
         if blocker := load.blocker:
-            return Kept(KeepReason.BLOCKED_BY_POD, f"pod {blocker.pod_key}: {blocker.detail}", ratio, blocker)
+            return Kept(KeepReason.BLOCKED_BY_POD, blocker=blocker, utilization=ratio)
         return Candidate(node, row, member, unready, ratio, load)
 
     def _by_state(self, node: Node) -> Kept | None:
@@ -94,23 +86,23 @@ class Screen:
         if found is NodeClass.BEING_DELETED or node.name in self.snapshot.removing or node.taint(HARD_TAINT):
             return _BEING_DELETED
         if node.unreadable:
-            return Kept(KeepReason.UNREADABLE, f"it could not be read: {node.unreadable}")
+            return Kept(KeepReason.UNREADABLE, message=node.unreadable)
         if node.scale_down_disabled:
             return _ANNOTATED
         if found is NodeClass.NOT_STARTED and (
             node.name in self.awaited or not self.survey.readiness.is_ready(node)
         ):
-            return Kept(KeepReason.STARTING, "it is still starting")
+            return Kept(KeepReason.STARTING)
         if (until := self.memory.resting_until.get(node.uid)) is not None:
-            return Kept(KeepReason.RESTING, "its removal was called off a short while ago", until=until)
+            return Kept(KeepReason.RESTING, until=until)
         return None
 
     def _by_group(self, member: Member) -> Kept | None:
         group = member.group
         if group.hold and group.hold.kind is not HoldKind.SETTLING:
-            return Kept(KeepReason.GROUP_HELD, group.hold.detail)
+            return Kept(KeepReason.GROUP_HELD, message=group.hold.detail)
         if group.target <= group.min_size:
-            return Kept(KeepReason.MIN_SIZE, f"{group.id} is at its minimum of {group.min_size}")
+            return Kept(KeepReason.MIN_SIZE, names=(group.id,), limit=group.min_size)
         return None
 
     def _utilization(self, node: Node, member: Member, resources: tuple[str, ...]) -> tuple[float, str]:

@@ -13,7 +13,7 @@ from nodetide.model.health import NodeClass
 from nodetide.model.kinds import STORAGE_KINDS
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Removal, RemovalKind, ScaleDown, ScaleUp
-from nodetide.model.reasons import KeepReason, Kept
+from nodetide.model.reasons import KeepCase, KeepReason, Kept, Stranded
 from nodetide.model.settings import Settings
 from nodetide.model.taints import HARD_TAINT
 from nodetide.planning.clock import Clock
@@ -118,16 +118,14 @@ class ScaleDownPlanner:
             taken[group.id] += 1
         return [entry[-1] for entry in sorted(ranked, key=lambda entry: entry[:-1])]
 
-    def _finish_drains(self, candidates: list[Candidate]) -> dict[str, str]:
+    def _finish_drains(self, candidates: list[Candidate]) -> dict[str, Kept]:
         """Give the pods of the removals under way their room first. Returns the nodes where that fails."""
         snapshot = self._snapshot
         draining = [name for name in snapshot.removing if name in snapshot.nodes]
         if not draining:
             return {}
         rehousing = Rehousing(snapshot.cluster, self._destinations(candidates), self._costly)
-        return {
-            name: why.detail for name in draining if (why := rehousing.vacate(snapshot.cluster.row_of[name]))
-        }
+        return {name: why for name in draining if (why := rehousing.vacate(snapshot.cluster.row_of[name]))}
 
     def _find_unneeded(self, candidates: list[Candidate], discarded: Counter[str]) -> list[Candidate]:
         if not candidates:
@@ -149,16 +147,14 @@ class ScaleDownPlanner:
             group, cost = candidate.member.group, cost_of(candidate.node, gpu_label)
             if group.target - leaving[group.id] <= group.min_size:
                 kept = candidate.kept(
-                    KeepReason.MIN_SIZE, f"{group.id} would fall below its minimum of {group.min_size}"
+                    Kept(KeepReason.MIN_SIZE, KeepCase.WOULD_FALL_BELOW_MINIMUM, (group.id,), group.min_size)
                 )
             elif short := margin.exceeded_by(cost):
-                kept = candidate.kept(
-                    KeepReason.RESOURCE_MINIMUM, f"the cluster would have too little {', '.join(short)}"
-                )
+                kept = candidate.kept(Kept(KeepReason.RESOURCE_MINIMUM, names=tuple(short)))
             elif unknown := self._unknowable(candidate):
-                kept = candidate.kept(KeepReason.NO_PLACE, unknown)
+                kept = candidate.kept(Kept(KeepReason.NO_PLACE, stranded=unknown))
             elif obstacle := rehousing.vacate(candidate.row):
-                kept = candidate.kept(*obstacle)
+                kept = candidate.kept(obstacle)
             else:
                 leaving[group.id] += 1
                 margin.spend(cost)
@@ -167,12 +163,12 @@ class ScaleDownPlanner:
             self._kept[candidate.node.name] = kept
         return unneeded
 
-    def _unknowable(self, candidate: Candidate) -> str:
+    def _unknowable(self, candidate: Candidate) -> Stranded | None:
         denied = self._snapshot.denied
         for pod in candidate.load.evict if denied else ():
             if pod.volumes and (kinds := denied & STORAGE_KINDS):
-                return f"pod {pod.key} has volumes, and {', '.join(sorted(kinds))} objects may not be read"
-        return ""
+                return Stranded(pod.key, denied=tuple(sorted(kinds)))
+        return None
 
     def _choose(self, unneeded: list[Candidate], candidates: list[Candidate], turns: Turns) -> list[Removal]:
         stayers = [each for each in candidates if each.node.uid not in self._memory.unneeded_since]
@@ -186,13 +182,9 @@ class ScaleDownPlanner:
                     self._snapshot.cluster, self._destinations(unneeded + stayers), self._costly
                 )
                 if candidate.row in rehousing.hosts:
-                    kept = candidate.kept(
-                        KeepReason.REMOVAL_TURN, "it is to take pods from another node first", since
-                    )
+                    kept = candidate.kept(Kept(KeepReason.REMOVAL_TURN, KeepCase.RECEIVES_PODS), since)
                 elif obstacle := rehousing.vacate(candidate.row):
-                    kept = candidate.kept(
-                        KeepReason.REMOVAL_TURN, f"until other nodes have gone, {obstacle.detail}", since
-                    )
+                    kept = candidate.kept(Kept(KeepReason.REMOVAL_TURN, stranded=obstacle.stranded), since)
             if kept:
                 self._kept[candidate.node.name] = kept
             else:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from nodetide.model.kinds import Kind
 from nodetide.model.pod import Pod, SafeToEvict
 from nodetide.model.reasons import Blocker, PodRule
@@ -18,10 +20,6 @@ _REPLICATED = {
     ("apps", Kind.STATEFUL_SET),
     ("batch", Kind.JOB),
 }
-_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
-_OVERRIDE = f'annotate it {_SAFE_TO_EVICT}: "true" to let it go'
-
-_Objection = tuple[PodRule, str]
 
 
 @dataclass(slots=True)
@@ -60,7 +58,7 @@ class DrainRules:
         self._reopening = reopening
         self._denied = denied
         self._under_way = under_way
-        self._by_sibling: dict[tuple[object, ...], _Objection | None] = {}
+        self._by_sibling: dict[tuple[object, ...], Blocker | None] = {}
         self._by_labels: dict[tuple[str, Labels], list[DisruptionBudget]] = {}
 
     def assess(self, pods: Iterable[Pod], bystanders: Iterable[Pod] = ()) -> Load:
@@ -71,11 +69,11 @@ class DrainRules:
                 if pod.conduct.mirror or (pod.gone_by is not None and self._clock.passed(pod.gone_by)):
                     continue
                 if objection := self._add(pod, load, counted):
-                    load.blocker = Blocker(pod.key, *objection)
+                    load.blocker = replace(objection, pod_key=pod.key)  # It may be a sibling's.
                     return load
         return load
 
-    def _add(self, pod: Pod, load: Load, counted: bool) -> _Objection | None:
+    def _add(self, pod: Pod, load: Load, counted: bool) -> Blocker | None:
         conduct = pod.conduct
         if conduct.daemon:
             return None
@@ -107,66 +105,58 @@ class DrainRules:
             covering = self._by_labels[key] = self._budgets.covering(pod)
         return covering
 
-    def _objection(self, pod: Pod, has_budget: bool) -> _Objection | None:
+    def _objection(self, pod: Pod, has_budget: bool) -> Blocker | None:
         if pod.shape.unmodelled:
-            return PodRule.UNMODELLED, f"where else it would fit cannot be told: {pod.shape.unmodelled}"
+            return Blocker(pod.key, PodRule.UNMODELLED, message=pod.shape.unmodelled)
         if objection := self._controller_objection(pod):
             return objection
         if pod.conduct.safe_to_evict in (SafeToEvict.YES, SafeToEvict.ON_COMPLETION):
             return None
         return self._replacement_objection(pod) or _annotation(pod) or self._flag_objection(pod, has_budget)
 
-    def _controller_objection(self, pod: Pod) -> _Objection | None:
+    def _controller_objection(self, pod: Pod) -> Blocker | None:
         owner = pod.owner
         if owner is None or (owner.api_group, owner.kind) not in _REPLICATED:
             return None
         controller = self._controller_of(pod)
         if controller and controller.pinned_to and pod.conduct.safe_to_evict is not SafeToEvict.YES:
-            return (
-                PodRule.PINNED,
-                f"{owner.kind} {owner.name} sets nodeName, so its replacement would come back",
-            )
+            return Blocker(pod.key, PodRule.PINNED, owner)
         if not self._settings.custom_controllers:
             return None
         if controller is None:
-            state = "may not be read" if Kind(owner.kind) in self._denied else "does not exist"
-            return PodRule.CONTROLLER_NOT_FOUND, f"its {owner.kind} {owner.name} {state}"
+            return Blocker(
+                pod.key, PodRule.CONTROLLER_NOT_FOUND, owner, denied=Kind(owner.kind) in self._denied
+            )
         counts_replicas = owner.kind in (Kind.REPLICA_SET, Kind.REPLICATION_CONTROLLER)
         if counts_replicas and (controller.replicas or 0) < self._settings.min_replicas:
-            return (
-                PodRule.MIN_REPLICAS,
-                f"{owner.kind} {owner.name} has fewer replicas than --min-replica-count",
-            )
+            return Blocker(pod.key, PodRule.MIN_REPLICAS, owner)
         return None
 
-    def _replacement_objection(self, pod: Pod) -> _Objection | None:
+    def _replacement_objection(self, pod: Pod) -> Blocker | None:
         if pod.owner is None:
-            return PodRule.NOT_REPLICATED, f"no controller would replace it; {_OVERRIDE}"
+            return Blocker(pod.key, PodRule.NOT_REPLICATED)
         if self._settings.custom_controllers and (pod.owner.api_group, pod.owner.kind) not in _REPLICATED:
-            return PodRule.NOT_REPLICATED, f"a {pod.owner.kind} is not known to replace its pods; {_OVERRIDE}"
+            return Blocker(pod.key, PodRule.NOT_REPLICATED, pod.owner)
         return None
 
-    def _flag_objection(self, pod: Pod, has_budget: bool) -> _Objection | None:
+    def _flag_objection(self, pod: Pod, has_budget: bool) -> Blocker | None:
         settings = self._settings
         if settings.system_pods and pod.namespace == "kube-system" and not has_budget:
             if self._clock.passed(pod.created + settings.system_pod_timeout):
                 return None
-            return PodRule.SYSTEM_POD, "it is a young kube-system pod; give it a PodDisruptionBudget"
+            return Blocker(pod.key, PodRule.SYSTEM_POD)
         if settings.local_storage and (volume := pod.conduct.local_volume):
-            return (
-                PodRule.LOCAL_STORAGE,
-                f"volume {volume} would be lost; list it in {_SAFE_TO_EVICT}-local-volumes",
-            )
+            return Blocker(pod.key, PodRule.LOCAL_STORAGE, volume=volume)
         return None
 
-    def _draw(self, pod: Pod, covering: Sequence[DisruptionBudget], load: Load) -> _Objection | None:
+    def _draw(self, pod: Pod, covering: Sequence[DisruptionBudget], load: Load) -> Blocker | None:
         if Kind.DISRUPTION_BUDGET in self._denied:
-            return PodRule.DISRUPTION_BUDGET, "PodDisruptionBudgets may not be read"
+            return Blocker(pod.key, PodRule.DISRUPTION_BUDGET, denied=True)
         if not covering or is_exempt(pod):
             return None
         if len(covering) > 1:
-            names = " and ".join(sorted(budget.key for budget in covering))
-            return PodRule.DISRUPTION_BUDGET, f"the Eviction API refuses a pod with several budgets: {names}"
+            keys = tuple(sorted(budget.key for budget in covering))
+            return Blocker(pod.key, PodRule.DISRUPTION_BUDGET, budgets=keys)
         (budget,) = covering
         if not draws_on(pod, budget):
             return None
@@ -174,15 +164,17 @@ class DrainRules:
         if budget.allowed < 1 and not (
             budget.key in self._reopening and budget.expected > budget.wanted_healthy
         ):
-            health = f"{budget.healthy} pods are healthy and it wants {budget.wanted_healthy}"
-            return (
+            return Blocker(
+                pod.key,
                 PodRule.DISRUPTION_BUDGET,
-                f"PodDisruptionBudget {budget.key} allows no disruption: {health}",
+                budgets=(budget.key,),
+                healthy=budget.healthy,
+                wanted_healthy=budget.wanted_healthy,
             )
         return None
 
 
-def _annotation(pod: Pod) -> _Objection | None:
+def _annotation(pod: Pod) -> Blocker | None:
     if pod.conduct.safe_to_evict is SafeToEvict.NO:
-        return PodRule.NOT_SAFE_TO_EVICT, f'it is annotated {_SAFE_TO_EVICT}: "false"'
+        return Blocker(pod.key, PodRule.NOT_SAFE_TO_EVICT)
     return None

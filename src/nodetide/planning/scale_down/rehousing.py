@@ -3,7 +3,6 @@
 from collections import Counter, deque
 from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from nodetide.fit.work import steps_per_pod
 from nodetide.model.frozen import FOR_A_WHOLE_CLUSTER, Memo
 from nodetide.model.pod import Pod, PodShape
 from nodetide.model.quantity import CPU, MEMORY
-from nodetide.model.reasons import KeepReason, too_costly
+from nodetide.model.reasons import Cause, KeepReason, Kept, Stranded
 from nodetide.model.taints import HARD_TAINT, Taint
 from nodetide.planning.scale_down.costly_moves import CostlyMoves
 
@@ -33,11 +32,6 @@ class _Route:
     current: int = -1
 
 
-class Obstacle(NamedTuple):
-    reason: KeepReason
-    detail: str
-
-
 class Rehousing:
     """Use it inside a trial. Moves add up: pods stay where they were put, and a vacated node takes none."""
 
@@ -54,7 +48,7 @@ class Rehousing:
         self._known: dict[object, tuple[_Route, bool]] = {}
         self._urgency: Memo[PodShape, int] = Memo(_urgency, FOR_A_WHOLE_CLUSTER)
 
-    def vacate(self, row: int) -> Obstacle | None:
+    def vacate(self, row: int) -> Kept | None:
         """Move all pods off the row, or change nothing and return what is in the way."""
         cluster, columns = self._cluster, self._cluster.columns
         cluster.work.stop_if_interrupted()
@@ -125,20 +119,16 @@ class Rehousing:
         known = self._known[pod.shape, pod.labels] = route, self._cluster.needs_only_room(pod)
         return known
 
-    def _explain(self, pod: Pod, node_name: str) -> Obstacle:
+    def _explain(self, pod: Pod, node_name: str) -> Kept:
         rows = self._destinations[self._open[self._destinations]]
-        causes = self._cluster.check(pod, rows, explain=True).causes or ()
+        rejections = self._cluster.check(pod, rows, explain=True).rejections or ()
         if excess := self._costly.remember(pod):
-            return Obstacle(KeepReason.TOO_COSTLY, f"moving pod {pod.key} is {too_costly(excess)}")
-        reasons: Counter[str] = Counter()
-        for cause in causes:
-            reasons[cause.text] += int(np.count_nonzero(cause.refused))
-        why = ", ".join(f"{count} {text}" for text, count in reasons.most_common())
-        guest = (
-            f", which would come here from {pod.node_name}," if pod.node_name not in ("", node_name) else ""
-        )
-        detail = f"pod {pod.key}{guest} fits on no node that stays" + (f": {why}" if why else "")
-        return Obstacle(KeepReason.NO_PLACE, detail)
+            return Kept(KeepReason.TOO_COSTLY, stranded=Stranded(pod.key, too_costly=excess))
+        causes: Counter[Cause] = Counter()
+        for rejection in rejections:
+            causes[rejection.cause] += int(np.count_nonzero(rejection.refused))
+        moved_from = "" if pod.node_name == node_name else pod.node_name
+        return Kept(KeepReason.NO_PLACE, stranded=Stranded(pod.key, tuple(causes.most_common()), moved_from))
 
 
 def _urgency(shape: PodShape) -> int:

@@ -2,19 +2,20 @@
 
 from nodetide.model.groups import HoldKind
 from nodetide.model.plan import Plan, Removal
+from nodetide.model.reasons import KeepCase, KeepReason, Kept
 
 
-def second_thoughts(removal: Removal, plan: Plan) -> str:
-    """The reason to call it off, or an empty string."""
+def second_thoughts(removal: Removal, plan: Plan) -> Kept | None:
+    """Returns the reason to abort it, if there is one."""
     if plan.stale:
-        return f"the cache of {', '.join(plan.stale)} may be behind"
+        return Kept(KeepReason.STALE_CACHE, names=plan.stale)
     if plan.health.fault:
-        return plan.health.fault
+        return Kept(KeepReason.CLUSTER_UNHEALTHY, message=plan.health.fault)
     if plan.health.group_of_node.get(removal.node.name) != removal.group_id:
-        return f"it is no longer a node of {removal.group_id}"
+        return Kept(KeepReason.NOT_AUTOSCALED, KeepCase.LEFT_GROUP, (removal.group_id,))
     group = plan.health.groups[removal.group_id].group
     if group.hold and group.hold.kind is not HoldKind.SETTLING:
-        return group.hold.detail
+        return Kept(KeepReason.GROUP_HELD, message=group.hold.detail)
     if group.target <= group.min_size:
-        return f"{group.id} is now at its minimum of {group.min_size}"
-    return plan.scale_down.regretted.get(removal.node.name, "")
+        return Kept(KeepReason.MIN_SIZE, KeepCase.REACHED_MINIMUM, (group.id,), group.min_size)
+    return plan.scale_down.regretted.get(removal.node.name)

@@ -4,9 +4,8 @@ from collections import Counter
 
 from nodetide.model.demand import Share
 from nodetide.model.plan import Placement, Waiting
-from nodetide.model.reasons import WaitReason
+from nodetide.model.reasons import RefusalReason, WaitReason
 from nodetide.planning.scale_up.buying import Buyer
-from nodetide.planning.scale_up.offers import AT_MAX_NODES
 from nodetide.planning.scale_up.packing import Hints, Packing
 from nodetide.planning.scale_up.refusals import Refusals
 from nodetide.planning.scale_up.scene import Bought, Scene
@@ -71,5 +70,5 @@ class Fates:
 
 def _refused(share: Share, refusals: Refusals) -> Waiting:
     found = refusals.of(share.demand.sample)
-    at_ceiling = any(refusal.text == AT_MAX_NODES for refusal in found)
+    at_ceiling = any(refusal.cause.reason is RefusalReason.MAX_NODES_TOTAL for refusal in found)
     return Waiting(share, WaitReason.MAX_NODES_TOTAL if at_ceiling else WaitReason.NO_GROUP_HELPS, found)

@@ -11,10 +11,10 @@ from nodetide.model.duration import format_duration
 from nodetide.model.health import GroupHealth
 from nodetide.model.node import NodeTemplate
 from nodetide.model.quotas import NODES
+from nodetide.model.reasons import Cause, ExceededQuota, RefusalReason
 from nodetide.planning.limits import Cost, Margin, by_quota, is_unread
 
-AT_MAX_NODES = "max total nodes in cluster reached"
-_NOT_READY = "not ready for scale-up"
+NOT_READY = Cause(RefusalReason.GROUP_NOT_READY)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -41,34 +41,30 @@ def node_name(group_id: str, ordinal: int) -> str:
     return f"{group_id}#{ordinal}"
 
 
-def standing_obstacle(health: GroupHealth) -> tuple[str, str] | None:
-    """Why a group may not grow whatever its size: as Events word it, and in detail."""
+def standing_obstacle(health: GroupHealth) -> tuple[Cause, str] | None:
+    """Why a group may not grow whatever its size, with the detail."""
     group = health.group
     if group.hold and group.frozen:
-        return _NOT_READY, group.hold.detail
+        return NOT_READY, group.hold.detail
     if health.blocked:
-        return _NOT_READY, health.blocked
+        return NOT_READY, health.blocked
     if not health.healthy:
-        return _NOT_READY, f"{health.counts.unready} of its {health.counts.registered} nodes are not ready"
+        return NOT_READY, f"{health.counts.unready} of its {health.counts.registered} nodes are not ready"
     if backoff := health.backoff:
         return (
-            "in backoff after failed scale-up",
+            Cause(RefusalReason.BACKOFF),
             f"for {format_duration(backoff.duration)}: {backoff.message}",
         )
     return None
 
 
-def _over_the_limit(exceeded: dict[str, list[str]]) -> tuple[str, str]:
-    """Every quota is named, since raising only one of them would not help."""
+def _over_the_limit(exceeded: dict[str, list[str]]) -> tuple[Cause, str]:
     if NODES in exceeded.get("", ()):
-        return AT_MAX_NODES, "raise --max-nodes-total"
+        return Cause(RefusalReason.MAX_NODES_TOTAL), ""
     if any(map(is_unread, exceeded)):
-        return _NOT_READY, "the CapacityQuotas have not been read yet"
-    text = "; ".join(
-        f'exceeded quota: "{quota_id or "cluster-wide"}", resources: {", ".join(resources)}'
-        for quota_id, resources in exceeded.items()
-    )
-    return text, "raise --cores-total, --memory-total or --gpu-total" if "" in exceeded else ""
+        return NOT_READY, "the CapacityQuotas have not been read yet"
+    quotas = tuple(ExceededQuota(quota_id, tuple(resources)) for quota_id, resources in exceeded.items())
+    return Cause(RefusalReason.QUOTA, quotas=quotas), ""
 
 
 class Cart:
@@ -89,11 +85,11 @@ class Cart:
     def can_add(self, offer: Offer) -> bool:
         return self.size_of(offer) < offer.health.group.max_size and not self.margin.exceeded_by(offer.charge)
 
-    def obstacle(self, offer: Offer) -> tuple[str, str] | None:
+    def obstacle(self, offer: Offer) -> tuple[Cause, str] | None:
         if standing := standing_obstacle(offer.health):
             return standing
         if self.size_of(offer) >= offer.health.group.max_size:
-            return "max node group size reached", f"the maximum is {offer.health.group.max_size}"
+            return Cause(RefusalReason.MAX_GROUP_SIZE), f"the maximum is {offer.health.group.max_size}"
         exceeded = self.margin.exceeded_by(offer.charge)
         return _over_the_limit(by_quota(exceeded)) if exceeded else None
 

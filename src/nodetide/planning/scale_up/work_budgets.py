@@ -7,7 +7,7 @@ from nodetide.fit.work import BASE_STEPS, WorkBudget, steps_per_pod
 from nodetide.model.demand import Demand, Origin, Share
 from nodetide.model.memory import Costly, Memory
 from nodetide.model.plan import Waiting
-from nodetide.model.reasons import Refusal, WaitReason, too_costly
+from nodetide.model.reasons import Cause, Refusal, RefusalReason, WaitReason
 from nodetide.model.requests import Request
 from nodetide.planning.costly import fingerprint
 
@@ -69,7 +69,8 @@ class WorkBudgets:
 
     def waiting(self, group_ids: Iterable[str]) -> Iterator[Waiting]:
         for author, costly in self._refused.items():
-            refusals = (Refusal(too_costly(costly.why), tuple(sorted(group_ids))),)
+            cause = Cause(RefusalReason.TOO_COSTLY, message=costly.why)
+            refusals = (Refusal(cause, tuple(sorted(group_ids))),)
             for demand in self._demands.get(author, ()):
                 yield Waiting(Share(demand, 0, demand.count), WaitReason.TOO_COSTLY, refusals)
 

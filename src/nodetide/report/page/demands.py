@@ -14,6 +14,10 @@ from nodetide.model.pod import Pod
 from nodetide.model.quantity import Resources
 from nodetide.model.reasons import Refusal
 from nodetide.report.page.rows import Row, amounts, row, shown
+from nodetide.report.reasons import (
+    refusal_detail,
+    refusal_text,
+)
 from nodetide.report.wording import UNHELPED
 
 _PLANNED = "NodePlanned"
@@ -119,8 +123,8 @@ def _buffer_key(demand: Demand) -> str:
 def _refusals(refusals: tuple[Refusal, ...]) -> dict[str, Any]:
     listed = [
         {
-            "text": shown(each.text),
-            "detail": shown(each.detail),
+            "text": shown(refusal_text(each)),
+            "detail": shown(refusal_detail(each)),
             "groups": each.groups[:_MOST_GROUPS_NAMED],
             "more": max(len(each.groups) - _MOST_GROUPS_NAMED, 0),
         }
@@ -130,4 +134,4 @@ def _refusals(refusals: tuple[Refusal, ...]) -> dict[str, Any]:
 
 
 def _words(refusals: tuple[Refusal, ...]) -> set[str]:
-    return {each.text for each in refusals}
+    return {refusal_text(each) for each in refusals}

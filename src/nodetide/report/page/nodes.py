@@ -11,6 +11,9 @@ from nodetide.model.pod import Pod
 from nodetide.model.quantity import CPU, MEMORY
 from nodetide.model.reasons import KeepReason, Kept
 from nodetide.report.page.rows import Row, row, shown
+from nodetide.report.reasons import (
+    kept_text,
+)
 
 
 class Fate(StrEnum):
@@ -53,7 +56,7 @@ def node_rows(plan: Plan, pods: Iterable[Pod]) -> list[Row]:
             cells |= {"fate": Fate.LEAVING, "reason": "Due", "detail": detail}
         elif kept := verdicts.get(name):
             reason = kept.blocker.rule if kept.blocker else kept.reason
-            cells |= {"fate": _fate(kept) or fate, "reason": reason, "detail": shown(kept.detail)}
+            cells |= {"fate": _fate(kept) or fate, "reason": reason, "detail": shown(kept_text(kept))}
             cells |= {"until": kept.until} if kept.until else {}
         else:  # Between scans only growth is decided.
             cells |= {"fate": fate, "reason": "AwaitingScan", "detail": ""}
