@@ -25,6 +25,7 @@ MERGE_PATCH = "application/merge-patch+json"
 DRY_RUN: Params = {"dryRun": "All"}
 REQUEST_TIMEOUT = 15.0
 _ATTEMPTS = 4
+_PARALLEL_CHECKS = 3
 _CHUNK = 2**20
 _LONGEST_RETRY_AFTER = 30.0
 # Whatever silences a watch may silence idle connections too. These expire before the watch is missed.
@@ -51,6 +52,8 @@ class ApiClient:
         read_only: bool = False,
     ) -> None:
         """A `read_only` client, and every view of it, sends nothing but GET."""
+        self.checks = asyncio.Semaphore(_PARALLEL_CHECKS)
+        """Every watch checks its copy at the same moment. Taking turns spares a TLS handshake for each."""
         self._read_only = read_only
         self._credentials = credentials
         self._limit = limit

@@ -186,7 +186,10 @@ class Watch:
                 await self._moved.wait()
 
         try:
-            await listing.read_page(min(_CONFIRM_TIMEOUT, self._idle_timeout))
+            async with self._client.checks:
+                if self.error:
+                    return False
+                await listing.read_page(min(_CONFIRM_TIMEOUT, self._idle_timeout))
             await wait_at_most(min(_CONFIRM_TIMEOUT, self._idle_timeout), arrival())
             while not (reached() or listing.is_whole or self.error):
                 await listing.read_page(_LIST_TIMEOUT)
