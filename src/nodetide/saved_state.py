@@ -13,7 +13,7 @@ from nodetide.model.devices import NEW_POOL, Attribute, ClaimUse, Device, Slice,
 from nodetide.model.frozen import FrozenMap
 from nodetide.model.memory import Backoff, Cooldowns, Lesson, Memory, Provisioning, Raise, WastedRaises
 from nodetide.model.node import Node, NodeTemplate
-from nodetide.model.pod import Conduct, HostPort, Pod, PodShape
+from nodetide.model.pod import EvictionPolicy, HostPort, Pod, PodShape
 from nodetide.model.storage import CsiNode
 from nodetide.model.taints import SOFT_TAINT, Taint
 
@@ -316,7 +316,7 @@ def _store_template(template: NodeTemplate) -> _Template:
             _Pod(
                 pod.namespace,
                 pod.name,
-                pod.conduct.daemon,
+                pod.policy.daemon,
                 pod.labels,
                 pod.shape.requests,
                 [(port.port, port.protocol, port.address) for port in pod.shape.host_ports],
@@ -371,7 +371,7 @@ def _load_template(stored: _Template) -> NodeTemplate:
                 device_claims=tuple(ClaimUse(template=key) for key in pod.claim_templates),
             ),
             FrozenMap(pod.labels),
-            conduct=Conduct(daemon=pod.daemon, mirror=not pod.daemon),
+            policy=EvictionPolicy(daemon=pod.daemon, mirror=not pod.daemon),
         )
         for pod in stored.pods
     )

@@ -43,7 +43,7 @@ def test_a_placeholder_has_only_claims_that_it_could_use_and_never_blocks_a_drai
     pod = placeholder(BUFFER, template)
 
     assert (pod.volumes, pod.node_name) == ((ClaimRef("default/shared"),), "")
-    assert pod.conduct.safe_to_evict is SafeToEvict.YES
+    assert pod.policy.safe_to_evict is SafeToEvict.YES
 
 
 def test_locally_a_limit_stands_in_for_a_missing_request():

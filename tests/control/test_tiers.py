@@ -4,7 +4,7 @@ import pytest
 
 from nodetide.control.removal.drain import by_tier, grace_for
 from nodetide.control.settings import DrainTier
-from nodetide.model.pod import Conduct, Pod, PodShape
+from nodetide.model.pod import EvictionPolicy, Pod, PodShape
 
 
 def test_a_pod_joins_the_highest_tier_not_above_its_priority_or_else_the_lowest():
@@ -21,4 +21,4 @@ def test_a_pod_joins_the_highest_tier_not_above_its_priority_or_else_the_lowest(
     ("own", "longest", "grace"), [(30, 600, 30), (900, 600, 600), (900, 0, 900), (0, 9, 0)]
 )
 def test_a_pod_gets_its_own_grace_period_up_to_the_limit(own, longest, grace):
-    assert grace_for(Pod("web", PodShape(), conduct=Conduct(grace_seconds=own)), longest) == grace
+    assert grace_for(Pod("web", PodShape(), policy=EvictionPolicy(grace_seconds=own)), longest) == grace

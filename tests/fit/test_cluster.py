@@ -113,7 +113,7 @@ def test_moving_pods_in_bulk_is_moving_them_one_by_one(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_sketch_is_judged_as_the_node_would_be_and_no_other_row_sees_it(seed):
+def test_a_template_row_is_judged_as_the_node_would_be_and_no_other_row_sees_it(seed):
     dice, snapshot = random.Random(seed), ours.snapshot_of(entries(seed))
     cluster, pods = snapshot.cluster, snapshot.unbound
     templates = [template_of(snapshot, name, dice) for name in snapshot.nodes]
@@ -127,7 +127,10 @@ def test_a_sketch_is_judged_as_the_node_would_be_and_no_other_row_sees_it(seed):
         with cluster.trial():
             really.append(fitting(cluster.add_nodes(template, ["new"])[0]))
     with cluster.trial():
-        rows = [cluster.add_nodes(each, [f"sketch-{n}"], sketch=True)[0] for n, each in enumerate(templates)]
+        rows = [
+            cluster.add_nodes(each, [f"template-{n}"], template_row=True)[0]
+            for n, each in enumerate(templates)
+        ]
         assert list(map(fitting, rows)) == really
         assert all_verdicts(snapshot) == before
     assert any(really)

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from nodetide.fit.devices.search import Option, Problem, members, solve
+from nodetide.fit.devices.search import Alternative, Problem, members, solve
 from nodetide.fit.fill import fill
 from nodetide.model.kinds import Kind
 from tests.fit.building import node, pod, snapshot, verdict
@@ -32,7 +32,7 @@ def cluster(*objects, nodes="a", claim=""):
     return snapshot(*map(node, nodes), device_class(), pod("it", **claiming("t", claim=claim)), *objects)
 
 
-def seats(found, count=1000):
+def placed(found, count=1000):
     with found.cluster.trial():
         rows = np.arange(len(found.nodes))
         placed = fill(found.cluster, found.unbound["default/it"], count, rows)
@@ -54,14 +54,14 @@ def test_siblings_take_devices_until_none_are_left(asks, expected):
     found = cluster(
         claim_template("t", *asks), resource_slice("a", 5), resource_slice("b", 4), held, nodes="ab"
     )
-    assert seats(found) == seats(found) == expected
+    assert placed(found) == placed(found) == expected
 
 
 def test_devices_that_every_node_reaches_are_given_out_once():
     found = cluster(
         claim_template("t", ask(2)), resource_slice("", 7, pool="net", allNodes=True), nodes="abc"
     )
-    assert sum(seats(found).values()) == 3
+    assert sum(placed(found).values()) == 3
 
 
 def test_a_shared_claim_is_allocated_once_and_ties_its_pods_to_that_node():
@@ -69,12 +69,12 @@ def test_a_shared_claim_is_allocated_once_and_ties_its_pods_to_that_node():
     found = cluster(
         device_claim("c"), other, resource_slice("a", 1), resource_slice("b", 1), nodes="ab", claim="c"
     )
-    assert seats(found) == {"a": 110}
+    assert placed(found) == {"a": 110}
 
 
 def test_a_claim_takes_no_more_than_256_consumers():
     claim = allocated(device_claim("c"), "net", [0], [f"user-{n}" for n in range(250)], local=False)
-    assert seats(cluster(claim, claim="c")) == {"a": 6}
+    assert placed(cluster(claim, claim="c")) == {"a": 6}
     full = allocated(device_claim("c"), "net", [0], [f"user-{n}" for n in range(256)], local=False)
     assert verdict(cluster(full, claim="c")).refused == {"a": "resourceclaim in use"}
     full["status"]["reservedFor"][0]["name"] = "it"
@@ -83,7 +83,7 @@ def test_a_claim_takes_no_more_than_256_consumers():
 
 def test_only_the_newest_generation_of_a_pool_counts():
     slices = resource_slice("a", 4, name="old"), resource_slice("a", gpus(1, 9), name="new", generation=2)
-    assert seats(cluster(claim_template("t"), *slices)) == {"a": 1}
+    assert placed(cluster(claim_template("t"), *slices)) == {"a": 1}
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_only_the_newest_generation_of_a_pool_counts():
 )
 def test_a_device_with_a_feature_that_is_not_modelled_is_never_counted_on(fields, feature):
     devices = gpus(1) + gpus(1, 1, **fields)
-    assert seats(cluster(claim_template("t"), resource_slice("a", devices))) == {"a": 1}
+    assert placed(cluster(claim_template("t"), resource_slice("a", devices))) == {"a": 1}
     for count in (2, "All"):
         found = cluster(claim_template("t", ask(count)), resource_slice("a", devices))
         assert verdict(found).refused == {"a": f"{UNJUDGED}a device that it selects uses {feature}"}
@@ -138,7 +138,7 @@ def test_a_selector_that_fails_on_one_node_stops_the_pod_even_when_only_another_
 
 def test_a_fallback_to_all_devices_must_also_satisfy_1_34_which_goes_on_with_the_first_alternative():
     def on_two_devices(preferred):
-        return seats(cluster(claim_template("t", [preferred, ask("All")]), resource_slice("a", 2)))
+        return placed(cluster(claim_template("t", [preferred, ask("All")]), resource_slice("a", 2)))
 
     assert on_two_devices(ask(4)) == {}
     assert on_two_devices(ask(1, "false")) == {"a": 1}
@@ -177,7 +177,8 @@ def test_the_search_finds_an_allocation_exactly_when_trying_everything_does():
     for _ in range(1500):
         column = tuple(dice.choice([-1, 0, 0, 1, 1]) for _ in range(7))
         options = [
-            Option(dice.getrandbits(7), dice.randint(1, 2), False, dice.choice([(), (0,)])) for _ in range(4)
+            Alternative(dice.getrandbits(7), dice.randint(1, 2), False, dice.choice([(), (0,)]))
+            for _ in range(4)
         ]
         requests = ((0, (options[0],)), (0, tuple(options[1:3])), (0, (options[3],)))
         taken = dice.getrandbits(7) & dice.getrandbits(7) & dice.getrandbits(7)

@@ -130,7 +130,7 @@ def test_placed_pods_use_up_attachments_and_pin_a_claim_being_provisioned():
     assert verdict(found, "two").fits == ["a", "b"]
 
 
-def test_a_sketchs_daemon_pod_raises_the_emptiest_domain_with_it():
+def test_a_template_rows_daemon_pod_raises_the_emptiest_domain_with_it():
     web = {"app": "web"}
     spread = [{"topologyKey": "zone", "maxSkew": 1, "labelSelector": {"matchLabels": web}}]
     found = snapshot(
@@ -140,5 +140,5 @@ def test_a_sketchs_daemon_pod_raises_the_emptiest_domain_with_it():
         pod("it", labels=web, topologySpreadConstraints=spread),
     )
     templates = [NodeTemplate(found.nodes[name], (found.pods["default/daemon"],)) for name in "ab"]
-    rows = [found.cluster.add_nodes(each, ["sketch"], sketch=True)[0] for each in templates]
+    rows = [found.cluster.add_nodes(each, ["template"], template_row=True)[0] for each in templates]
     assert found.cluster.check(found.pods["default/it"], as_rows(rows)).fits.tolist() == [True, False]

@@ -113,7 +113,7 @@ status:
     assert (pod.created, pod.shape.priority, pod.shape.host_ports[0].port) == (60, -5, 80)
     assert str(pod.shape.node_selector[0][0]) == "gpu=true"
     assert (pod.shape.tolerations[0].key, pod.shape.tolerations[0].value) == ("on", "1.0")
-    assert (pod.conduct.safe_to_evict.name, pod.stage.name) == ("NO", "UNSCHEDULABLE")
+    assert (pod.policy.safe_to_evict.name, pod.stage.name) == ("NO", "UNSCHEDULABLE")
 
 
 def test_json_with_nulls_and_numbers_for_text(read):

@@ -98,7 +98,7 @@ def check_removals(world, decided):
 
     evicted = [pod for pod in snapshot.pods.values() if pod.node_name in going]
     assert set(evicted) == {pod for removal in removals for pod in removal.pods}
-    assert all(pod.owner and pod.conduct.safe_to_evict is not SafeToEvict.NO for pod in evicted)
+    assert all(pod.owner and pod.policy.safe_to_evict is not SafeToEvict.NO for pod in evicted)
     for key, budget in snapshot.budgets.by_key.items():
         nodes = [pod.node_name for pod in evicted if f"default/{pod.labels['app']}" == key]
         assert len(nodes) <= budget.allowed or (budget.allowed and len(set(nodes)) == 1)

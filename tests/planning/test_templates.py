@@ -9,7 +9,7 @@ from nodetide.model.groups import GroupOptions
 from nodetide.model.health import NodeClass
 from nodetide.model.kinds import Kind
 from nodetide.model.node import BETA_ZONE, ZONE
-from nodetide.model.pod import Conduct
+from nodetide.model.pod import EvictionPolicy
 from nodetide.model.taints import HARD_TAINT, SOFT_TAINT, Taint
 from nodetide.planning.lessons import RETRIAL
 from nodetide.planning.templates import LABEL_GRACE
@@ -134,7 +134,7 @@ def test_a_starting_nodes_static_pods_count_on_the_next_node_too():
     assert world.growth() == {"g": 1}
     (node,) = world.boot(ready=False)
     (static,) = world.pods("proxy", on=node, owner=None, cpu="1")
-    world.change_pod(static, conduct=Conduct(mirror=True))
+    world.change_pod(static, policy=EvictionPolicy(mirror=True))
     assert world.growth(1) == {}
 
 

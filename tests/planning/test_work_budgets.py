@@ -201,7 +201,7 @@ def test_a_selector_that_is_affordable_once_is_not_on_many_devices_whatever_is_c
 def test_an_ordinary_claim_spends_nothing_however_many_devices_there_are():
     world = distinct_devices(20, f'device.attributes["{DRIVER}"].uuid.matches("^gpu-[0-9]+$")')
     assert waiting(world.decide()) == {"FitsExistingNode": 1}
-    assert not world.snapshot.cluster.devices.stock._budgets
+    assert not world.snapshot.cluster.devices.allocator._budgets
 
 
 def test_alternatives_that_each_ask_for_all_devices_are_not_tried_in_every_combination():
@@ -229,7 +229,7 @@ def test_a_pod_that_is_too_costly_to_move_keeps_its_own_node_only(monkeypatch):
     assert f"moving pod {key} is too costly to plan" in kept_text(first.scale_down.kept[costly])
 
     with monkeypatch.context() as patch:
-        patch.delattr("nodetide.fit.devices.stock.Stock.casebook")
+        patch.delattr("nodetide.fit.devices.allocator.Allocator.cases_for")
         later = world.decide(after=1201)
     assert (removed(later), kept(later)[costly]) == ([plain], TOO_COSTLY)
 

@@ -10,7 +10,7 @@ from nodetide.kube.resources import CONFIG_MAPS, EVENTS
 from nodetide.model.demand import Origin
 from nodetide.model.groups import Instance, InstanceState, NodeGroup, ObjectRef
 from nodetide.model.plan import Discard, Incident, IncidentKind, Placement, Resize, ScaleUp, Waiting
-from nodetide.model.pod import Conduct
+from nodetide.model.pod import EvictionPolicy
 from nodetide.model.reasons import WaitReason
 from nodetide.model.settings import LimitSettings, Settings
 from nodetide.planning.machines import timed_out
@@ -73,7 +73,8 @@ async def test_scale_up_events(api, reporter_with):
             Waiting(share(pod("soon")), WaitReason.NODE_ARRIVING),
             Waiting(share(pod("running"), origin=Origin.EXPECTED), WaitReason.NO_GROUP_HELPS),
             Waiting(
-                share(pod("job", conduct=Conduct(provisioning_request="r"))), WaitReason.PROVISIONING_REQUEST
+                share(pod("job", policy=EvictionPolicy(provisioning_request="r"))),
+                WaitReason.PROVISIONING_REQUEST,
             ),
         ),
     )

@@ -46,7 +46,7 @@ def check_from_zero(setup: Setup, fleet: Fleet, evidence: Evidence) -> Results:
     yield from map(Unchecked, (*fleet.gaps, *fleet.member_gaps))
     nodes = _started_nodes(setup, evidence)
     pods = evidence.lists[Kind.POD].items.values()
-    shapes = {pod.shape for pod in pods if not (pod.conduct.daemon or pod.conduct.mirror)}
+    shapes = {pod.shape for pod in pods if not (pod.policy.daemon or pod.policy.mirror)}
     wishes = _Wishes(
         {
             each.key

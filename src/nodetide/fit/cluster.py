@@ -10,13 +10,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from nodetide.fit.arrays import Mask, Rows
-from nodetide.fit.catalog import Catalog
-from nodetide.fit.census import Census
 from nodetide.fit.columns import UNKNOWN_NODE, Columns
 from nodetide.fit.devices.allocations import Allocations
+from nodetide.fit.pod_index import PodIndex
 from nodetide.fit.rule import Rule, Undo
 from nodetide.fit.rules import RULES
 from nodetide.fit.rules.resources import Resources
+from nodetide.fit.storage_index import StorageIndex
 from nodetide.fit.verdict import Verdict
 from nodetide.fit.work import TooCostly, Work
 from nodetide.model.frozen import FOR_A_WHOLE_CLUSTER, Memo
@@ -41,13 +41,13 @@ class Cluster:
 
     def __init__(self, rules: Sequence[type[Rule]] = RULES) -> None:
         self.columns = Columns()
-        self.census = Census(self.columns)
-        self.catalog = Catalog()
+        self.pod_index = PodIndex(self.columns)
+        self.storage = StorageIndex()
         self.devices = Allocations(self.columns)
         self.work = Work()
         self.row_of: dict[str, int] = {}
         self.footprints: Memo[PodShape, Footprint] = Memo(self._footprint, FOR_A_WHOLE_CLUSTER)
-        self._rules = [rule(self.columns, self.census, self.catalog, self.devices) for rule in rules]
+        self._rules = [rule(self.columns, self.pod_index, self.storage, self.devices) for rule in rules]
         self._beyond_room = [
             rule for rule in self._rules if not (rule.reads_node_only or isinstance(rule, Resources))
         ]
@@ -78,7 +78,7 @@ class Cluster:
         self.work.reset()
         self.footprints.forget_if_large()
         self.columns.forget_unused()
-        self.census.forget_unused()
+        self.pod_index.forget_unused()
         for rule in self._rules:
             rule.forget_unused()
 
@@ -97,7 +97,7 @@ class Cluster:
         return verdict
 
     def _apply_rules(self, pod: Pod, verdict: Verdict) -> Verdict:
-        self.footprints[pod.shape]  # Tells the census which labels this pod's selectors read.
+        self.footprints[pod.shape]  # Tells the pod index which labels this pod's selectors read.
         for rule in self._rules:
             if rule.concerns(pod):
                 verdict.next_rule()
@@ -211,19 +211,19 @@ class Cluster:
         self._undo.append(partial(self._write, row, self.columns.nodes[row], self.columns.csi_nodes[row]))
         self._write(row, node, csi_node)
 
-    def add_nodes(self, template: NodeTemplate, names: Sequence[str], *, sketch: bool = False) -> range:
-        """A sketch can be asked about, but no other row sees it."""
+    def add_nodes(self, template: NodeTemplate, names: Sequence[str], *, template_row: bool = False) -> range:
+        """A template row can be asked about, but no other row sees it."""
         rows = self.columns.append(names)
         if rows:
             self._undo.append(partial(self.columns.truncate, rows.start))
-            self.columns.write(rows, template.node, template.csi_node, present=not sketch)
+            self.columns.write(rows, template.node, template.csi_node, present=not template_row)
             for pod in template.pods:
                 for row in rows:
                     self.place(pod, row, reserve=False)
         return rows
 
     def _footprint(self, shape: PodShape) -> Footprint:
-        self.census.note_selectors(shape)
+        self.pod_index.note_selectors(shape)
         needs = add_resources([shape.requests, {PODS: 1}]).items()
         return Footprint(
             tuple((self.columns.resource(name), amount) for name, amount in needs),
@@ -245,8 +245,8 @@ class Cluster:
             residents[pod] = total
         else:
             del residents[pod]
-        if self.census.counting:
-            self.census.pod_moved(pod, row, count)
+        if self.pod_index.counting:
+            self.pod_index.pod_moved(pod, row, count)
         for rule in trackers:
             rule.pod_moved(pod, row, count)
 
@@ -264,9 +264,9 @@ class Cluster:
     ) -> None:
         self.columns.residents[row] = residents
         self.columns.free[: len(free), row] = free
-        if self.census.counting:
+        if self.pod_index.counting:
             for pod, count in moved.items():
-                self.census.pod_moved(pod, row, sign * count)
+                self.pod_index.pod_moved(pod, row, sign * count)
 
     def _write(self, row: int, node: Node, csi_node: CsiNode | None) -> None:
         self.columns.write(range(row, row + 1), node, csi_node, present=node is not UNKNOWN_NODE)

@@ -2,7 +2,7 @@
 
 A row is `present` when the rest of the cluster can see it. Two kinds of row are not:
 
-- a sketch, which shows what a group's next node would be without adding it;
+- a template row, which shows what a group's next node would be without adding it;
 - the row of a node that pods are bound to, but that has not been seen or is gone.
 """
 

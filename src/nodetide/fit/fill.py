@@ -7,12 +7,12 @@ import numpy as np
 
 from nodetide.fit.arrays import Ints, Rows, as_rows
 from nodetide.fit.cluster import Cluster
-from nodetide.fit.dealing import Choose, Deal, deal_within_tallies, fold_private_tallies
+from nodetide.fit.spreading import Choose, Distribution, fold_per_node_limit, spread_within_limits
 from nodetide.fit.verdict import Verdict
 from nodetide.fit.work import WorkBudget
 from nodetide.model.pod import Pod
 
-Seats = dict[int, int]
+PodsByRow = dict[int, int]
 """Pods by row."""
 
 _STEPS_PER_NEW_NODE = 15
@@ -20,17 +20,17 @@ _STEPS_PER_ROW_USED = 8
 _STEPS_PER_CHECK = 300
 
 
-class Supply(Protocol):
+class NodeSupply(Protocol):
     """Where new nodes come from."""
 
     @property
-    def sketches(self) -> Rows:
+    def template_rows(self) -> Rows:
         """One row for each kind of node on offer."""
 
-    def reserve(self, sketches: Sequence[int]) -> int | None:
+    def reserve(self, template_rows: Sequence[int]) -> int | None:
         """Commit to one more node like one of these rows and say which, or None if none can be had."""
 
-    def open(self, sketch: int, count: int) -> range:
+    def open(self, template_row: int, count: int) -> range:
         """Add reserved nodes to the cluster."""
 
 
@@ -41,42 +41,42 @@ def fill(
     rows: Rows,
     *,
     caps: Ints | None = None,
-    supply: Supply | None = None,
+    supply: NodeSupply | None = None,
     level: bool = False,
-) -> Seats:
+) -> PodsByRow:
     """Place up to `count` pods, at most `caps` on each row. Call it inside a trial.
 
     With `level`, pods that spread or keep apart favour the roomiest domains over the order of the rows.
     """
-    seats: Seats = {}
+    placed: PodsByRow = {}
     budget = cluster.work.budget_of(pod)
     budget.spend(budget.steps_per_fill)
 
-    def choose(sketches: Sequence[int]) -> int | None:
-        affordable = budget.spend(_STEPS_PER_NEW_NODE + len(sketches))
-        return supply.reserve(sketches) if supply and affordable else None
+    def choose(template_rows: Sequence[int]) -> int | None:
+        affordable = budget.spend(_STEPS_PER_NEW_NODE + len(template_rows))
+        return supply.reserve(template_rows) if supply and affordable else None
 
     while count and (len(rows) or supply):
-        verdict = cluster.check(pod, np.concatenate((rows, supply.sketches)) if supply else rows)
+        verdict = cluster.check(pod, np.concatenate((rows, supply.template_rows)) if supply else rows)
         if caps is not None:
-            verdict.limit(caps - as_rows([seats.get(row, 0) for row in rows.tolist()]) if seats else caps)
+            verdict.limit(caps - as_rows([placed.get(row, 0) for row in rows.tolist()]) if placed else caps)
         pods = 1 if verdict.one_at_a_time else count
-        deal = _deal(cluster, verdict, len(rows), pods, choose, budget, level)
-        opened = _open(deal, supply) if supply else []
-        budget.spend(_STEPS_PER_ROW_USED * len(deal.on_rows))
-        for row, pods in deal.on_rows.items():
+        distribution = _distribute(cluster, verdict, len(rows), pods, choose, budget, level)
+        opened = _open(distribution, supply) if supply else []
+        budget.spend(_STEPS_PER_ROW_USED * len(distribution.on_rows))
+        for row, pods in distribution.on_rows.items():
             if pods:  # A new node may serve only to make up the number of domains.
                 cluster.place(pod, row, pods)
-                seats[row] = seats.get(row, 0) + pods
+                placed[row] = placed.get(row, 0) + pods
                 count -= pods
-        if not (verdict.one_at_a_time and deal.on_rows):
+        if not (verdict.one_at_a_time and distribution.on_rows):
             break
         rows = np.concatenate((rows, as_rows(opened)))
         budget.spend(_STEPS_PER_CHECK + len(rows) // 20)
-    return seats
+    return placed
 
 
-def _deal(
+def _distribute(
     cluster: Cluster,
     verdict: Verdict,
     nodes: int,
@@ -84,40 +84,40 @@ def _deal(
     choose: Choose,
     budget: WorkBudget,
     level: bool,
-) -> Deal:
-    """The first `nodes` of the verdict's rows are nodes, and the rest sketches."""
-    if count == 1 and nodes and not (level and verdict.tallies):
+) -> Distribution:
+    """The first `nodes` of the verdict's rows are nodes, and the rest template rows."""
+    if count == 1 and nodes and not (level and verdict.skew_limits):
         fits = verdict.fits[:nodes]
         if fits[first := fits.argmax()]:
-            return Deal({int(verdict.rows[first]): 1})
-    level, room_before = level and bool(verdict.tallies), verdict.room
-    fold_private_tallies(cluster.columns, verdict, nodes)
-    if verdict.tallies:
-        return deal_within_tallies(cluster.columns, verdict, nodes, count, choose, budget, level=level)
+            return Distribution({int(verdict.rows[first]): 1})
+    level, room_before = level and bool(verdict.skew_limits), verdict.room
+    fold_per_node_limit(cluster.columns, verdict, nodes)
+    if verdict.skew_limits:
+        return spread_within_limits(cluster.columns, verdict, nodes, count, choose, budget, level=level)
 
-    deal = Deal({})
+    distribution = Distribution({})
     roomy = verdict.room[:nodes].nonzero()[0]
     if level:
         roomy = roomy[np.argsort(-room_before[roomy], kind="stable")]
     roomy = roomy[:count]
     for row, room in zip(verdict.rows[roomy].tolist(), verdict.room[roomy].tolist(), strict=True):
-        deal.on_rows[row] = min(room, count)
-        count -= deal.on_rows[row]
+        distribution.on_rows[row] = min(room, count)
+        count -= distribution.on_rows[row]
         if not count:
-            return deal
+            return distribution
     offers = zip(verdict.rows[nodes:].tolist(), verdict.room[nodes:].tolist(), strict=True)
-    room_on = {sketch: room for sketch, room in offers if room}
-    sketches = list(room_on)
-    while count and sketches and (sketch := choose(sketches)) is not None:
-        deal.on_new_nodes.setdefault(sketch, []).append(min(room_on[sketch], count))
-        count -= min(room_on[sketch], count)
-    return deal
+    room_on = {template_row: room for template_row, room in offers if room}
+    template_rows = list(room_on)
+    while count and template_rows and (template_row := choose(template_rows)) is not None:
+        distribution.on_new_nodes.setdefault(template_row, []).append(min(room_on[template_row], count))
+        count -= min(room_on[template_row], count)
+    return distribution
 
 
-def _open(deal: Deal, supply: Supply) -> list[int]:
+def _open(distribution: Distribution, supply: NodeSupply) -> list[int]:
     opened: list[int] = []
-    for sketch, loads in deal.on_new_nodes.items():
-        rows = supply.open(sketch, len(loads))
-        deal.on_rows.update(zip(rows, loads, strict=True))
+    for template_row, loads in distribution.on_new_nodes.items():
+        rows = supply.open(template_row, len(loads))
+        distribution.on_rows.update(zip(rows, loads, strict=True))
         opened += rows
     return opened

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from nodetide.fit.catalog import Catalog
-from nodetide.fit.census import Census
 from nodetide.fit.columns import Columns
 from nodetide.fit.devices.allocations import Allocations
+from nodetide.fit.pod_index import PodIndex
+from nodetide.fit.storage_index import StorageIndex
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod, PodShape
 
@@ -21,8 +21,8 @@ class Rule(ABC):
     """Whether the answer depends only on the node, and the pod's node selector and tolerations."""
 
     columns: Columns
-    census: Census
-    catalog: Catalog
+    pod_index: PodIndex
+    storage: StorageIndex
     devices: Allocations
 
     def concerns(self, pod: Pod) -> bool:

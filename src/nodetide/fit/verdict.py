@@ -20,7 +20,7 @@ class Rejection:
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class SkewLimit:
     """A bound that siblings put on each other: a domain may hold `skew` more than the emptiest one.
 
     With fewer than `min_domains` domains the emptiest counts as 0, so anti-affinity between siblings
@@ -33,23 +33,23 @@ class Tally:
     domains: Mask
     """The label codes that count as domains."""
     unseen: Ints | int
-    """For each row asked about: pods that would join its domain if the sketch became a node."""
+    """For each row asked about: pods that would join its domain if the template row became a node."""
     skew: int
     min_domains: int
 
 
 class Verdict:
-    __slots__ = ("_undecided", "held", "one_at_a_time", "rejections", "room", "rows", "tallies")
+    __slots__ = ("_undecided", "held", "one_at_a_time", "rejections", "room", "rows", "skew_limits")
 
     def __init__(self, rows: Rows, *, explain: bool) -> None:
         self.rows = rows
         self.room: Ints = np.full(len(rows), PLENTY, np.int64)
-        """How many such pods each row takes, apart from the tallies."""
+        """How many such pods each row takes, apart from the skew limits."""
         self.held: Mask | None = None
-        """Rows that a tally refuses now, and may admit once siblings are placed elsewhere."""
-        self.tallies: list[Tally] = []
+        """Rows that a skew limit refuses now, and may admit once siblings are placed elsewhere."""
+        self.skew_limits: list[SkewLimit] = []
         self.one_at_a_time = False
-        """Placing one pod changes the verdict for its siblings in a way that no tally expresses."""
+        """Placing one pod changes the verdict for its siblings in a way that no skew limit expresses."""
         self.rejections: list[Rejection] | None = [] if explain else None
         self._undecided: Mask | bool = True
 

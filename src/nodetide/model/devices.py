@@ -86,7 +86,7 @@ class DeviceClass(Value, frozen=True):
     unmodelled: str = ""
 
 
-class Ask(Value, frozen=True):
+class DeviceRequest(Value, frozen=True):
     """A request for some devices of one class."""
 
     name: str
@@ -105,12 +105,16 @@ class Match(Value, frozen=True):
     attribute: str
     requests: tuple[str, ...] = ()
 
-    def binds(self, ask: Ask) -> bool:
-        return not self.requests or ask.name in self.requests or ask.name.partition("/")[0] in self.requests
+    def binds(self, request: DeviceRequest) -> bool:
+        return (
+            not self.requests
+            or request.name in self.requests
+            or request.name.partition("/")[0] in self.requests
+        )
 
 
 class ClaimSpec(Value, frozen=True):
-    requests: tuple[tuple[Ask, ...], ...] = ()
+    requests: tuple[tuple[DeviceRequest, ...], ...] = ()
     """Each is a list of alternatives, in order of preference."""
     matches: tuple[Match, ...] = ()
     unmodelled: str = ""
@@ -118,7 +122,12 @@ class ClaimSpec(Value, frozen=True):
     @property
     def size(self) -> int:
         """Roughly how many devices it takes, for placing large claims first."""
-        return sum(ask.count or MOST_DEVICES for asks in self.requests for ask in asks[:1] if not ask.admin)
+        return sum(
+            request.count or MOST_DEVICES
+            for alternatives in self.requests
+            for request in alternatives[:1]
+            if not request.admin
+        )
 
 
 class Allocation(Value, frozen=True):

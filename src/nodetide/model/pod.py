@@ -70,7 +70,7 @@ class SafeToEvict(Enum):
     ON_COMPLETION = auto()
 
 
-class Conduct(Value, frozen=True, weakref=True):
+class EvictionPolicy(Value, frozen=True, weakref=True):
     """What a pod asks of an autoscaler. Siblings share one."""
 
     safe_to_evict: SafeToEvict = SafeToEvict.UNSTATED
@@ -114,7 +114,7 @@ class Pod(Value, frozen=True, gc=False):  # Pods hold no cycles, and are too man
     node_name: str = ""
     stage: Stage = Stage.UNSCHEDULABLE
     owner: Owner | None = None
-    conduct: Conduct = Conduct()
+    policy: EvictionPolicy = EvictionPolicy()
     created: float = 0.0
     gone_by: float | None = None
     """Set once the pod is terminating: the time after which it is taken to be stuck."""
@@ -137,8 +137,8 @@ class Pod(Value, frozen=True, gc=False):  # Pods hold no cycles, and are too man
     @property
     def outlives_its_node(self) -> bool:
         """Whether it, or its replacement, needs room elsewhere when its node goes."""
-        conduct = self.conduct
-        if conduct.daemon or conduct.mirror or conduct.safe_to_evict is SafeToEvict.ON_COMPLETION:
+        policy = self.policy
+        if policy.daemon or policy.mirror or policy.safe_to_evict is SafeToEvict.ON_COMPLETION:
             return False
         # A terminating pod has been replaced already, unless it is a StatefulSet's.
         return self.gone_by is None or (self.owner is not None and self.owner.kind == "StatefulSet")

@@ -34,8 +34,8 @@ class Draft:
         """It is not added. Unbound, it counts as if the scheduler had already refused it."""
         metadata = {**admitted["metadata"], "namespace": namespace, "name": name, "uid": ""}
         pod = decode_pod(encoded({**admitted, "metadata": metadata}))
-        conduct = replace(pod.conduct, daemon=True) if owner and owner.kind == Kind.DAEMON_SET else None
-        return pending(replace(pod, owner=owner or pod.owner, conduct=conduct or pod.conduct))
+        policy = replace(pod.policy, daemon=True) if owner and owner.kind == Kind.DAEMON_SET else None
+        return pending(replace(pod, owner=owner or pod.owner, policy=policy or pod.policy))
 
     def add_ephemeral_claims(self, admitted: Json, pod: Pod) -> None:
         for volume in admitted["spec"].get("volumes") or ():

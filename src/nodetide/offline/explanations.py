@@ -88,7 +88,7 @@ def explain_pod(outcome: Outcome, pod: Pod) -> PodExplanation:
 
 
 def _of_its_request(plan: Plan, pod: Pod) -> str:
-    key = f"{pod.namespace}/{pod.conduct.provisioning_request}"
+    key = f"{pod.namespace}/{pod.policy.provisioning_request}"
     fate = next((fate for _, fate in request_fates(plan) if fate.request == key), None)
     state = (
         f"is {fate.verdict.lower()}{fate.detail and ': '}{fate.detail}"

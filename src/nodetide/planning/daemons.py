@@ -6,28 +6,26 @@ from msgspec.structs import replace
 
 from nodetide.model.frozen import FrozenMap
 from nodetide.model.node import Node, NodeTemplate
-from nodetide.model.pod import Conduct, Pod, PodShape
+from nodetide.model.pod import EvictionPolicy, Pod, PodShape
 from nodetide.model.selectors import matches
 from nodetide.model.taints import first_untolerated
 from nodetide.model.workloads import Controller
 
 _NODE_CRITICAL = 2_000_001_000
-_OF_DAEMON_SET = Conduct(daemon=True)
-_STATIC = Conduct(mirror=True)
+_OF_DAEMON_SET = EvictionPolicy(daemon=True)
+_STATIC = EvictionPolicy(mirror=True)
 
 
 def identity(pod: Pod) -> str:
     """The same for a DaemonSet's pods on every node."""
-    return f"{pod.namespace}/{pod.owner.name if pod.owner and not pod.conduct.mirror else pod.name}"
+    return f"{pod.namespace}/{pod.owner.name if pod.owner and not pod.policy.mirror else pod.name}"
 
 
 def system_pods(residents: Iterable[Pod], node_name: str) -> tuple[Pod, ...]:
     """A node's mirror and DaemonSet pods, reduced to what holds for its successors too."""
     found = [
         Pod(
-            pod.owner.name
-            if pod.owner and not pod.conduct.mirror
-            else pod.name.removesuffix(f"-{node_name}"),
+            pod.owner.name if pod.owner and not pod.policy.mirror else pod.name.removesuffix(f"-{node_name}"),
             PodShape(
                 pod.namespace,
                 pod.shape.requests,
@@ -35,18 +33,18 @@ def system_pods(residents: Iterable[Pod], node_name: str) -> tuple[Pod, ...]:
                 device_claims=tuple(use for use in pod.shape.device_claims if use.template),
             ),
             pod.labels,
-            conduct=_OF_DAEMON_SET if pod.owner and pod.owner.kind == "DaemonSet" else _STATIC,
+            policy=_OF_DAEMON_SET if pod.owner and pod.owner.kind == "DaemonSet" else _STATIC,
         )
         for pod in residents
-        if (pod.conduct.daemon or pod.conduct.mirror) and pod.gone_by is None and not pod.shape.unmodelled
+        if (pod.policy.daemon or pod.policy.mirror) and pod.gone_by is None and not pod.shape.unmodelled
     ]
     return tuple(sorted(found, key=identity))
 
 
 def so_far(running: tuple[Pod, ...], promised: tuple[Pod, ...]) -> tuple[Pod, ...]:
     """A starting node's system pods. Its mirror pods come together, and replace the promised ones."""
-    mirrored = any(pod.conduct.mirror for pod in running)
-    awaited = [pod for pod in promised if not (mirrored and pod.conduct.mirror)]
+    mirrored = any(pod.policy.mirror for pod in running)
+    awaited = [pod for pod in promised if not (mirrored and pod.policy.mirror)]
     return tuple(sorted({identity(pod): pod for pod in (*awaited, *running)}.values(), key=identity))
 
 
@@ -57,7 +55,7 @@ def furnish(template: NodeTemplate, daemon_sets: Mapping[str, Controller], *, co
     DaemonSet that can force its way on is added to it.
     """
     seen = {identity(pod): pod for pod in template.pods}
-    pods = {key: pod for key, pod in seen.items() if complete or not pod.conduct.daemon}
+    pods = {key: pod for key, pod in seen.items() if complete or not pod.policy.daemon}
     for key, daemon_set in daemon_sets.items():
         pod = daemon_set.daemon
         if pod is None or (complete and key not in seen and pod.shape.priority < _NODE_CRITICAL):

@@ -57,7 +57,7 @@ def _can_finish(group: NodeGroup, node: Node, snapshot: Snapshot) -> bool:
 
 def is_vacant(node: Node, snapshot: Snapshot) -> bool:
     residents = snapshot.cluster.columns.residents[snapshot.cluster.row_of[node.name]]
-    return all(pod.conduct.daemon or pod.conduct.mirror or pod.gone_by for pod in residents)
+    return all(pod.policy.daemon or pod.policy.mirror or pod.gone_by for pod in residents)
 
 
 def count_as_untainted(node: Node, snapshot: Snapshot) -> None:

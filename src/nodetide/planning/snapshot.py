@@ -56,7 +56,7 @@ class Snapshot:
             Kind.POD: self._put_pod,
             Kind.NODE: self._put_node,
             Kind.CSI_NODE: self.cluster.put_csi_node,
-            Kind.NAMESPACE: self.cluster.census.set_namespace,
+            Kind.NAMESPACE: self.cluster.pod_index.set_namespace,
             Kind.DISRUPTION_BUDGET: self.budgets.put,
             Kind.PRIORITIES: self._put_priorities,
             Kind.DEVICE_CLASS: self._inventory.put_class,
@@ -81,7 +81,7 @@ class Snapshot:
         elif kind in CONTROLLER_KINDS:
             _store(self.controllers[kind], key, item)
         else:
-            self.cluster.catalog.put(kind, key, item)
+            self.cluster.storage.put(kind, key, item)
 
     def is_expendable(self, pod: Pod) -> bool:
         return pod.shape.priority < self._counted.expendable_below

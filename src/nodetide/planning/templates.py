@@ -150,7 +150,7 @@ class Templates:
         return any(
             first_untolerated(taints, pod.shape.tolerations)
             for pod in self._residents(node)
-            if not (pod.conduct.daemon or pod.conduct.mirror)
+            if not (pod.policy.daemon or pod.policy.mirror)
         )
 
     def _never_started(self, node: Node) -> bool:

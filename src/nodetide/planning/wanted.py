@@ -65,7 +65,7 @@ def gather(snapshot: Snapshot, settings: PodSettings, clock: Clock) -> Wanted:
         _add_bookings(wanted, sorted_out, snapshot)
     # Which labels tell pods apart is known only once every selector has been seen.
     for shape in {pod.shape for pods in sorted_out.values() for pod in pods}:
-        snapshot.cluster.census.note_selectors(shape)
+        snapshot.cluster.pod_index.note_selectors(shape)
     for barred, pods in sorted_out.items():
         for key, demand in _demands(pods, snapshot):
             if barred in (WaitReason.EXPENDABLE, WaitReason.DAEMON):
@@ -82,7 +82,7 @@ def gather(snapshot: Snapshot, settings: PodSettings, clock: Clock) -> Wanted:
 
 def _is_about_to_be_tried(pod: Pod, clock: Clock) -> bool:
     """A new node's DaemonSet pods are counted with its template instead."""
-    untried = pod.stage is Stage.UNTRIED and not pod.conduct.daemon
+    untried = pod.stage is Stage.UNTRIED and not pod.policy.daemon
     return untried and not clock.passed(pod.created + _UNTRIED_HOLDS_ROOM_FOR)
 
 
@@ -91,7 +91,7 @@ def _add_buffers(wanted: Wanted, snapshot: Snapshot) -> None:
         if snapshot.is_expendable(demand.sample):
             wanted.ignored.append(Waiting(Share(demand, 0, demand.count), WaitReason.EXPENDABLE))
         elif snapshot.is_allowed(demand.sample):
-            snapshot.cluster.census.note_selectors(demand.sample.shape)
+            snapshot.cluster.pod_index.note_selectors(demand.sample.shape)
             barred = WaitReason.BUFFER_CHANGING if demand.provisional else None
             wanted.wants.append(Want(demand, hash(demand.source), barred))
 
@@ -108,14 +108,14 @@ def _add_bookings(wanted: Wanted, sorted_out: dict[WaitReason | None, list[Pod]]
     """While a request lasts it stands for its pending pods, which must not take room a second time."""
     for request in snapshot.requests:
         for demand in request.demands:
-            snapshot.cluster.census.note_selectors(demand.sample.shape)
+            snapshot.cluster.pod_index.note_selectors(demand.sample.shape)
         if request.stage is RequestStage.BOOKED:
             wanted.wants += wants_of(request)
     lasting = {(each.source.namespace, each.source.name) for each in snapshot.requests}
     spoken_for: list[Pod] = []
     on_their_own: list[Pod] = []
     for pod in sorted_out.get(WaitReason.PROVISIONING_REQUEST, ()):
-        (spoken_for if (pod.namespace, pod.conduct.provisioning_request) in lasting else on_their_own).append(
+        (spoken_for if (pod.namespace, pod.policy.provisioning_request) in lasting else on_their_own).append(
             pod
         )
     sorted_out[WaitReason.PROVISIONING_REQUEST] = on_their_own
@@ -124,17 +124,17 @@ def _add_bookings(wanted: Wanted, sorted_out: dict[WaitReason | None, list[Pod]]
 
 
 def _is_consumer(pod: Pod, settings: PodSettings) -> bool:
-    return settings.consumers_wait and bool(pod.conduct.provisioning_request)
+    return settings.consumers_wait and bool(pod.policy.provisioning_request)
 
 
 def _bar(pod: Pod, snapshot: Snapshot, settings: PodSettings, clock: Clock) -> WaitReason | None:
     if snapshot.is_expendable(pod):
         return WaitReason.EXPENDABLE
-    if pod.conduct.daemon:
+    if pod.policy.daemon:
         return WaitReason.DAEMON
     if _is_consumer(pod, settings):
         return WaitReason.PROVISIONING_REQUEST
-    if (settings.scale_up_delay or pod.conduct.scale_up_delay) and not clock.passed(
+    if (settings.scale_up_delay or pod.policy.scale_up_delay) and not clock.passed(
         _old_enough_at(pod, settings)
     ):
         return WaitReason.TOO_NEW
@@ -142,11 +142,11 @@ def _bar(pod: Pod, snapshot: Snapshot, settings: PodSettings, clock: Clock) -> W
 
 
 def _old_enough_at(pod: Pod, settings: PodSettings) -> float:
-    return pod.created + max(settings.scale_up_delay, pod.conduct.scale_up_delay)
+    return pod.created + max(settings.scale_up_delay, pod.policy.scale_up_delay)
 
 
 def _demands(pods: Iterable[Pod], snapshot: Snapshot) -> Iterator[tuple[Hashable, Demand]]:
-    visible = snapshot.cluster.census.visible
+    visible = snapshot.cluster.pod_index.visible
     alike: dict[Hashable, list[Pod]] = {}
     for pod in pods:
         alike.setdefault((pod.shape, visible[pod.labels], pod.volumes), []).append(pod)

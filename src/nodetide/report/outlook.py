@@ -77,7 +77,7 @@ def plan_report(
 
 def workload_of(pod: Pod) -> str:
     """`Kind/namespace/name` of what its user would edit."""
-    if pod.owner is None or pod.conduct.mirror:
+    if pod.owner is None or pod.policy.mirror:
         return f"Pod/{pod.key}"
     deployment, _, suffix = pod.owner.name.rpartition("-")
     if pod.owner.kind == "ReplicaSet" and suffix == pod.labels.get("pod-template-hash"):

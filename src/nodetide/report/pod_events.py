@@ -21,7 +21,7 @@ def waiting_events(plan: Plan) -> Iterator[Event]:
         for pod in waiting.share.pods
     )
     for pod in islice(consumers, _MOST_CONSUMER_EVENTS):
-        request = f"ProvisioningRequest {pod.namespace}/{pod.conduct.provisioning_request}"
+        request = f"ProvisioningRequest {pod.namespace}/{pod.policy.provisioning_request}"
         yield Event(
             pod_ref(pod), "", f"Unschedulable pod didn't trigger scale-up, because it's consuming {request}"
         )

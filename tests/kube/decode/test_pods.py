@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from nodetide.kube.decode.pods import decode_pod
-from nodetide.model.pod import Conduct, HostPort, SafeToEvict, Stage
+from nodetide.model.pod import EvictionPolicy, HostPort, SafeToEvict, Stage
 
 PREFIX = "cluster-autoscaler.kubernetes.io/"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -102,7 +102,7 @@ def test_stages(spec, status, stage):
     assert pod(status, **spec).stage is stage
 
 
-def test_conduct():
+def test_policy():
     annotations = {
         PREFIX + "safe-to-evict": "false",
         PREFIX + "safe-to-evict-local-volumes": "cache",
@@ -114,6 +114,8 @@ def test_conduct():
         {"name": "logs", "hostPath": {"path": "/var/log"}},
     ]
     found = pod(metadata={"annotations": annotations}, volumes=volumes, terminationGracePeriodSeconds=0)
-    assert found.conduct == Conduct(SafeToEvict.NO, local_volume="logs", grace_seconds=0, scale_up_delay=60)
+    assert found.policy == EvictionPolicy(
+        SafeToEvict.NO, local_volume="logs", grace_seconds=0, scale_up_delay=60
+    )
     mistyped = {PREFIX + "safe-to-evict": "maybe", PREFIX + "pod-scale-up-delay": "soon"}
-    assert pod(metadata={"annotations": mistyped}).conduct == Conduct()
+    assert pod(metadata={"annotations": mistyped}).policy == EvictionPolicy()

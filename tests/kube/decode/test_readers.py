@@ -89,7 +89,7 @@ def test_a_daemon_set_gives_the_pod_that_it_would_make():
         Kind.DAEMON_SET, metadata={"name": "logs", "namespace": "ops"}, spec={"template": template}
     ).daemon
     assert (daemon.key, daemon.labels, daemon.shape.requests) == ("ops/logs", {"app": "logs"}, {"cpu": 1000})
-    assert (daemon.owner.api_group, daemon.conduct.daemon) == ("apps", True)
+    assert (daemon.owner.api_group, daemon.policy.daemon) == ("apps", True)
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_annotations_override_the_infrastructure_key_by_key():
         "pods": 29,
         "x.io/gpu": 2,
     }
-    assert [(pod.shape.requests, pod.conduct.mirror) for pod in template.pods] == [({"cpu": 100}, True)]
+    assert [(pod.shape.requests, pod.policy.mirror) for pod in template.pods] == [({"cpu": 100}, True)]
     assert only(deployment()).declared.node.allocatable["pods"] == 110
     assert only(deployment(annotations=stating(maxPods="7"))).declared.node.allocatable["pods"] == 7
 

@@ -52,8 +52,8 @@ def _differences(one: PodShape, other: PodShape) -> list[bool]:
 
 
 def _consumption(pod: Pod | None) -> tuple[str, PodShape] | None:
-    if pod is None or not (pod.conduct.provisioning_request and pod.node_name):
+    if pod is None or not (pod.policy.provisioning_request and pod.node_name):
         return None
     if pod.gone_by is not None or pod.stage is Stage.FINISHED:
         return None
-    return f"{pod.namespace}/{pod.conduct.provisioning_request}", pod.shape
+    return f"{pod.namespace}/{pod.policy.provisioning_request}", pod.shape

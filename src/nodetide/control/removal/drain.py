@@ -32,7 +32,7 @@ def by_tier(pods: Sequence[Pod], tiers: Sequence[DrainTier]) -> list[tuple[int, 
 
 
 def grace_for(pod: Pod, longest: int) -> int:
-    return min(pod.conduct.grace_seconds, longest) if longest else pod.conduct.grace_seconds
+    return min(pod.policy.grace_seconds, longest) if longest else pod.policy.grace_seconds
 
 
 class Drain:
@@ -72,7 +72,7 @@ class Drain:
         return [
             pod
             for pod in occupants.daemons
-            if (by_default if pod.conduct.evict_daemon is None else pod.conduct.evict_daemon)
+            if (by_default if pod.policy.evict_daemon is None else pod.policy.evict_daemon)
         ]
 
     async def run(self, occupants: Occupants) -> None:

@@ -79,7 +79,7 @@ class Inspector:
             raise CalledOff(objection)
         return Occupants(
             load.evict,
-            [pod for pod in pods if pod.conduct.daemon and not pod.conduct.mirror],
+            [pod for pod in pods if pod.policy.daemon and not pod.policy.mirror],
             {
                 pod.uid: msgspec.json.decode(raw, type=_Versioned).metadata.resource_version
                 for pod, raw in found

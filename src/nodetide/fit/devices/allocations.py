@@ -11,8 +11,8 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from nodetide.fit.columns import Columns
-from nodetide.fit.devices.inventory import Inventory, claims_of, fault_of
-from nodetide.fit.devices.stock import Grant, Grants, Stock
+from nodetide.fit.devices.allocator import Allocator, Grant, Grants
+from nodetide.fit.devices.inventory import DeviceInventory, claims_of, fault_of
 from nodetide.model.devices import ClaimSpec, ClaimUse
 from nodetide.model.kinds import Kind
 from nodetide.model.pod import Pod
@@ -28,7 +28,7 @@ Steps = list[Callable[[], object]]
 _NEEDED_KINDS = frozenset({Kind.DEVICE_CLASS, Kind.DEVICE_SLICE, Kind.DEVICE_CLAIM})
 
 
-class Standing(NamedTuple):
+class ClaimState(NamedTuple):
     """A claim's."""
 
     nodes: NodeSelector | None
@@ -45,7 +45,7 @@ class Standing(NamedTuple):
 class Needs:
     fresh: list[tuple[str, ClaimSpec]] = field(default_factory=list)
     """The claims to allocate, each with its key unless it is the pod's own."""
-    shared: dict[str, Standing] = field(default_factory=dict)
+    shared: dict[str, ClaimState] = field(default_factory=dict)
     fault: Cause | None = None
     """Why the pod fits nowhere."""
 
@@ -56,10 +56,10 @@ class Needs:
 
 class Allocations:
     def __init__(self, columns: Columns) -> None:
-        self.inventory = Inventory()
-        self.stock = Stock(columns, self.inventory)
+        self.inventory = DeviceInventory()
+        self.allocator = Allocator(columns, self.inventory)
         self._columns = columns
-        self._standings: dict[str, Standing] = {}
+        self._claim_states: dict[str, ClaimState] = {}
         """Where a trial has changed them."""
         self._own: dict[tuple[Pod, int], tuple[Grants, ...]] = {}
         """For each time that a trial put the pod on the row."""
@@ -88,7 +88,7 @@ class Allocations:
         if fault := fault_of(claim, use, pod):
             return Cause(RefusalReason.DEVICE_CLAIM_UNUSABLE, key.partition("/")[2], fault)
         if key not in needs.shared:
-            needs.shared[key] = self._standing(key)
+            needs.shared[key] = self._state(key)
             if needs.shared[key].nodes is None:
                 needs.fresh.append((key, claim.spec))
                 return self._fault_in(claim.spec)
@@ -102,21 +102,25 @@ class Allocations:
     def _fault_in(self, spec: ClaimSpec) -> Cause | None:
         if spec.unmodelled:
             return unmodelled(f"its device claim {spec.unmodelled}")
-        for asks in spec.requests:
-            for ask in asks:
-                device_class = self.inventory.classes.get(ask.device_class)
+        for alternatives in spec.requests:
+            for request in alternatives:
+                device_class = self.inventory.classes.get(request.device_class)
                 if device_class is None:
-                    return Cause(RefusalReason.DEVICE_CLASS_NOT_FOUND, ask.device_class, request=ask.name)
+                    return Cause(
+                        RefusalReason.DEVICE_CLASS_NOT_FOUND, request.device_class, request=request.name
+                    )
                 if device_class.unmodelled:
-                    return unmodelled(f"device class {ask.device_class} {device_class.unmodelled}")
+                    return unmodelled(f"device class {request.device_class} {device_class.unmodelled}")
         return None
 
-    def _standing(self, key: str) -> Standing:
-        if standing := self._standings.get(key):
-            return standing
+    def _state(self, key: str) -> ClaimState:
+        if state := self._claim_states.get(key):
+            return state
         claim = self.inventory.claims[key]
         bound = [pod.name for pod in self.inventory.users.get(key, {}).values() if pod.node_name]
-        return Standing(claim.allocation.nodes if claim.allocation else None, claim.reserved_for.union(bound))
+        return ClaimState(
+            claim.allocation.nodes if claim.allocation else None, claim.reserved_for.union(bound)
+        )
 
     # Trying
 
@@ -124,9 +128,9 @@ class Allocations:
         """Pods for which the row has no devices take none."""
         steps: Steps = []
         while count and not (needs := self.needs(pod)).fault:
-            if pod.conduct.daemon:  # It is on sketches too, to which no shared claim may be tied.
+            if pod.policy.daemon:  # It is on template rows too, to which no shared claim may be tied.
                 needs = Needs([entry for entry in needs.fresh if not entry[0]])
-            given = self.stock.offer(needs.specs, row)[: 1 if needs.shared else count]
+            given = self.allocator.offer(needs.specs, row)[: 1 if needs.shared else count]
             if not given:
                 break
             count -= len(given)
@@ -140,11 +144,11 @@ class Allocations:
         """Add the pod to its shared claims. Returns the grants to its own."""
         keyed = [(key, grant) for (key, _), grant in zip(needs.fresh, grants, strict=True)]
         granted = dict(keyed)
-        for key, standing in needs.shared.items():
+        for key, state in needs.shared.items():
             if grant := granted.get(key):
-                standing = standing._replace(nodes=grant.nodes(self._columns.names[row]), grant=(row, grant))
-            guests = standing.guests + (pod.name not in standing.holders)
-            _change(self._standings, key, standing._replace(guests=guests), steps)
+                state = state._replace(nodes=grant.nodes(self._columns.names[row]), grant=(row, grant))
+            guests = state.guests + (pod.name not in state.holders)
+            _change(self._claim_states, key, state._replace(guests=guests), steps)
         return tuple(grant for key, grant in keyed if not key)
 
     def vacate(self, pod: Pod, row: int, count: int) -> Steps:
@@ -160,26 +164,26 @@ class Allocations:
         return steps
 
     def _leave(self, key: str, pod: Pod, row: int, placed: bool, steps: Steps) -> None:
-        standing = self._standing(key)
-        if pod.name in standing.holders:
-            standing = standing._replace(holders=standing.holders - {pod.name})
-        elif placed and standing.guests and not (pod.node_name and key in pod.generated_claims):
-            standing = standing._replace(guests=standing.guests - 1)
+        state = self._state(key)
+        if pod.name in state.holders:
+            state = state._replace(holders=state.holders - {pod.name})
+        elif placed and state.guests and not (pod.node_name and key in pod.generated_claims):
+            state = state._replace(guests=state.guests - 1)
         else:
             return
-        if standing.nodes is not None and not (standing.holders or standing.guests):
-            if standing.grant:
-                self._hold(standing.grant[0], [standing.grant[1:]], False, steps)
+        if state.nodes is not None and not (state.holders or state.guests):
+            if state.grant:
+                self._hold(state.grant[0], [state.grant[1:]], False, steps)
             elif allocation := self.inventory.claims[key].allocation:
-                devices = frozenset(allocation.devices).intersection(self.stock.reach(row).ids)
-                self.stock.free(row, devices, True)
-                steps.append(partial(self.stock.free, row, devices, False))
-            standing = Standing(None, frozenset())
-        _change(self._standings, key, standing, steps)
+                devices = frozenset(allocation.devices).intersection(self.allocator.reach(row).ids)
+                self.allocator.free(row, devices, True)
+                steps.append(partial(self.allocator.free, row, devices, False))
+            state = ClaimState(None, frozenset())
+        _change(self._claim_states, key, state, steps)
 
     def _hold(self, row: int, pods: Sequence[Grants], held: bool, steps: Steps) -> None:
-        self.stock.hold(row, pods, held)
-        steps.append(partial(self.stock.hold, row, pods, not held))
+        self.allocator.hold(row, pods, held)
+        steps.append(partial(self.allocator.hold, row, pods, not held))
 
 
 def unmodelled(what: str) -> Cause:

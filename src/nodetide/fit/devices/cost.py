@@ -31,7 +31,7 @@ _Scope = Mapping[str, Size]
 
 def operations(selector: Expression, device: Size, python_functions: frozenset[str]) -> int:
     """Raises TooCostly, or ValueError for a pattern that is not valid."""
-    estimate = _Estimate(device, python_functions)
+    estimate = _CostEstimate(device, python_functions)
     try:
         estimate.charge(estimate.visit(selector, {}, 1).weight)
     except RecursionError:
@@ -39,7 +39,7 @@ def operations(selector: Expression, device: Size, python_functions: frozenset[s
     return estimate.total
 
 
-class _Estimate:
+class _CostEstimate:
     def __init__(self, device: Size, python_functions: frozenset[str]) -> None:
         self.total = 0
         self._device = device

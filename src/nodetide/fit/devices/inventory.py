@@ -17,7 +17,7 @@ T = TypeVar("T")
 _NO_DEVICES = ClaimUse(spec=ClaimSpec())
 
 
-class Inventory:
+class DeviceInventory:
     def __init__(self) -> None:
         self.classes: dict[str, DeviceClass] = {}
         self.claims: dict[str, DeviceClaim] = {}

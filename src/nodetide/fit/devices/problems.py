@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
-from nodetide.fit.devices.search import Option, Problem
+from nodetide.fit.devices.search import Alternative, Problem
 from nodetide.fit.devices.selection import Evaluations
 from nodetide.model.devices import (
     MOST_DEVICES,
-    Ask,
     Attribute,
     ClaimSpec,
     DeviceClass,
     DeviceId,
+    DeviceRequest,
     Slice,
     Traits,
     pools_of,
@@ -81,9 +81,9 @@ class Selection(NamedTuple):
 
 
 def selection(
-    ask: Ask, classes: Mapping[str, DeviceClass], layout: Layout, evaluations: Evaluations
+    request: DeviceRequest, classes: Mapping[str, DeviceClass], layout: Layout, evaluations: Evaluations
 ) -> Selection:
-    expressions = classes[ask.device_class].selectors + ask.selectors
+    expressions = classes[request.device_class].selectors + request.selectors
     devices, failing, failure, unmodelled = 0, 0, "", ""
     for number, traits in enumerate(layout.traits):
         answer = evaluations.select(expressions, traits)
@@ -93,8 +93,8 @@ def selection(
             devices |= 1 << number
         elif answer:
             failing |= 1 << number
-            failure = f"a selector of request {ask.name} fails on a device of {traits.driver}: {answer}"
-    return Selection(0 if unmodelled and ask.count is None else devices, failing, failure, unmodelled)
+            failure = f"a selector of request {request.name} fails on a device of {traits.driver}: {answer}"
+    return Selection(0 if unmodelled and request.count is None else devices, failing, failure, unmodelled)
 
 
 def pose(
@@ -104,25 +104,27 @@ def pose(
 
     Raises TooCostly.
     """
-    requests: list[tuple[int, tuple[Option, ...]]] = []
+    requests: list[tuple[int, tuple[Alternative, ...]]] = []
     values: list[tuple[int, ...]] = []
     faults, unmodelled = [], ""
     for claim, spec in enumerate(specs):
         matches = list(enumerate(spec.matches, start=len(values)))
         values += [_values(match.attribute, layout) for match in spec.matches]
         least = 0
-        for asks in spec.requests:
+        for alternatives in spec.requests:
             options = []
-            for ask in asks:
-                found = selection(ask, classes, layout, evaluations)
+            for request in alternatives:
+                found = selection(request, classes, layout, evaluations)
                 unmodelled = unmodelled or found.unmodelled
-                constraints = tuple(number for number, match in matches if match.binds(ask))
+                constraints = tuple(number for number, match in matches if match.binds(request))
                 options.append(
-                    Option(found.devices, ask.count, ask.admin, constraints, found.failing, found.failure)
+                    Alternative(
+                        found.devices, request.count, request.admin, constraints, found.failing, found.failure
+                    )
                 )
-                if ask.count is None and layout.incomplete:
+                if request.count is None and layout.incomplete:
                     faults.append(f"it asks for all devices, and a pool of {layout.incomplete} is incomplete")
-                faults += [found.failure] if ask.count is None and found.failing else []
+                faults += [found.failure] if request.count is None and found.failing else []
             requests.append((claim, tuple(options)))
             least += min(option.count or option.devices.bit_count() for option in options)
         if least > MOST_DEVICES:

@@ -26,7 +26,7 @@ class Fault(Exception):
     """The scheduler would give up on the pod, rather than go on to the next node."""
 
 
-class Option(Value, frozen=True):
+class Alternative(Value, frozen=True):
     """One way to meet a request."""
 
     devices: int
@@ -40,7 +40,7 @@ class Option(Value, frozen=True):
 
 
 class Problem(Value, frozen=True):
-    requests: tuple[tuple[int, tuple[Option, ...]], ...]
+    requests: tuple[tuple[int, tuple[Alternative, ...]], ...]
     """Each with the number of its claim."""
     values: tuple[tuple[int, ...], ...]
     """By constraint and device: a number for the attribute's value, or -1 where it has none."""
@@ -110,7 +110,7 @@ class _Search:
                     return Pick(claim, chosen, option.admin), *rest
         return None
 
-    def _choices(self, option: Option, used: int, own: int, pins: _Pins) -> Iterator[tuple[int, _Pins]]:
+    def _choices(self, option: Alternative, used: int, own: int, pins: _Pins) -> Iterator[tuple[int, _Pins]]:
         barred = own if option.admin else used
         if own.bit_count() + (option.count or option.devices.bit_count()) > MOST_DEVICES:
             return
@@ -123,7 +123,7 @@ class _Search:
             yield from self._some(option, option.devices & ~barred, option.count, used, pins)
 
     def _choices_in_1_34(
-        self, option: Option, preferred: Option, used: int, own: int, pins: _Pins
+        self, option: Alternative, preferred: Alternative, used: int, own: int, pins: _Pins
     ) -> Iterator[tuple[int, _Pins]]:
         """After one device of a fallback that asks for all, 1.34 goes on with the first alternative."""
         first = option.devices & -option.devices
@@ -139,7 +139,9 @@ class _Search:
                 return
             yield from ((first | chosen, final) for chosen, final in rest)
 
-    def _every(self, option: Option, devices: int, barred: int, pins: _Pins) -> Iterator[tuple[int, _Pins]]:
+    def _every(
+        self, option: Alternative, devices: int, barred: int, pins: _Pins
+    ) -> Iterator[tuple[int, _Pins]]:
         for device in members(devices):
             self._spend(1 + len(option.constraints))
             if barred >> device & 1:
@@ -151,7 +153,7 @@ class _Search:
         yield devices, pins
 
     def _some(
-        self, option: Option, free: int, count: int, used: int, pins: _Pins
+        self, option: Alternative, free: int, count: int, used: int, pins: _Pins
     ) -> Iterator[tuple[int, _Pins]]:
         if not count:
             yield 0, pins
@@ -178,7 +180,7 @@ class _Search:
         accepted = (option.devices >> device & 1 for option in self._options)
         return used >> device & 1, *accepted, *(values[device] for values in self._problem.values)
 
-    def _pin(self, option: Option, device: int, pins: _Pins) -> _Pins | None:
+    def _pin(self, option: Alternative, device: int, pins: _Pins) -> _Pins | None:
         for constraint in option.constraints:
             value = self._problem.values[constraint][device]
             if value < 0 or pins.get(constraint, value) != value:

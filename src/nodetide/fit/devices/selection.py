@@ -78,7 +78,7 @@ class Evaluations:
             raise TooCostly("its claims have too many or too long device selectors")
 
 
-class _Selector:
+class _CompiledSelector:
     def __init__(self, expression: str) -> None:
         self._answers: WeakKeyDictionary[Traits, tuple[Answer, int]] = WeakKeyDictionary()
         self._operations = Memo(self._estimate)
@@ -145,7 +145,7 @@ class _Selector:
         return cost.operations(self._tree, device, _python_functions())
 
 
-_selectors = Memo(_Selector, size=1000)
+_selectors = Memo(_CompiledSelector, size=1000)
 
 
 def _variable(traits: Traits) -> dict[str, Any]:

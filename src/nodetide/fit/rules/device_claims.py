@@ -6,15 +6,15 @@ import numpy as np
 
 from nodetide.fit import masks
 from nodetide.fit.arrays import Ints
-from nodetide.fit.devices.allocations import Standing, Steps, unmodelled
+from nodetide.fit.devices.allocations import ClaimState, Steps, unmodelled
+from nodetide.fit.devices.allocator import AllocationCache, Specs
 from nodetide.fit.devices.problems import selection
 from nodetide.fit.devices.search import TOO_HARD
 from nodetide.fit.devices.selection import Evaluations
-from nodetide.fit.devices.stock import Casebook, Specs
 from nodetide.fit.rule import Rule, Undo
 from nodetide.fit.verdict import Verdict
 from nodetide.fit.work import TooCostly
-from nodetide.model.devices import NEW_POOL, Ask
+from nodetide.model.devices import NEW_POOL, DeviceRequest
 from nodetide.model.pod import Pod, PodShape
 from nodetide.model.reasons import Cause, RefusalReason
 
@@ -36,8 +36,8 @@ class DeviceClaims(Rule):
         if needs.fault:
             verdict.refuse(True, needs.fault)
             return
-        for key, standing in needs.shared.items():
-            self._join(pod, key, standing, verdict)
+        for key, state in needs.shared.items():
+            self._join(pod, key, state, verdict)
         if needs.fresh:
             self._allocate(pod, needs.specs, verdict)
 
@@ -51,16 +51,16 @@ class DeviceClaims(Rule):
         return partial(_undo, self.devices.vacate(pod, row, count))
 
     def forget_unused(self) -> None:
-        self.devices.stock.forget_unused()
+        self.devices.allocator.forget_unused()
 
-    def _join(self, pod: Pod, key: str, standing: Standing, verdict: Verdict) -> None:
+    def _join(self, pod: Pod, key: str, state: ClaimState, verdict: Verdict) -> None:
         verdict.one_at_a_time = True
-        consumers = len(standing.holders) + standing.guests
-        if consumers >= _MOST_CONSUMERS and pod.name not in standing.holders:
+        consumers = len(state.holders) + state.guests
+        if consumers >= _MOST_CONSUMERS and pod.name not in state.holders:
             verdict.refuse(
                 True, _DEVICE_CLAIM_FULL, lambda _: f"{key} has {consumers} consumers, the most allowed"
             )
-        elif (nodes := standing.nodes) is not None:
+        elif (nodes := state.nodes) is not None:
             verdict.refuse(
                 ~masks.selected(self.columns, nodes, verdict.rows),
                 _DEVICE_CLAIM_ELSEWHERE,
@@ -69,24 +69,24 @@ class DeviceClaims(Rule):
         verdict.next_rule()
 
     def _allocate(self, pod: Pod, specs: Specs, verdict: Verdict) -> None:
-        stock = self.devices.stock
-        casebook, case_of_row = stock.casebook(specs)
-        if casebook.doubtful and (stopper := self._stopper(pod, specs, casebook, case_of_row, verdict)):
+        allocator = self.devices.allocator
+        cache, case_of_row = allocator.cases_for(specs)
+        if cache.doubtful and (stopper := self._stopper(pod, specs, cache, case_of_row, verdict)):
             if stopper[1] == TOO_HARD:
                 raise TooCostly(TOO_HARD)
             verdict.refuse(True, unmodelled(stopper[1]), lambda _: f"on node {stopper[0]}")
             return
-        cases, room = case_of_row[verdict.rows], np.zeros(len(casebook.cases), np.int64)
+        cases, room = case_of_row[verdict.rows], np.zeros(len(cache.cases), np.int64)
         for number in np.bincount(cases).nonzero()[0].tolist():
-            case = casebook.cases[number]
-            outcome = stock.outcome(case)
-            room[number] = outcome.room
+            case = cache.cases[number]
+            solution = allocator.solution(case)
+            room[number] = solution.room
             verdict.one_at_a_time |= bool(case.shared)
-            if outcome.fault == TOO_HARD and verdict.fits[cases == number].any():
+            if solution.fault == TOO_HARD and verdict.fits[cases == number].any():
                 raise TooCostly(TOO_HARD)
-            if outcome.fault:
-                verdict.refuse(cases == number, unmodelled(outcome.fault))
-            elif case.unmodelled and not outcome.room:
+            if solution.fault:
+                verdict.refuse(cases == number, unmodelled(solution.fault))
+            elif case.unmodelled and not solution.room:
                 verdict.refuse(
                     cases == number, unmodelled(f"a device that it selects uses {case.unmodelled}")
                 )
@@ -94,13 +94,13 @@ class DeviceClaims(Rule):
         verdict.limit(room[cases], _NO_FREE_DEVICES, partial(self._shortfall, specs))
 
     def _stopper(
-        self, pod: Pod, specs: Specs, casebook: Casebook, case_of_row: Ints, verdict: Verdict
+        self, pod: Pod, specs: Specs, cache: AllocationCache, case_of_row: Ints, verdict: Verdict
     ) -> tuple[str, str] | None:
         """A fault on one real node that the scheduler gets to makes it give up on the pod everywhere."""
-        columns, stock = self.columns, self.devices.stock
+        columns, allocator = self.columns, self.devices.allocator
         numbers = np.bincount(case_of_row).nonzero()[0].tolist()
-        outcomes = {each: stock.paid_outcome(specs, casebook.cases[each]) for each in numbers}
-        faults = {each: outcome.fault for each, outcome in outcomes.items() if outcome.fault}
+        solutions = {each: allocator.paid_solution(specs, cache.cases[each]) for each in numbers}
+        faults = {each: solution.fault for each, solution in solutions.items() if solution.fault}
         if not faults:
             return None
         suspect = np.isin(case_of_row, list(faults)) & columns.present_mask()
@@ -116,23 +116,29 @@ class DeviceClaims(Rule):
         return min(((columns.names[row], faults[case_of_row[row]]) for row in real), default=None)
 
     def _shortfall(self, specs: Specs, row: int) -> str:
-        requests = [[self._supply(ask, row) for ask in asks] for spec in specs for asks in spec.requests]
+        requests = [
+            [self._supply(request, row) for request in alternatives]
+            for spec in specs
+            for alternatives in spec.requests
+        ]
         if short := [each for each in requests if not any(enough for enough, _ in each)]:
             return "; or ".join(text for _, text in short[0])
         attributes = [match.attribute for spec in specs for match in spec.matches]
         together = f"with the same {', '.join(attributes)}" if attributes else "all at once"
         return "; ".join(each[0][1] for each in requests) + f"; but not {together}"
 
-    def _supply(self, ask: Ask, row: int) -> tuple[bool, str]:
+    def _supply(self, request: DeviceRequest, row: int) -> tuple[bool, str]:
         """Whether the row could meet this request alone, and the numbers."""
-        stock = self.devices.stock
-        layout = stock.reach(row).layout
-        devices = selection(ask, self.devices.inventory.classes, layout, Evaluations()).devices
+        allocator = self.devices.allocator
+        layout = allocator.reach(row).layout
+        devices = selection(request, self.devices.inventory.classes, layout, Evaluations()).devices
         matching, free = (
             devices.bit_count(),
-            (devices if ask.admin else devices & ~stock.taken(row)).bit_count(),
+            (devices if request.admin else devices & ~allocator.taken(row)).bit_count(),
         )
-        amount = "all devices" if ask.count is None else f"{ask.count} device{'s' * (ask.count != 1)}"
+        amount = (
+            "all devices" if request.count is None else f"{request.count} device{'s' * (request.count != 1)}"
+        )
         node = "the node" if self.columns.present.values[row] else "a new node"
         if not layout.traits:
             has = "has no devices"
@@ -141,8 +147,8 @@ class DeviceClaims(Rule):
         else:
             has = f"has 0 matching among {len(layout.traits)}"
         return free >= (
-            ask.count or max(matching, 1)
-        ), f"needs {amount} of class {ask.device_class}, {node} {has}"
+            request.count or max(matching, 1)
+        ), f"needs {amount} of class {request.device_class}, {node} {has}"
 
 
 def _undo(steps: Steps) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from nodetide.fit.ledger import Ledger
+from nodetide.fit.pod_index import HolderIndex
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod, PodShape
@@ -15,7 +15,7 @@ _DISK_CONFLICT = Cause(RefusalReason.DISK_CONFLICT)
 
 @dataclass
 class DiskConflicts(Rule):
-    _mounted: Ledger[tuple[str, bool]] = field(default_factory=Ledger)
+    _mounted: HolderIndex[tuple[str, bool]] = field(default_factory=HolderIndex)
 
     def tracks(self, shape: PodShape) -> bool:
         return shape.has_volumes

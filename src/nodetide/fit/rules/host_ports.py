@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from nodetide.fit.ledger import Ledger
+from nodetide.fit.pod_index import HolderIndex
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import ANY_ADDRESS, Pod, PodShape
@@ -14,7 +14,7 @@ _HOST_PORTS = Cause(RefusalReason.HOST_PORTS)
 
 @dataclass
 class HostPorts(Rule):
-    _taken: Ledger[tuple[int, str, str]] = field(default_factory=Ledger)
+    _taken: HolderIndex[tuple[int, str, str]] = field(default_factory=HolderIndex)
 
     def tracks(self, shape: PodShape) -> bool:
         return bool(shape.host_ports)

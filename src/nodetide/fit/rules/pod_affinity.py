@@ -18,7 +18,7 @@ class PodAffinity(Rule):
         queries = tuple(term.pods for term in pod.shape.affinity)
         keys = [term.topology_key for term in pod.shape.affinity]
         present = self.columns.present_mask()
-        found = self.census.find(queries, terminating=True)
+        found = self.pod_index.find(queries, terminating=True)
         unseen = found.unseen_on(verdict.rows, present)
         labelled = np.ones(len(verdict.rows), np.bool_)
         accompanied = labelled.copy()
@@ -30,7 +30,9 @@ class PodAffinity(Rule):
             accompanied &= totals[codes] + unseen > 0
             anywhere = anywhere or bool(totals.any())
         # The first of several pods that only want each other may go anywhere.
-        if not anywhere and all(self.census.selects(query, pod.namespace, pod.labels) for query in queries):
+        if not anywhere and all(
+            self.pod_index.selects(query, pod.namespace, pod.labels) for query in queries
+        ):
             accompanied[:] = verdict.one_at_a_time = True
         verdict.refuse(
             ~(labelled & accompanied),

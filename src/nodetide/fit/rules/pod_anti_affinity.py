@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nodetide.fit.arrays import PLENTY, Mask, Rows
-from nodetide.fit.census import RowCounts, Sightings, add_count
+from nodetide.fit.pod_index import PodCounts, RowCounts, add_count
 from nodetide.fit.rule import Rule
-from nodetide.fit.verdict import Tally, Verdict
+from nodetide.fit.verdict import SkewLimit, Verdict
 from nodetide.model.pod import AffinityTerm, Pod, PodShape
 from nodetide.model.reasons import Cause, RefusalReason
 from nodetide.model.selector_index import SelectorIndex
@@ -42,14 +42,14 @@ class PodAntiAffinity(Rule):
 
     def check(self, pod: Pod, verdict: Verdict) -> None:
         for term in pod.shape.anti_affinity:
-            self._refuse_near(self.census.find((term.pods,), terminating=True), term, verdict, own=True)
-            if self.census.selects(term.pods, pod.namespace, pod.labels):
+            self._refuse_near(self.pod_index.find((term.pods,), terminating=True), term, verdict, own=True)
+            if self.pod_index.selects(term.pods, pod.namespace, pod.labels):
                 empty = np.zeros(len(self.columns.label(term.topology_key).meanings), np.int64)
-                verdict.tallies.append(
-                    Tally(term.topology_key, empty, empty != 0, 0, skew=1, min_domains=PLENTY)
+                verdict.skew_limits.append(
+                    SkewLimit(term.topology_key, empty, empty != 0, 0, skew=1, min_domains=PLENTY)
                 )
         for term in self._shunning(pod):
-            self._refuse_near(Sightings.of([self._holders[term]]), term, verdict, own=False)
+            self._refuse_near(PodCounts.of([self._holders[term]]), term, verdict, own=False)
 
     def recheck(self, pod: Pod, nominees: list[Pod], verdict: Verdict) -> None:
         # The scheduler skips this rule, nominees or not, for a pod with no term that no bound pod shuns.
@@ -67,16 +67,18 @@ class PodAntiAffinity(Rule):
                 nominee.shape.anti_affinity.count(term) for nominee in nominees
             )
             domains = self.columns.label(term.topology_key)
-            if Sightings.of([holders]).by_domain(domains, self.columns.present_mask()).any():
+            if PodCounts.of([holders]).by_domain(domains, self.columns.present_mask()).any():
                 return True
         return False
 
     def _shunning(self, pod: Pod) -> list[AffinityTerm]:
         return [
-            term for term in self._terms.matching(pod.labels) if self.census.covers(term.pods, pod.namespace)
+            term
+            for term in self._terms.matching(pod.labels)
+            if self.pod_index.covers(term.pods, pod.namespace)
         ]
 
-    def _refuse_near(self, found: Sightings, term: AffinityTerm, verdict: Verdict, *, own: bool) -> None:
+    def _refuse_near(self, found: PodCounts, term: AffinityTerm, verdict: Verdict, *, own: bool) -> None:
         if len(found.rows):
             verdict.refuse(
                 self._near(found, term.topology_key, verdict.rows),
@@ -85,7 +87,7 @@ class PodAntiAffinity(Rule):
             )
             verdict.next_rule()
 
-    def _near(self, found: Sightings, key: str, rows: Rows) -> Mask:
+    def _near(self, found: PodCounts, key: str, rows: Rows) -> Mask:
         column, present = self.columns.label(key), self.columns.present_mask()
         codes = column.values[rows]
         near: Mask = (found.by_domain(column, present)[codes] + found.unseen_on(rows, present) > 0) & (

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from nodetide.fit.ledger import Ledger
+from nodetide.fit.pod_index import HolderIndex
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod, PodShape
@@ -15,7 +15,7 @@ _CLAIM_IN_USE = Cause(RefusalReason.CLAIM_IN_USE)
 
 @dataclass
 class SinglePodClaims(Rule):
-    _users: Ledger[str] = field(default_factory=Ledger)
+    _users: HolderIndex[str] = field(default_factory=HolderIndex)
 
     def tracks(self, shape: PodShape) -> bool:
         return shape.has_volumes
@@ -44,7 +44,7 @@ class SinglePodClaims(Rule):
 
     def _exclusive(self, pod: Pod) -> Iterator[str]:
         for key in _named_claims(pod):
-            claim = self.catalog.claims.get(key)
+            claim = self.storage.claims.get(key)
             if claim and "ReadWriteOncePod" in claim.access_modes:
                 yield key
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from nodetide.fit import masks
 from nodetide.fit.arrays import PLENTY, Ints, Mask
-from nodetide.fit.census import RowCounts, Sightings
 from nodetide.fit.columns import Columns
+from nodetide.fit.pod_index import PodCounts, RowCounts
 from nodetide.fit.rule import Rule
-from nodetide.fit.verdict import Tally, Verdict
+from nodetide.fit.verdict import SkewLimit, Verdict
 from nodetide.model.pod import Pod, PodShape, Spread
 from nodetide.model.reasons import Cause, RefusalReason
 from nodetide.model.selectors import ANY_NODE, matches
@@ -33,14 +33,14 @@ class TopologySpread(Rule):
         for spread, counted in counted_rows(self.columns, pod.shape):
             # For an empty selector, although it matches every pod, the scheduler counts only nominees.
             found = (
-                self.census.find((spread.pods,), terminating=False)
+                self.pod_index.find((spread.pods,), terminating=False)
                 if spread.pods.selector
-                else Sightings.of([nominated])
+                else PodCounts.of([nominated])
             )
             self._check_one(pod, spread, found, counted, verdict)
             verdict.next_rule()
 
-    def _check_one(self, pod: Pod, spread: Spread, found: Sightings, counted: Mask, verdict: Verdict) -> None:
+    def _check_one(self, pod: Pod, spread: Spread, found: PodCounts, counted: Mask, verdict: Verdict) -> None:
         key, column = spread.topology_key, self.columns.label(spread.topology_key)
         codes = column.values[verdict.rows]
         verdict.refuse(codes == 0, _SPREAD_LABEL_MISSING, lambda _: f"needs the label {key}")
@@ -63,7 +63,9 @@ class TopologySpread(Rule):
 
         if counts_itself and spread.pods.selector:
             verdict.hold(crowded, _SPREAD, detail)
-            verdict.tallies.append(Tally(key, totals, domains, unseen, spread.max_skew, spread.min_domains))
+            verdict.skew_limits.append(
+                SkewLimit(key, totals, domains, unseen, spread.max_skew, spread.min_domains)
+            )
         else:
             verdict.refuse(crowded, _SPREAD, detail)
 
@@ -96,7 +98,7 @@ def gains_a_domain(columns: Columns, shape: PodShape, first_new: int) -> bool:
 def _emptiest_other(totals: Ints, domains: Mask, codes: Ints, spread: Spread) -> Ints:
     """For each code: the least total among the other domains, were its own a domain too.
 
-    A sketch whose DaemonSet pods match raises its own domain, which may have been the emptiest.
+    A template row whose DaemonSet pods match raises its own domain, which may have been the emptiest.
     """
     least, second = np.sort(np.append(totals[domains], [PLENTY, PLENTY]))[:2]
     others = np.where(domains[codes] & (totals[codes] == least), second, least)

@@ -18,7 +18,7 @@ class UsableClaims(Rule):
                 return
 
     def _fault(self, pod: Pod, reference: ClaimRef) -> Cause | None:
-        claim, name = self.catalog.claims.get(reference.key), reference.key.partition("/")[2]
+        claim, name = self.storage.claims.get(reference.key), reference.key.partition("/")[2]
         if claim is None:
             if reference.ephemeral:
                 return Cause(RefusalReason.CLAIM_NOT_CREATED, name)
@@ -27,8 +27,8 @@ class UsableClaims(Rule):
             return Cause(RefusalReason.CLAIM_UNUSABLE, name, claim.fault)
         if reference.ephemeral and claim.owner_uid != pod.uid:
             return Cause(RefusalReason.CLAIM_UNUSABLE, name, "was not created for this pod")
-        if not claim.bound and not self.catalog.waits_for_consumer(claim):
+        if not claim.bound and not self.storage.waits_for_consumer(claim):
             return Cause(RefusalReason.CLAIM_UNBOUND)
-        if claim.bound and claim.volume_name not in self.catalog.volumes:
+        if claim.bound and claim.volume_name not in self.storage.volumes:
             return Cause(RefusalReason.VOLUME_NOT_FOUND, claim.volume_name)
         return None

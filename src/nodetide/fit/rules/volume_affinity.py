@@ -21,8 +21,8 @@ class VolumeAffinity(Rule):
 
     def check(self, pod: Pod, verdict: Verdict) -> None:
         rows = verdict.rows
-        for claim in self.catalog.claims_of(pod):
-            volume = self.catalog.volumes.get(claim.volume_name) if claim.bound else None
+        for claim in self.storage.claims_of(pod):
+            volume = self.storage.volumes.get(claim.volume_name) if claim.bound else None
             if volume is None or (volume.node_selector == ANY_NODE and volume.migrated_node_selector is None):
                 continue
             reachable = masks.selected(self.columns, volume.node_selector, rows)

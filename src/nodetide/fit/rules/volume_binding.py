@@ -69,7 +69,7 @@ class VolumeBinding(Rule):
         return undo
 
     def _waiting(self, pod: Pod) -> list[Claim]:
-        return [claim for claim in self.catalog.claims_of(pod) if self.catalog.waits_for_consumer(claim)]
+        return [claim for claim in self.storage.claims_of(pod) if self.storage.waits_for_consumer(claim)]
 
     def _selected_node(self, claim: Claim) -> str | None:
         assumed = self._assumed.get(claim.key)
@@ -107,12 +107,12 @@ class VolumeBinding(Rule):
         assumed = self._assumed.get(claim.key)
         if isinstance(assumed, Volume):
             return [assumed]
-        for volume in self.catalog.volumes_by_claim.get(claim.key, {}).values():
+        for volume in self.storage.volumes_by_claim.get(claim.key, {}).values():
             if volume.claim_uid in ("", claim.uid) and _suits(volume, claim):
                 return [volume]
         free = [
             volume
-            for volume in self.catalog.unclaimed_by_class.get(claim.storage_class, {}).values()
+            for volume in self.storage.unclaimed_by_class.get(claim.storage_class, {}).values()
             if volume.name not in self._assumed_volumes
             and _suits(volume, claim)
             and claim.access_modes <= volume.access_modes
@@ -121,7 +121,7 @@ class VolumeBinding(Rule):
         return sorted(free, key=lambda volume: (volume.size, volume.name))
 
     def _provision(self, claim: Claim, needed: Mask, verdict: Verdict) -> None:
-        storage_class = self.catalog.classes[claim.storage_class]
+        storage_class = self.storage.classes[claim.storage_class]
         if storage_class.provisioner in _NO_PROVISIONER:
             verdict.refuse(needed, _NO_VOLUME_TO_BIND, lambda _: f"no free volume suits claim {claim.key}")
             return
@@ -134,7 +134,7 @@ class VolumeBinding(Rule):
             ),
         )
         verdict.next_rule()
-        driver = self.catalog.drivers.get(storage_class.provisioner)
+        driver = self.storage.drivers.get(storage_class.provisioner)
         if driver and driver.reports_capacity and claim.size is not None:
             verdict.refuse(
                 needed & ~self._has_space(storage_class, claim.size, verdict.rows),
@@ -145,7 +145,7 @@ class VolumeBinding(Rule):
             )
 
     def _has_space(self, storage_class: StorageClass, size: int, rows: Rows) -> Mask:
-        capacities = self.catalog.capacities_by_class.get(storage_class.name, {}).values()
+        capacities = self.storage.capacities_by_class.get(storage_class.name, {}).values()
         places = {
             each.nodes
             for each in capacities

@@ -13,7 +13,7 @@ import numpy as np
 
 from nodetide.fit.arrays import PLENTY, Mask, Rows
 from nodetide.fit.columns import Column
-from nodetide.fit.ledger import Ledger
+from nodetide.fit.pod_index import HolderIndex
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod, PodShape
@@ -26,12 +26,12 @@ _VOLUME_LIMIT = Cause(RefusalReason.VOLUME_LIMIT)
 
 @dataclass
 class VolumeLimits(Rule):
-    _in_use: Ledger[tuple[str, str]] = field(default_factory=Ledger)
+    _in_use: HolderIndex[tuple[str, str]] = field(default_factory=HolderIndex)
     _handles_on: dict[int, set[tuple[str, str]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         new_column = partial(self.columns.derived, np.int64)
-        self._counted_at = new_column()  # The catalog's revision at the time.
+        self._counted_at = new_column()  # The index's revision at the time.
         # By driver: the free slots less PLENTY, so that 0 means no limit.
         self._slots: defaultdict[str, Column[np.int64]] = defaultdict(new_column)
 
@@ -54,7 +54,7 @@ class VolumeLimits(Rule):
             return
         rows = verdict.rows
         for row in rows[
-            (self._counted_at.values[rows] != self.catalog.revision) & (verdict.room > 0)
+            (self._counted_at.values[rows] != self.storage.revision) & (verdict.room > 0)
         ].tolist():
             self._count(row)
         for driver, handles in by_driver.items():
@@ -64,7 +64,7 @@ class VolumeLimits(Rule):
             verdict.refuse(full, _VOLUME_LIMIT, partial(self._shortfall, driver))
 
     def _require_driver(self, driver: str, verdict: Verdict) -> None:
-        known = self.catalog.drivers.get(driver)
+        known = self.storage.drivers.get(driver)
         if known and known.required_on_node:
             csi_nodes = (self.columns.csi_nodes[row] for row in verdict.rows.tolist())
             missing = np.array([each is None or driver not in each.limits for each in csi_nodes], np.bool_)
@@ -83,7 +83,7 @@ class VolumeLimits(Rule):
             self._in_use.add(handle, row, -1)
         for column in self._slots.values():
             column.values[row] = 0
-        self._counted_at.values[row] = self.catalog.revision
+        self._counted_at.values[row] = self.storage.revision
         csi_node = self.columns.csi_nodes[row]
         limits = (
             {name: limit for name, limit in csi_node.limits.items() if limit is not None} if csi_node else {}
@@ -105,8 +105,8 @@ class VolumeLimits(Rule):
 
     def _attached(self, row: int) -> Iterator[tuple[str, str]]:
         """A slot stays taken after its pod has gone, until the VolumeAttachment goes too."""
-        for attachment in self.catalog.attachments_by_node.get(self.columns.names[row], {}).values():
-            volume = self.catalog.volumes.get(attachment.volume_name)
+        for attachment in self.storage.attachments_by_node.get(self.columns.names[row], {}).values():
+            volume = self.storage.volumes.get(attachment.volume_name)
             if volume and volume.handle and not volume.handle.in_tree_plugin:
                 yield attachment.driver, volume.handle.id
 
@@ -115,15 +115,15 @@ class VolumeLimits(Rule):
             if isinstance(volume, Disk):
                 handle = volume.handle
             else:
-                claim = self.catalog.claims.get(volume.key)
+                claim = self.storage.claims.get(volume.key)
                 handle = self._handle_of(claim) if claim else None
             if handle:
                 yield handle
 
     def _handle_of(self, claim: Claim) -> Handle | None:
-        if volume := self.catalog.volumes.get(claim.volume_name):
+        if volume := self.storage.volumes.get(claim.volume_name):
             return volume.handle
-        if storage_class := self.catalog.classes.get(claim.storage_class):
+        if storage_class := self.storage.classes.get(claim.storage_class):
             provisioner, promised = storage_class.provisioner, f"(claim {claim.key})"
             if provisioner in IN_TREE_DRIVERS:
                 return Handle(IN_TREE_DRIVERS[provisioner], promised, provisioner)

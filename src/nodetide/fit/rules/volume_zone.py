@@ -25,8 +25,8 @@ class VolumeZone(Rule):
     def check(self, pod: Pod, verdict: Verdict) -> None:
         # The scheduler does not apply this rule to generic ephemeral volumes.
         keys = [volume.key for volume in pod.volumes if isinstance(volume, ClaimRef) and not volume.ephemeral]
-        claims = filter(None, map(self.catalog.claims.get, keys))
-        volumes = filter(None, (self.catalog.volumes.get(claim.volume_name) for claim in claims))
+        claims = filter(None, map(self.storage.claims.get, keys))
+        volumes = filter(None, (self.storage.volumes.get(claim.volume_name) for claim in claims))
         for selector in (selector for volume in volumes for selector in _places(volume)):
             refused = np.logical_not(masks.selected(self.columns, (*selector, _IN_NO_ZONE), verdict.rows))
             detail = partial(masks.explain_mismatch, self.columns, selector[:1])

@@ -10,12 +10,12 @@ from nodetide.kube.decode import wire
 from nodetide.kube.decode.wire import NULL, Metadata, NodeSelectorTerms, Wire
 from nodetide.model.devices import (
     Allocation,
-    Ask,
     Attribute,
     ClaimSpec,
     Device,
     DeviceClaim,
     DeviceClass,
+    DeviceRequest,
     Match,
     Slice,
     Traits,
@@ -179,9 +179,11 @@ class _Ask(Wire):
     admin_access: bool | None = None
     capacity: _CapacityRequests | None = None
 
-    def named(self, name: str) -> Ask:
+    def named(self, name: str) -> DeviceRequest:
         count = None if self.allocation_mode == "All" else self.count or 1
-        return Ask(name, self.device_class_name, _expressions(self.selectors), count, bool(self.admin_access))
+        return DeviceRequest(
+            name, self.device_class_name, _expressions(self.selectors), count, bool(self.admin_access)
+        )
 
 
 class _Request(Wire):
@@ -189,7 +191,7 @@ class _Request(Wire):
     exactly: _Ask | None = None
     first_available: list[_Ask] | None = None
 
-    def alternatives(self) -> tuple[Ask, ...]:
+    def alternatives(self) -> tuple[DeviceRequest, ...]:
         if self.exactly:
             return (self.exactly.named(self.name),)
         return tuple(each.named(f"{self.name}/{each.name}") for each in self.first_available or ())

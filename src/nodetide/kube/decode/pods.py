@@ -14,7 +14,7 @@ from nodetide.kube.decode.shapes import PodClaim, PodSpec, Setting, shape_of
 from nodetide.kube.decode.wire import NULL, Identity, OwnerReference, Wire
 from nodetide.model.duration import parse_duration
 from nodetide.model.frozen import FrozenMap, Memo
-from nodetide.model.pod import Conduct, Owner, Pod, PodShape, SafeToEvict, Stage
+from nodetide.model.pod import EvictionPolicy, Owner, Pod, PodShape, SafeToEvict, Stage
 from nodetide.model.quantity import PODS
 from nodetide.model.selectors import Labels
 
@@ -122,7 +122,7 @@ def _pod(pod: PodObject) -> Pod:
     namespace = metadata.namespace or "default"
     labels = _shared_labels(metadata.labels)
     owner = _shared_owner(wire.controller_of(metadata.owner_references))
-    conduct = _conduct_of(metadata.annotations or _NO_ANNOTATIONS, spec, owner)
+    policy = _policy_of(metadata.annotations or _NO_ANNOTATIONS, spec, owner)
     if spec.node_name and spec.affinity and owner and owner.kind == "DaemonSet":
         spec.affinity.node_affinity = None  # It names the node, which would make one shape per pod.
     mounted = (volume.scheduled_as(namespace, metadata.name) for volume in spec.volumes or ())
@@ -140,9 +140,9 @@ def _pod(pod: PodObject) -> Pod:
         sys.intern(spec.node_name),
         _stage(spec, status),
         owner,
-        conduct,
+        policy,
         wire.seconds(metadata.creation_timestamp),
-        wire.seconds(deleted) + conduct.grace_seconds + _STUCK_AFTER_GRACE if deleted else None,
+        wire.seconds(deleted) + policy.grace_seconds + _STUCK_AFTER_GRACE if deleted else None,
         "" if spec.node_name else status.nominated_node_name,
         volumes,
         _generated_claims(spec, status, namespace) if status.resource_claim_statuses else (),
@@ -193,20 +193,20 @@ def _shared_owner(reference: OwnerReference | None) -> Owner | None:
     return owner
 
 
-def _conduct_of(annotations: _Annotations, spec: PodSpec, owner: Owner | None) -> Conduct:
+def _policy_of(annotations: _Annotations, spec: PodSpec, owner: Owner | None) -> EvictionPolicy:
     local = tuple([volume.name for volume in spec.volumes or () if volume.is_local])
     grace = spec.termination_grace_period_seconds
     in_daemon_set = owner is not None and owner.kind == "DaemonSet"
-    return _conducts[annotations, local, _DEFAULT_GRACE if grace is None else grace, in_daemon_set]
+    return _policies[annotations, local, _DEFAULT_GRACE if grace is None else grace, in_daemon_set]
 
 
-def _build_conduct(facts: tuple[_Annotations, tuple[str, ...], int, bool]) -> Conduct:
+def _build_policy(facts: tuple[_Annotations, tuple[str, ...], int, bool]) -> EvictionPolicy:
     annotations, local_volumes, grace_seconds, in_daemon_set = facts
     disposable = annotations.disposable_volumes.split(",")
     delay = 0.0
     with contextlib.suppress(ValueError):
         delay = parse_duration(annotations.scale_up_delay)
-    return Conduct(
+    return EvictionPolicy(
         safe_to_evict=_SAFE_TO_EVICT.get(annotations.safe_to_evict, SafeToEvict.UNSTATED),
         mirror=annotations.mirror is not None,
         daemon=in_daemon_set or annotations.daemon == "true",
@@ -218,4 +218,4 @@ def _build_conduct(facts: tuple[_Annotations, tuple[str, ...], int, bool]) -> Co
     )
 
 
-_conducts = Memo(_build_conduct, size=2000)
+_policies = Memo(_build_policy, size=2000)

@@ -66,7 +66,7 @@ class DrainRules:
         load = Load()
         for group, counted in ((pods, True), (bystanders, False)):
             for pod in group:
-                if pod.conduct.mirror or (pod.gone_by is not None and self._clock.passed(pod.gone_by)):
+                if pod.policy.mirror or (pod.gone_by is not None and self._clock.passed(pod.gone_by)):
                     continue
                 if objection := self._add(pod, load, counted):
                     load.blocker = replace(objection, pod_key=pod.key)  # It may be a sibling's.
@@ -74,8 +74,8 @@ class DrainRules:
         return load
 
     def _add(self, pod: Pod, load: Load, counted: bool) -> Blocker | None:
-        conduct = pod.conduct
-        if conduct.daemon:
+        policy = pod.policy
+        if policy.daemon:
             return None
         if self._under_way and pod.gone_by is not None:
             load.evict.append(pod)
@@ -86,14 +86,14 @@ class DrainRules:
         elif pod.shape.namespace == "kube-system":
             objection = self._objection(pod, bool(covering) or self._under_way)
         else:
-            siblings = (pod.owner, conduct, pod.shape)
+            siblings = (pod.owner, policy, pod.shape)
             try:
                 objection = self._by_sibling[siblings]
             except KeyError:
                 objection = self._by_sibling[siblings] = self._objection(pod, bool(covering))
         if objection:
             return objection
-        if conduct.safe_to_evict is SafeToEvict.ON_COMPLETION:
+        if policy.safe_to_evict is SafeToEvict.ON_COMPLETION:
             load.finishing = pod
             return None
         load.evict.append(pod)
@@ -110,7 +110,7 @@ class DrainRules:
             return Blocker(pod.key, PodRule.UNMODELLED, message=pod.shape.unmodelled)
         if objection := self._controller_objection(pod):
             return objection
-        if pod.conduct.safe_to_evict in (SafeToEvict.YES, SafeToEvict.ON_COMPLETION):
+        if pod.policy.safe_to_evict in (SafeToEvict.YES, SafeToEvict.ON_COMPLETION):
             return None
         return self._replacement_objection(pod) or _annotation(pod) or self._flag_objection(pod, has_budget)
 
@@ -119,7 +119,7 @@ class DrainRules:
         if owner is None or (owner.api_group, owner.kind) not in _REPLICATED:
             return None
         controller = self._controller_of(pod)
-        if controller and controller.pinned_to and pod.conduct.safe_to_evict is not SafeToEvict.YES:
+        if controller and controller.pinned_to and pod.policy.safe_to_evict is not SafeToEvict.YES:
             return Blocker(pod.key, PodRule.PINNED, owner)
         if not self._settings.custom_controllers:
             return None
@@ -145,7 +145,7 @@ class DrainRules:
             if self._clock.passed(pod.created + settings.system_pod_timeout):
                 return None
             return Blocker(pod.key, PodRule.SYSTEM_POD)
-        if settings.local_storage and (volume := pod.conduct.local_volume):
+        if settings.local_storage and (volume := pod.policy.local_volume):
             return Blocker(pod.key, PodRule.LOCAL_STORAGE, volume=volume)
         return None
 
@@ -175,6 +175,6 @@ class DrainRules:
 
 
 def _annotation(pod: Pod) -> Blocker | None:
-    if pod.conduct.safe_to_evict is SafeToEvict.NO:
+    if pod.policy.safe_to_evict is SafeToEvict.NO:
         return Blocker(pod.key, PodRule.NOT_SAFE_TO_EVICT)
     return None

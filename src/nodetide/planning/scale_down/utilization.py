@@ -25,7 +25,7 @@ def utilization(
     for pod in columns.residents[row]:
         if pod.gone_by is not None and clock.passed(pod.gone_by):
             stuck.append(pod)
-        elif (ignore_daemons and pod.conduct.daemon) or (ignore_mirrors and pod.conduct.mirror):
+        elif (ignore_daemons and pod.policy.daemon) or (ignore_mirrors and pod.policy.mirror):
             ignored.append(pod)
     if node.slices and node.has_devices and not node.gpu_resource:
         return _fullest_pool(cluster, row, stuck, ignored)
@@ -43,11 +43,11 @@ def utilization(
 
 def _fullest_pool(cluster: Cluster, row: int, stuck: list[Pod], ignored: list[Pod]) -> tuple[float, str]:
     """Only the devices of pods that take room count, which an expendable pod does not."""
-    stock, held_by = cluster.devices.stock, cluster.devices.inventory.held_by
+    allocator, held_by = cluster.devices.allocator, cluster.devices.inventory.held_by
     reserved = held_by(ignored)
-    used = held_by(pod for pod in cluster.columns.residents[row] if pod not in stuck) | stock.assumed(row)
+    used = held_by(pod for pod in cluster.columns.residents[row] if pod not in stuck) | allocator.assumed(row)
     pools: dict[tuple[str, str], list[bool]] = {}
-    for device in stock.reach(row).own:
+    for device in allocator.reach(row).own:
         if device not in reserved:
             pools.setdefault(device[:2], []).append(device in used)
     ratios = ((sum(use) / len(use), f"{driver} device pool") for (driver, _), use in pools.items())

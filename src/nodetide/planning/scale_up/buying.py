@@ -74,11 +74,13 @@ class Buyer:
 
     def _batches(self, wants: list[Want], *, tight: bool = False) -> list[Batch]:
         """All of a request's pods must fit, so its choosiest always go first."""
-        templates, census = [offer.template for offer in self.scene.offers], self.scene.cluster.census
+        templates, pod_index = [offer.template for offer in self.scene.offers], self.scene.cluster.pod_index
         requested = [want for want in wants if want.demand.origin is Origin.REQUEST]
         others = [want for want in wants if want.demand.origin is not Origin.REQUEST]
-        batches = batches_in_order(others, templates, census, tight=tight)
-        return batches + batches_in_order(requested, templates, census, tight=True) if requested else batches
+        batches = batches_in_order(others, templates, pod_index, tight=tight)
+        return (
+            batches + batches_in_order(requested, templates, pod_index, tight=True) if requested else batches
+        )
 
     def _packing(self, batches: list[Batch], order: Order, *, level: bool = False) -> Packing:
         scene = self.scene
@@ -146,7 +148,9 @@ class Buyer:
         daemons = {(pod.namespace, pod.labels) for offer in packing.cart.rows for pod in offer.template.pods}
         return any(packing.left.values()) or any(
             gains_a_domain(cluster.columns, shape, first_new)
-            or any(cluster.census.selects(rule.pods, *daemon) for rule in shape.spread for daemon in daemons)
+            or any(
+                cluster.pod_index.selects(rule.pods, *daemon) for rule in shape.spread for daemon in daemons
+            )
             for shape in spreading
         )
 

@@ -134,13 +134,13 @@ class Cart:
 
 
 class Fleet:
-    """The Supply for one option: its core groups, kept level, and behind them any others on offer."""
+    """The NodeSupply for one option: its core groups, kept level, and behind them any others on offer."""
 
     def __init__(self, cart: Cart, core: Sequence[Offer], most_nodes: int) -> None:
         self.core = core
         self.opened: dict[int, Offer] = {}
         self.cut_short = False
-        self.sketches: Rows = as_rows([])
+        self.template_rows: Rows = as_rows([])
         self._cart = cart
         self._nodes_left = most_nodes
         self._on_offer: dict[int, tuple[int, Offer]] = {}
@@ -149,7 +149,7 @@ class Fleet:
         """Set what the next pods may use: the core, then `others` in order of preference."""
         self._on_offer = {offer.sketch: (tier, offer) for tier, offer in enumerate(others, start=1)}
         self._on_offer |= {offer.sketch: (0, offer) for offer in self.core}
-        self.sketches = as_rows(list(self._on_offer))
+        self.template_rows = as_rows(list(self._on_offer))
 
     def reserve(self, sketches: Sequence[int]) -> int | None:
         cart = self._cart

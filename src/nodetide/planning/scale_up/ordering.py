@@ -9,7 +9,7 @@ The tight order is for nodes that are already chosen: the choosiest pods first, 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from nodetide.fit.census import Census
+from nodetide.fit.pod_index import PodIndex
 from nodetide.model.node import HOSTNAME, NodeTemplate
 from nodetide.model.pod import Pod, PodShape
 from nodetide.model.selector_index import SelectorIndex
@@ -52,7 +52,7 @@ def wide_keys(shape: PodShape) -> set[str]:
 
 
 def batches_in_order(
-    wants: Iterable[Want], templates: Sequence[NodeTemplate], census: Census, *, tight: bool = False
+    wants: Iterable[Want], templates: Sequence[NodeTemplate], pod_index: PodIndex, *, tight: bool = False
 ) -> list[Batch]:
     largest: dict[str, int] = {}
     for template in templates:
@@ -74,10 +74,10 @@ def batches_in_order(
             return barred, not has_rules_between_pods(shape), not pinned, -size, pod.created, pod.key
         return -shape.priority, barred, not apart, -size, pod.created, pod.key
 
-    return _with_followers(sorted(wants, key=rank), census)
+    return _with_followers(sorted(wants, key=rank), pod_index)
 
 
-def _with_followers(wants: list[Want], census: Census) -> list[Batch]:
+def _with_followers(wants: list[Want], pod_index: PodIndex) -> list[Batch]:
     seekers: SelectorIndex[int] = SelectorIndex()
     for index, want in enumerate(wants):
         if terms := want.demand.sample.shape.affinity:
@@ -93,7 +93,7 @@ def _with_followers(wants: list[Want], census: Census) -> list[Batch]:
             terms = wants[seeker].demand.sample.shape.affinity
             if seeker in leader_of or seeker == _root(index, leader_of):
                 continue
-            if all(census.selects(term.pods, pod.namespace, pod.labels) for term in terms):
+            if all(pod_index.selects(term.pods, pod.namespace, pod.labels) for term in terms):
                 leader_of[seeker] = index
                 followers.setdefault(index, []).append(seeker)
 

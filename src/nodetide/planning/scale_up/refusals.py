@@ -61,7 +61,10 @@ def refusals_alone(cluster: Cluster, groups: Mapping[str, GroupHealth], pod: Pod
     with cluster.trial():
         offers = [
             Offer(
-                health, template, cluster.add_nodes(template, [f"a new node of {name}"], sketch=True)[0], {}
+                health,
+                template,
+                cluster.add_nodes(template, [f"a new node of {name}"], template_row=True)[0],
+                {},
             )
             for name, health in sorted(groups.items())
             if (template := health.template)

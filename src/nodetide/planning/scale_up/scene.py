@@ -123,7 +123,7 @@ class Scene:
                     daemons.identity(pod) for pod in daemons.system_pods(cluster.columns.residents[row], name)
                 }
                 for pod in promised.pods:
-                    if pod.conduct.daemon and daemons.identity(pod) not in started:
+                    if pod.policy.daemon and daemons.identity(pod) not in started:
                         cluster.place(pod, row, reserve=False)
             (self.arriving if promised else self.existing).append(row)
 
@@ -133,7 +133,7 @@ class Scene:
             if template := each.template:
                 names = [node_name(group_id, n) for n in range(min(each.arriving, _MOST_ARRIVING))]
                 self.arriving += cluster.add_nodes(template, names)
-                (sketch,) = cluster.add_nodes(template, [f"a new node of {group_id}"], sketch=True)
+                (sketch,) = cluster.add_nodes(template, [f"a new node of {group_id}"], template_row=True)
                 cost = cost_of(template.node, self._snapshot.listing.gpu_label)
                 self.offers.append(Offer(each, template, sketch, cost, self._charge(template.node)))
 

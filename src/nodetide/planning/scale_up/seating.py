@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from nodetide.fit.arrays import Rows
 from nodetide.fit.cluster import Cluster
-from nodetide.fit.fill import Seats
+from nodetide.fit.fill import PodsByRow
 from nodetide.planning.scale_up.ordering import Batch
 
-Seated = list[tuple[Batch, Seats]]
+Seated = list[tuple[Batch, PodsByRow]]
 """In the order of placing."""
 
 _MOST_PASSES = 20

@@ -6,7 +6,7 @@ from typing import TypeVar
 from nodetide.model.devices import NEW_POOL, Attribute, Device, Slice, Traits
 from nodetide.model.frozen import FrozenMap, Value
 from nodetide.model.node import HOSTNAME, OWN_NAME, Node, NodeTemplate
-from nodetide.model.pod import Conduct, Pod, PodShape, Stage
+from nodetide.model.pod import EvictionPolicy, Pod, PodShape, Stage
 from nodetide.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, from_milli, to_milli
 from nodetide.model.storage import CsiNode
 from nodetide.model.taints import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration
@@ -32,7 +32,7 @@ _KUBE_PROXY = Pod(
     ),
     node_name=_NODE_NAME,
     stage=Stage.READY,
-    conduct=Conduct(mirror=True),
+    policy=EvictionPolicy(mirror=True),
 )
 
 

@@ -1,12 +1,13 @@
-"""Where the pods are that a selector matches.
+"""Finds the pods that a selector matches, and the rows that hold a port, disk or claim.
 
 Pods are counted in cohorts: one namespace, and the same values for the label keys that some selector
 reads. A label that nothing reads, such as a Job's index, splits nothing. Nothing is counted until a
 rule first asks, and counting starts over when a selector reads a new key.
 """
 
+from collections.abc import Hashable, Iterable
 from itertools import chain
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from nodetide.model.frozen import FOR_A_WHOLE_CLUSTER, FrozenMap, Memo
 from nodetide.model.pod import Pod, PodQuery, PodShape
 from nodetide.model.selector_index import SelectorIndex
 from nodetide.model.selectors import Labels, Operator, matches
+
+H = TypeVar("H", bound=Hashable)
 
 RowCounts = dict[int, int]
 _Question = tuple[tuple[PodQuery, ...], bool]
@@ -28,14 +31,14 @@ class _Cohort(NamedTuple):
     terminating: bool
 
 
-class Sightings(NamedTuple):
+class PodCounts(NamedTuple):
     """So many pods on each of these rows. A row may be listed more than once."""
 
     rows: Rows
     counts: Ints
 
     @classmethod
-    def of(cls, tables: list[RowCounts]) -> "Sightings":
+    def of(cls, tables: list[RowCounts]) -> "PodCounts":
         size = sum(map(len, tables))
         rows = np.fromiter(chain.from_iterable(tables), np.int64, size)
         return cls(rows, np.fromiter(chain.from_iterable(map(dict.values, tables)), np.int64, size))
@@ -48,7 +51,7 @@ class Sightings(NamedTuple):
         return totals
 
     def unseen_on(self, rows: Rows, present: Mask) -> Ints | int:
-        """A sketch's own DaemonSet pods, which count for that sketch alone."""
+        """A template row's own DaemonSet pods, which count for that template row alone."""
         hidden = ~present[self.rows]
         if not hidden.any():
             return 0
@@ -62,7 +65,7 @@ def add_count(table: RowCounts, row: int, count: int) -> None:
         del table[row]
 
 
-class Census:
+class PodIndex:
     def __init__(self, columns: Columns) -> None:
         self.namespaces: dict[str, Labels] = {}
         self._columns = columns
@@ -113,7 +116,7 @@ class Census:
         labels = self.namespaces.get(namespace) or {"kubernetes.io/metadata.name": namespace}
         return matches(query.namespace_selector, labels)
 
-    def find(self, queries: tuple[PodQuery, ...], *, terminating: bool) -> Sightings:
+    def find(self, queries: tuple[PodQuery, ...], *, terminating: bool) -> PodCounts:
         """The pods that all the queries select, with or without those that are terminating."""
         if not self.counting:
             self._count_all()
@@ -123,7 +126,7 @@ class Census:
             cohorts = [cohort for cohort in self._shortlist(queries[0]) if self._answers_to(question, cohort)]
             tables = self._answers[question] = [self._cohorts[cohort] for cohort in cohorts]
             self._questions.add(question, queries[0].selector)
-        return Sightings.of(tables)
+        return PodCounts.of(tables)
 
     def table_for(self, pod: Pod) -> RowCounts:
         """Where its cohort is. While `counting`, whoever moves the pod must keep that current."""
@@ -178,3 +181,27 @@ class Census:
         if cohort.terminating and not terminating:
             return False
         return all(self.selects(query, cohort.namespace, cohort.labels) for query in queries)
+
+
+class HolderIndex(Generic[H]):
+    """Tells which rows hold each of many scarce things."""
+
+    def __init__(self) -> None:
+        self._holders: dict[H, RowCounts] = {}
+
+    def add(self, thing: H, row: int, count: int) -> None:
+        table = self._holders.setdefault(thing, {})
+        add_count(table, row, count)
+        if not table:
+            del self._holders[thing]
+
+    def holders(self, thing: H) -> Iterable[int]:
+        return self._holders.get(thing, ())
+
+    def held_on(self, things: Iterable[H], rows: Rows, size: int) -> Mask:
+        """Which of `rows`, in a table of `size`, hold any of the things."""
+        held = np.zeros(size, np.bool_)
+        for thing in things:
+            if table := self._holders.get(thing):
+                held[list(table)] = True
+        return held[rows]

@@ -13,7 +13,7 @@ import numpy as np
 from nodetide.fit import masks
 from nodetide.fit.arrays import PLENTY, Ints, Rows
 from nodetide.fit.columns import Columns
-from nodetide.fit.devices.inventory import Inventory
+from nodetide.fit.devices.inventory import DeviceInventory
 from nodetide.fit.devices.problems import Layout, Reach, pose
 from nodetide.fit.devices.search import Fault, Pick, Problem, members, solve
 from nodetide.fit.devices.selection import Evaluations
@@ -41,7 +41,7 @@ class Case(Value, frozen=True):
     """The devices that the claims could take and that other rows reach too. They are not in `taken`."""
 
 
-class Outcome(Value, frozen=True):
+class Solution(Value, frozen=True):
     pods: tuple[tuple[Pick, ...], ...]
     """What one pod after another would get."""
     endless: bool = False
@@ -77,7 +77,7 @@ Grants = tuple[Grant, ...]
 
 
 @dataclass(slots=True)
-class Casebook:
+class AllocationCache:
     """For one set of claims."""
 
     by_code: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -92,8 +92,8 @@ class Casebook:
     """By code: why its selectors were not run to the end."""
 
 
-class Stock:
-    def __init__(self, columns: Columns, inventory: Inventory) -> None:
+class Allocator:
+    def __init__(self, columns: Columns, inventory: DeviceInventory) -> None:
         self._columns = columns
         self._inventory = inventory
         self._assumed: dict[int, set[DeviceId]] = {}
@@ -102,7 +102,7 @@ class Stock:
         """What trials have taken back from real claims."""
         self._reach_codes = columns.derived(np.int64)
         self._codes = columns.derived(np.int64)
-        self._outcomes = Memo(_outcome)
+        self._solutions = Memo(_solution)
         self._budgets: dict[Specs, WorkBudget] = {}
         self._paid: set[tuple[Specs, Hashable]] = set()
         self._start_afresh()
@@ -116,7 +116,7 @@ class Stock:
         self._states: list[tuple[Layout, int]] = [(self._reaches[0].layout, 0)]
         self._code_of: dict[tuple[Layout, int], int] = {}
         self._offers = Memo(self._offer, size=2000)
-        self._casebooks: Memo[Specs, Casebook] = Memo(lambda specs: Casebook(), size=1000)
+        self._caches: Memo[Specs, AllocationCache] = Memo(lambda specs: AllocationCache(), size=1000)
 
     def forget_unused(self) -> None:
         self._budgets, self._paid = {}, set()
@@ -138,46 +138,46 @@ class Stock:
         """The row's own devices that trials have taken."""
         return self._assumed.get(row, set())
 
-    def casebook(self, specs: Specs) -> tuple[Casebook, Ints]:
+    def cases_for(self, specs: Specs) -> tuple[AllocationCache, Ints]:
         """With each row's case. Raises TooCostly."""
         if self._budgets and (budget := self._budgets.get(specs)) and budget.exceeded:
             raise TooCostly(budget.exceeded)
         self._refresh()
-        casebook, codes = self._casebooks[specs], self._codes.values[: len(self._columns)]
-        self._make_room(casebook)
-        if casebook.selector_steps or casebook.too_costly:
-            for code in sorted({*casebook.selector_steps, *casebook.too_costly}.intersection(codes.tolist())):
-                self._pay_for_selectors(casebook, specs, code)
-        cases = casebook.by_code[codes]
+        cache, codes = self._caches[specs], self._codes.values[: len(self._columns)]
+        self._make_room(cache)
+        if cache.selector_steps or cache.too_costly:
+            for code in sorted({*cache.selector_steps, *cache.too_costly}.intersection(codes.tolist())):
+                self._pay_for_selectors(cache, specs, code)
+        cases = cache.by_code[codes]
         if len(cases) and cases.min() < 0:
             for code in sorted(set(codes[cases < 0].tolist())):
-                self._enter(casebook, specs, code)
-                self._pay_for_selectors(casebook, specs, code)
-                self.paid_outcome(specs, casebook.cases[casebook.by_code[code]])
-            cases = casebook.by_code[codes]
-        return casebook, cases
+                self._enter(cache, specs, code)
+                self._pay_for_selectors(cache, specs, code)
+                self.paid_solution(specs, cache.cases[cache.by_code[code]])
+            cases = cache.by_code[codes]
+        return cache, cases
 
-    def paid_outcome(self, specs: Specs, case: Case) -> Outcome:
+    def paid_solution(self, specs: Specs, case: Case) -> Solution:
         """Raises TooCostly."""
-        outcome = self.outcome(case)
-        if outcome.steps:
-            self._pay(specs, (case, outcome), outcome.steps)
-        return outcome
+        solution = self.solution(case)
+        if solution.steps:
+            self._pay(specs, (case, solution), solution.steps)
+        return solution
 
-    def outcome(self, case: Case) -> Outcome:
-        return self._outcomes[case, self._taken(_EVERY_ROW, case.shared) if case.shared else 0]
+    def solution(self, case: Case) -> Solution:
+        return self._solutions[case, self._taken(_EVERY_ROW, case.shared) if case.shared else 0]
 
     # Trying
 
     def offer(self, specs: Specs, row: int) -> tuple[Grants, ...]:
         """What the row would give to one such pod after another. It may have more to offer after those."""
         self.reach(row)
-        casebook, code = self._casebooks[specs], self._codes.values.item(row) or self._code(row)
-        self._make_room(casebook)
-        if casebook.by_code[code] < 0:
-            self._enter(casebook, specs, code)
-        outcome = self.outcome(casebook.cases[casebook.by_code[code]])
-        return self._offers[self._reach_codes.values.item(row), outcome, len(specs)]
+        cache, code = self._caches[specs], self._codes.values.item(row) or self._code(row)
+        self._make_room(cache)
+        if cache.by_code[code] < 0:
+            self._enter(cache, specs, code)
+        solution = self.solution(cache.cases[cache.by_code[code]])
+        return self._offers[self._reach_codes.values.item(row), solution, len(specs)]
 
     def hold(self, row: int, pods: Sequence[Grants], held: bool) -> None:
         self._codes.values[row] = 0
@@ -195,11 +195,11 @@ class Stock:
 
     # Counting the work. It is paid once in each decision, cached or not, so that caches change no Plan.
 
-    def _pay_for_selectors(self, casebook: Casebook, specs: Specs, code: int) -> None:
-        if why := casebook.too_costly.get(code):
+    def _pay_for_selectors(self, cache: AllocationCache, specs: Specs, code: int) -> None:
+        if why := cache.too_costly.get(code):
             self._budgets.setdefault(specs, WorkBudget()).refuse(why)
             raise TooCostly(why)
-        if steps := casebook.selector_steps.get(code):
+        if steps := cache.selector_steps.get(code):
             self._pay(specs, self._states[code][0], steps)
 
     def _pay(self, specs: Specs, work: Hashable, steps: int) -> None:
@@ -253,30 +253,30 @@ class Stock:
             if each in assumed or (each in allocated and each not in freed)
         )
 
-    def _make_room(self, casebook: Casebook) -> None:
-        if (more := len(self._states) - len(casebook.by_code)) > 0:
-            casebook.by_code = np.concatenate((casebook.by_code, np.full(more + 64, -1)))
+    def _make_room(self, cache: AllocationCache) -> None:
+        if (more := len(self._states) - len(cache.by_code)) > 0:
+            cache.by_code = np.concatenate((cache.by_code, np.full(more + 64, -1)))
 
-    def _enter(self, casebook: Casebook, specs: Specs, code: int) -> None:
+    def _enter(self, cache: AllocationCache, specs: Specs, code: int) -> None:
         (layout, taken), evaluations = self._states[code], Evaluations()
         try:
             case = self._case(specs, layout, taken, evaluations)
         except TooCostly as error:
-            casebook.too_costly[code] = str(error)
+            cache.too_costly[code] = str(error)
             case = Case(Problem((), (), str(error)), "", 0, ())
         if (steps := evaluations.steps - _FREE_SELECTOR_STEPS_PER_DEVICE * len(layout.traits)) > 0:
-            casebook.selector_steps[code] = steps
-        if case not in casebook.numbers:
-            casebook.numbers[case] = len(casebook.cases)
-            casebook.cases.append(case)
-            outcome = self.outcome(case)
-            casebook.doubtful |= bool(case.shared or outcome.fault or outcome.steps)
-        casebook.by_code[code] = casebook.numbers[case]
+            cache.selector_steps[code] = steps
+        if case not in cache.numbers:
+            cache.numbers[case] = len(cache.cases)
+            cache.cases.append(case)
+            solution = self.solution(case)
+            cache.doubtful |= bool(case.shared or solution.fault or solution.steps)
+        cache.by_code[code] = cache.numbers[case]
 
-    def _offer(self, facts: tuple[int, Outcome, int]) -> tuple[Grants, ...]:
-        reach_code, outcome, claims = facts
+    def _offer(self, facts: tuple[int, Solution, int]) -> tuple[Grants, ...]:
+        reach_code, solution, claims = facts
         reach = self._reaches[reach_code]
-        return tuple(tuple(_grant(reach, picks, claim) for claim in range(claims)) for picks in outcome.pods)
+        return tuple(tuple(_grant(reach, picks, claim) for claim in range(claims)) for picks in solution.pods)
 
     def _case(self, specs: Specs, layout: Layout, taken: int, evaluations: Evaluations) -> Case:
         problem, unmodelled = pose(specs, self._inventory.classes, layout, evaluations)
@@ -288,7 +288,7 @@ class Stock:
         return Case(problem, unmodelled, taken & wanted, shared)
 
 
-def _outcome(facts: tuple[Case, int]) -> Outcome:
+def _solution(facts: tuple[Case, int]) -> Solution:
     case, taken_elsewhere = facts
     taken, pods = case.taken | taken_elsewhere, list[tuple[Pick, ...]]()
     budget, endless, fault = WorkBudget(_MOST_STEPS_PER_CASE), False, ""
@@ -297,13 +297,13 @@ def _outcome(facts: tuple[Case, int]) -> Outcome:
             pods.append(picks)
             gone = sum(pick.devices for pick in picks if not pick.admin)
             taken, endless = taken | gone, not gone
-            # What a pod takes of shared devices changes the outcome on other rows, so none follows it.
+            # What a pod takes of shared devices changes the solution on other rows, so none follows it.
             if endless or case.shared or budget.exceeded:
                 break
     except Fault as error:
         fault = "" if pods else str(error)
     free = _FREE_SEARCH_STEPS + _FREE_SEARCH_STEPS_PER_POD * len(pods)
-    return Outcome(tuple(pods), endless, fault, max(_MOST_STEPS_PER_CASE - budget.left - free, 0))
+    return Solution(tuple(pods), endless, fault, max(_MOST_STEPS_PER_CASE - budget.left - free, 0))
 
 
 def _grant(reach: Reach, picks: tuple[Pick, ...], claim: int) -> Grant:

@@ -15,7 +15,7 @@ from nodetide.model.storage import (
 )
 
 
-class Catalog:
+class StorageIndex:
     def __init__(self) -> None:
         self.claims: dict[str, Claim] = {}
         self.volumes: dict[str, Volume] = {}
@@ -26,7 +26,7 @@ class Catalog:
         self.capacities_by_class: dict[str, dict[str, StorageCapacity]] = {}
         self.attachments_by_node: dict[str, dict[str, Attachment]] = {}
         self.revision = 1
-        """Rises with every change, so that what was derived from the catalog can tell its age."""
+        """Rises with every change, so that what was derived from the index can tell its age."""
         self._tables: dict[Kind, dict[str, Any]] = {
             Kind.CLAIM: self.claims,
             Kind.VOLUME: self.volumes,

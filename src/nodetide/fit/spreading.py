@@ -1,8 +1,8 @@
-"""Dealing out pods that limit each other through topology spread or anti-affinity.
+"""Distributes pods that limit each other through topology spread or anti-affinity.
 
 Each pod that is placed changes where the next may go, so this part counts in plain Python. It never
-looks at a blocked node twice: a node is parked at the tally that blocks it, and comes back only when
-that tally's ceiling rises.
+looks at a blocked node twice: a node is parked at the skew limit that blocks it, and comes back only when
+that skew limit's ceiling rises.
 """
 
 from collections import Counter, deque
@@ -13,7 +13,7 @@ import numpy as np
 
 from nodetide.fit.arrays import PLENTY
 from nodetide.fit.columns import Columns
-from nodetide.fit.verdict import Tally, Verdict
+from nodetide.fit.verdict import SkewLimit, Verdict
 from nodetide.fit.work import WorkBudget
 from nodetide.model.node import OWN_NAME
 
@@ -24,15 +24,15 @@ _OWN_DOMAIN = -1
 
 
 @dataclass(slots=True)
-class Deal:
+class Distribution:
     on_rows: dict[int, int]
     on_new_nodes: dict[int, list[int]] = field(default_factory=dict)
-    """By sketch: the number of pods on each new node like it."""
+    """By template row: the number of pods on each new node like it."""
 
 
 @dataclass(slots=True)
 class _Slot:
-    """A node with room, or a sketch."""
+    """A node with room, or a template row."""
 
     row: int
     room: int
@@ -41,16 +41,16 @@ class _Slot:
     taken: int = 0
 
 
-class _Gauge:
-    """A tally, kept current while pods are dealt."""
+class _DomainCounts:
+    """A skew limit, kept current while pods are placed."""
 
-    def __init__(self, tally: Tally) -> None:
-        self.counts: list[int] = tally.totals.tolist()
+    def __init__(self, limit: SkewLimit) -> None:
+        self.counts: list[int] = limit.totals.tolist()
         self.parked: list[_Slot] = []
-        self._is_domain: list[bool] = tally.domains.tolist()
-        self._levels = Counter(tally.totals[tally.domains].tolist())
+        self._is_domain: list[bool] = limit.domains.tolist()
+        self._levels = Counter(limit.totals[limit.domains].tolist())
         self._domains = self._levels.total()
-        self._tally = tally
+        self._limit = limit
         self.ceiling = self._find_ceiling()
 
     def headroom(self, domain: int) -> int:
@@ -87,18 +87,18 @@ class _Gauge:
         return self.ceiling > lower
 
     def _find_ceiling(self) -> int:
-        enough = self._domains >= max(self._tally.min_domains, 1)
-        return self._tally.skew + (min(self._levels) if enough else 0)
+        enough = self._domains >= max(self._limit.min_domains, 1)
+        return self._limit.skew + (min(self._levels) if enough else 0)
 
 
-class _Dealer:
-    """Nodes queue in lanes by their domain of the coarsest tally, so a full zone blocks them at once."""
+class _Spreader:
+    """Nodes queue in lanes by their domain of the coarsest skew limit, so a full zone blocks them at once."""
 
-    def __init__(self, gauges: list[_Gauge], count: int, budget: WorkBudget) -> None:
+    def __init__(self, counters: list[_DomainCounts], count: int, budget: WorkBudget) -> None:
         self.left = count
         self._budget = budget
-        self._steps_per_turn = 1 + 2 * len(gauges)
-        self._gauges = gauges
+        self._steps_per_turn = 1 + 2 * len(counters)
+        self._counters = counters
         self._lanes: dict[int, deque[_Slot]] = {}
         self._ready: deque[int] = deque()
         self._blocked: list[int] = []
@@ -111,9 +111,9 @@ class _Dealer:
             self._ready.append(slot.domains[0])
         lane.append(slot)
 
-    def deal(self) -> None:
+    def spread(self) -> None:
         """Each time the ceiling rises, the lanes are served in the same order again."""
-        coarsest = self._gauges[0]
+        coarsest = self._counters[0]
         while self.left and self._ready:
             domain = self._ready.popleft()
             lane, ceiling = self._lanes[domain], coarsest.ceiling
@@ -123,69 +123,73 @@ class _Dealer:
             if lane:
                 (self._blocked if coarsest.ceiling == ceiling else self._ready).append(domain)
 
-    def open(self, sketches: dict[int, _Slot], choose: Choose) -> _Slot | None:
+    def open(self, template_rows: dict[int, _Slot], choose: Choose) -> _Slot | None:
         """Add a node in the emptiest domain where one can be had."""
         by_crowd: dict[int, list[int]] = {}
-        for row, sketch in sketches.items():
-            if all(map(_Gauge.admits_new_node, self._gauges, sketch.domains, sketch.unseen)):
-                crowd = self._gauges[0].crowd(sketch.domains[0], sketch.unseen[0])
+        for row, template_row in template_rows.items():
+            if all(
+                map(_DomainCounts.admits_new_node, self._counters, template_row.domains, template_row.unseen)
+            ):
+                crowd = self._counters[0].crowd(template_row.domains[0], template_row.unseen[0])
                 by_crowd.setdefault(crowd, []).append(row)
         for crowd in sorted(by_crowd):
             if (chosen := choose(by_crowd[crowd])) is not None:
-                return self._join(sketches[chosen])
+                return self._join(template_rows[chosen])
         return None
 
     def _spend(self) -> None:
         if not self._budget.spend(self._steps_per_turn):
             self.left = 0
 
-    def _join(self, sketch: _Slot) -> _Slot:
+    def _join(self, template_row: _Slot) -> _Slot:
         domains = []
-        for gauge, domain, unseen in zip(self._gauges, sketch.domains, sketch.unseen, strict=True):
-            domains.append(gauge.new_domain() if domain == _OWN_DOMAIN else domain)
-            self._count(gauge, domains[-1], unseen)
-        slot = _Slot(sketch.row, sketch.room, domains)
+        for counter, domain, unseen in zip(
+            self._counters, template_row.domains, template_row.unseen, strict=True
+        ):
+            domains.append(counter.new_domain() if domain == _OWN_DOMAIN else domain)
+            self._count(counter, domains[-1], unseen)
+        slot = _Slot(template_row.row, template_row.room, domains)
         self.offer(slot)
         return slot
 
     def _serve(self, lane: deque[_Slot]) -> None:
         slot = lane[0]
         pods = min(slot.room - slot.taken, self.left)
-        for gauge, domain in zip(self._gauges, slot.domains, strict=True):
-            pods = min(pods, gauge.headroom(domain))
+        for counter, domain in zip(self._counters, slot.domains, strict=True):
+            pods = min(pods, counter.headroom(domain))
             if pods <= 0:
-                gauge.parked.append(lane.popleft())
+                counter.parked.append(lane.popleft())
                 return
         slot.taken += pods
         self.left -= pods
         if slot.taken == slot.room:
             lane.popleft()
-        for gauge, domain in zip(self._gauges, slot.domains, strict=True):
-            self._count(gauge, domain, pods)
+        for counter, domain in zip(self._counters, slot.domains, strict=True):
+            self._count(counter, domain, pods)
 
-    def _count(self, gauge: _Gauge, domain: int, pods: int) -> None:
-        if not gauge.add(domain, pods):
+    def _count(self, counter: _DomainCounts, domain: int, pods: int) -> None:
+        if not counter.add(domain, pods):
             return
-        if gauge is self._gauges[0]:
+        if counter is self._counters[0]:
             self._ready += self._blocked
             self._blocked.clear()
-        parked, gauge.parked = gauge.parked, []
+        parked, counter.parked = counter.parked, []
         for slot in parked:
             self.offer(slot)
 
 
-def fold_private_tallies(columns: Columns, verdict: Verdict, nodes: int) -> None:
-    """Keeping apart by host is only a limit of one pod to a node, which needs no dealing."""
-    if len(verdict.tallies) != 1 or (tally := verdict.tallies[0]).min_domains < PLENTY:
+def fold_per_node_limit(columns: Columns, verdict: Verdict, nodes: int) -> None:
+    """Keeping apart by host is only a limit of one pod to a node, which needs no counting."""
+    if len(verdict.skew_limits) != 1 or (limit := verdict.skew_limits[0]).min_domains < PLENTY:
         return
-    codes = columns.label(tally.key).values[verdict.rows]
-    sketched = (columns.nodes[row].labels.get(tally.key) for row in verdict.rows[nodes:].tolist())
-    if np.bincount(codes, minlength=2)[1:].max() <= 1 and {OWN_NAME, None}.issuperset(sketched):
-        verdict.room = np.where(codes == _NO_DOMAIN, verdict.room, np.minimum(verdict.room, tally.skew))
-        verdict.tallies = []
+    codes = columns.label(limit.key).values[verdict.rows]
+    on_templates = (columns.nodes[row].labels.get(limit.key) for row in verdict.rows[nodes:].tolist())
+    if np.bincount(codes, minlength=2)[1:].max() <= 1 and {OWN_NAME, None}.issuperset(on_templates):
+        verdict.room = np.where(codes == _NO_DOMAIN, verdict.room, np.minimum(verdict.room, limit.skew))
+        verdict.skew_limits = []
 
 
-def deal_within_tallies(
+def spread_within_limits(
     columns: Columns,
     verdict: Verdict,
     nodes: int,
@@ -194,31 +198,31 @@ def deal_within_tallies(
     budget: WorkBudget,
     *,
     level: bool,
-) -> Deal:
-    tallies = sorted(verdict.tallies, key=lambda tally: len(tally.totals))
+) -> Distribution:
+    skew_limits = sorted(verdict.skew_limits, key=lambda limit: len(limit.totals))
     roomy = verdict.room.nonzero()[0]
     rows = verdict.rows[roomy]
-    domains = zip(*(columns.label(tally.key).values[rows].tolist() for tally in tallies), strict=True)
+    domains = zip(*(columns.label(limit.key).values[rows].tolist() for limit in skew_limits), strict=True)
     slots = list(map(_Slot, rows.tolist(), verdict.room[roomy].tolist(), domains))
     split = int(np.searchsorted(roomy, nodes))
-    sketches = {
-        slot.row: _as_sketch(slot, index, tallies, columns)
+    template_rows = {
+        slot.row: _as_template_row(slot, index, skew_limits, columns)
         for slot, index in zip(slots[split:], roomy[split:].tolist(), strict=True)
     }
 
-    dealer = _Dealer([_Gauge(tally) for tally in tallies], count, budget)
+    spreader = _Spreader([_DomainCounts(limit) for limit in skew_limits], count, budget)
     for slot in _roomiest_first(slots[:split]) if level else slots[:split]:
-        dealer.offer(slot)
-    dealer.deal()
+        spreader.offer(slot)
+    spreader.spread()
     opened = []
-    while dealer.left and (node := dealer.open(sketches, choose)):
+    while spreader.left and (node := spreader.open(template_rows, choose)):
         opened.append(node)
-        dealer.deal()
+        spreader.spread()
 
-    deal = Deal({slot.row: slot.taken for slot in slots[:split] if slot.taken})
+    distribution = Distribution({slot.row: slot.taken for slot in slots[:split] if slot.taken})
     for node in opened:
-        deal.on_new_nodes.setdefault(node.row, []).append(node.taken)
-    return deal
+        distribution.on_new_nodes.setdefault(node.row, []).append(node.taken)
+    return distribution
 
 
 def _roomiest_first(slots: list[_Slot]) -> list[_Slot]:
@@ -228,14 +232,17 @@ def _roomiest_first(slots: list[_Slot]) -> list[_Slot]:
     return sorted(slots, key=lambda slot: (-room[slot.domains[0]], -slot.room))
 
 
-def _as_sketch(slot: _Slot, index: int, tallies: list[Tally], columns: Columns) -> _Slot:
+def _as_template_row(slot: _Slot, index: int, skew_limits: list[SkewLimit], columns: Columns) -> _Slot:
     labels = columns.nodes[slot.row].labels
     return _Slot(
         slot.row,
         slot.room,
         [
-            _OWN_DOMAIN if labels.get(tally.key) == OWN_NAME else domain
-            for tally, domain in zip(tallies, slot.domains, strict=True)
+            _OWN_DOMAIN if labels.get(limit.key) == OWN_NAME else domain
+            for limit, domain in zip(skew_limits, slot.domains, strict=True)
         ],
-        [tally.unseen if isinstance(tally.unseen, int) else int(tally.unseen[index]) for tally in tallies],
+        [
+            limit.unseen if isinstance(limit.unseen, int) else int(limit.unseen[index])
+            for limit in skew_limits
+        ],
     )
