@@ -7,7 +7,7 @@ from contextlib import suppress
 from nodetide.cli.main import main
 from nodetide.control.removal import inspection
 from nodetide.control.removal.drain import Drain
-from nodetide.control.removal.steps import RemovalRun
+from nodetide.control.removal.steps import RemovalSteps
 from nodetide.kube.client import ApiClient
 from nodetide.kube.lease import Leadership, LeadershipLost
 from nodetide.providers.clusterapi import writes
@@ -30,13 +30,13 @@ def marking():
 
 
 def recheck():
-    """Object to nothing that a live look at the node shows."""
+    """Object to nothing that a live inspection of the node shows."""
     inspection._objection = lambda load, removal: ""
 
 
 def draining():
-    """Evict nothing. The last look would catch that, so it goes too."""
-    Drain.run = RemovalRun._require_vacant = _nothing
+    """Evict nothing. The last inspection would catch that, so it goes too."""
+    Drain.run = RemovalSteps._require_vacant = _nothing
 
 
 def leadership():

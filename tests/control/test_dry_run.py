@@ -1,7 +1,7 @@
 """What a dry run says over time, beside a world in which someone else acts, or nobody."""
 
 from nodetide.control.dry_run.comparison import Comparison
-from nodetide.control.dry_run.rehearsal import Rehearsal
+from nodetide.control.dry_run.substitutes import DryRunPlanner
 from nodetide.model.groups import GroupListing, Hold, HoldKind
 from nodetide.model.taints import HARD_TAINT, NO_SCHEDULE, Taint
 from nodetide.report.findings import Verdict
@@ -14,7 +14,7 @@ UNNEEDED_TIME = 600
 class DryWorld(World):
     def __init__(self, *flags):
         super().__init__(*flags)
-        self._rehearsal, self._comparison = Rehearsal(), Comparison(PATIENCE)
+        self._planner, self._comparison = DryRunPlanner(), Comparison(PATIENCE)
         self.plan = None
 
     def says(self, after=10, *, scan=True):
@@ -22,7 +22,7 @@ class DryWorld(World):
         self.snapshot.listing = GroupListing(tuple(group.listed() for group in self.groups.values()))
         earlier = None if scan else self.plan.scale_down
         given = self.snapshot, self.memory, self.settings, self.now
-        self.plan = self._rehearsal.plan(*given, seed=int(self.now), earlier=earlier)
+        self.plan = self._planner.plan(*given, seed=int(self.now), earlier=earlier)
         self.memory = self.plan.memory
         self.found = self._comparison.observe(self.plan)
         return [(each.verdict, each.facts.get("node") or each.facts["group"]) for each in self.found]

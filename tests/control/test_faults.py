@@ -1,36 +1,17 @@
-"""A fault in one job, batch or decision stays there."""
+"""A fault in one job or batch stays there."""
 
 import asyncio
 
 import pytest
 from structlog.testing import capture_logs
 
-from nodetide.capacity.buffers.settings import BufferSettings
-from nodetide.capacity.service import Capacity
 from nodetide.control.background import Background
-from nodetide.control.decisions import Decisions
-from nodetide.control.pacing import Pacer
 from nodetide.control.removal.batches import Batches
-from nodetide.control.settings import LoopSettings
-from nodetide.control.view import ClusterView
 from nodetide.kube.lease import LeadershipLost
-from nodetide.model.groups import GroupListing
-from nodetide.model.memory import Memory
-from nodetide.model.settings import Settings
 from tests.support.waiting import consistently
 
 
 class BreakingProvider:
-    broken = False
-
-    def listing(self, nodes):
-        if self.broken:
-            raise KeyError("a bug")
-        return GroupListing()
-
-    def stale(self):
-        return []
-
     async def remove(self, group_id, instance_ids, objection):
         raise KeyError("a bug")
 
@@ -62,25 +43,6 @@ async def test_a_job_that_finds_the_lease_lost_ends_all_the_others():
         async with background.running():
             background.start("endless", asyncio.Event().wait)
             background.start("job", raising(LeadershipLost()))
-
-
-async def test_a_failed_decision_wakes_those_who_wait_and_withdraws_the_one_before():
-    provider, pacer = BreakingProvider(), Pacer(LoopSettings(scan_interval=3600))
-    view = ClusterView(None, Settings(), "default")
-    capacity = Capacity(None, Settings(), BufferSettings(), {}, lambda: None)
-    decisions = Decisions(view, provider, capacity, Settings(), pacer)
-    await pacer.next_turn(view.snapshot)
-    assert await decisions.decide(Memory(), {}, scan=True) is decisions.latest
-    waiting = asyncio.create_task(decisions.refresh())
-    assert await pacer.next_turn(view.snapshot)
-    provider.broken = True
-    decisions.invalidate()
-
-    with pytest.raises(KeyError):
-        await decisions.decide(Memory(), {}, scan=True)
-
-    await waiting
-    assert decisions.latest is None
 
 
 async def test_every_member_of_a_batch_learns_that_it_failed():

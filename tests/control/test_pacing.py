@@ -6,9 +6,9 @@ import selectors
 import pytest
 
 from nodetide.cli.flags.options import parse_run_flags
-from nodetide.control.confirmation import Confirmation
-from nodetide.control.pacing import LONGEST_WAIT, Burst, GaveWay, Pacer
-from nodetide.control.removal.taint_delay import TaintDelay
+from nodetide.control.inputs import FreshnessCheck
+from nodetide.control.pacing import LONGEST_WAIT, Burst, Pacer, ScanYielded
+from nodetide.control.removal.steps import TaintDelay
 from nodetide.model.pod import Stage
 from tests.support.world import World
 
@@ -45,7 +45,7 @@ def turns(flags, news, count):
         loop.call_at(when, tell, pacer, world)
 
     async def take():
-        return [(await pacer.next_turn(world.snapshot), round(loop.time(), 2))[::-1] for _ in range(count)]
+        return [(await pacer.next_pass(world.snapshot), round(loop.time(), 2))[::-1] for _ in range(count)]
 
     try:
         return loop.run_until_complete(take())
@@ -66,7 +66,7 @@ def test_a_quiet_cluster_is_scanned_at_once_and_then_at_the_interval(flags, gap)
 
 
 @pytest.mark.flags("frequent-loops-enabled")
-def test_a_pending_pod_brings_a_look_forward_unless_frequent_loops_are_off():
+def test_a_pending_pod_brings_a_scale_up_pass_forward_unless_frequent_loops_are_off():
     assert turns([], {3: pod_arrives}, 3) == [(0, True), (3.15, False), (10, True)]
     assert turns(["--frequent-loops-enabled=false"], {3: pod_arrives}, 2) == [(0, True), (10, True)]
 
@@ -74,7 +74,7 @@ def test_a_pending_pod_brings_a_look_forward_unless_frequent_loops_are_off():
 def test_a_turn_that_an_action_waits_for_is_made_even_then():
     news = {
         1: lambda pacer, _: pacer.scan_within(0),
-        2: lambda pacer, _: pacer.look_within(0.5, needed=True),
+        2: lambda pacer, _: pacer.scale_up_within(0.5, needed=True),
         4: lambda pacer, _: pacer.scan_within(0, needed=True),
     }
     assert turns(["--frequent-loops-enabled=false"], news, 4) == [
@@ -91,18 +91,18 @@ def scans_disturbed(flags, *, needed):
     pacer = Pacer(parse_run_flags(flags, {}).loop, loop.time)
 
     async def take():
-        await pacer.next_turn(world.snapshot)
+        await pacer.next_pass(world.snapshot)
         while len(fates) < 7:
             pacer.scan_within(0, needed=needed)
-            fates.append("scan" if await pacer.next_turn(world.snapshot) else "look")
+            fates.append("scan" if await pacer.next_pass(world.snapshot) else "scale-up")
             if fates[-1] == "scan":
                 pacer.checkpoint()
                 pod_arrives(pacer, world)
                 try:
                     pacer.checkpoint()
-                except GaveWay:
-                    fates[-1] = "gave way"
-                pacer.scan_ended(gave_way=fates[-1] == "gave way")
+                except ScanYielded:
+                    fates[-1] = "yielded"
+                pacer.scan_ended(yielded=fates[-1] == "yielded")
 
     loop.run_until_complete(take())
     loop.close()
@@ -110,7 +110,7 @@ def scans_disturbed(flags, *, needed):
 
 
 def test_a_scan_gives_way_to_pending_pods_but_not_for_ever():
-    assert scans_disturbed([], needed=False) == [*["gave way", "look"] * 3, "scan"]
+    assert scans_disturbed([], needed=False) == [*["yielded", "scale-up"] * 3, "scan"]
 
 
 @pytest.mark.parametrize(("flags", "needed"), [([], True), (["--frequent-loops-enabled=false"], False)])
@@ -195,18 +195,18 @@ async def test_a_confirmation_waits_for_one_slow_scan_and_otherwise_lapses_quick
     async def cache():
         return answers.pop(0)
 
-    confirmation = Confirmation([cache], lambda: now[0])
+    check = FreshnessCheck([cache], lambda: now[0])
 
     def covers(after, scan=True):
         now[0] += after
-        return confirmation.covers_turn(scan=scan)
+        return check.covers_pass(scan=scan)
 
     assert not covers(0)
-    assert await confirmation.seek()
+    assert await check.run()
     assert [covers(5, scan=False), covers(5), covers(0)] == [True, True, False]
-    assert await confirmation.seek()
+    assert await check.run()
     assert not covers(31)
-    assert await confirmation.seek()
+    assert await check.run()
     assert [covers(1), covers(1)] == [True, True]
-    assert not await confirmation.seek()
+    assert not await check.run()
     assert not covers(0)

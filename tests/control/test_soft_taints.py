@@ -1,10 +1,11 @@
 """How many soft taints one decision may change."""
 
+import time
+
 import pytest
 
 from nodetide.cli.flags.options import parse_run_flags
-from nodetide.control.node_marks import NodeMarks
-from nodetide.control.soft_taints import SoftTaints
+from nodetide.control.taints import NodeTaints, SoftTaints
 from nodetide.kube.resources import NODES
 from nodetide.model.node import Node
 from nodetide.model.taints import PREFER_NO_SCHEDULE, SOFT_TAINT, Taint
@@ -12,8 +13,8 @@ from nodetide.sandbox import manifests
 from tests.support.world import World
 
 
-def soft_taints(marks, *flags):
-    return SoftTaints(marks, parse_run_flags(flags, {}).soft_taints)
+def soft_taints(taints, *flags):
+    return SoftTaints(taints, parse_run_flags(flags, {}).soft_taints)
 
 
 @pytest.mark.flags("max-bulk-soft-taint-count")
@@ -38,7 +39,9 @@ async def test_writing_stops_when_the_time_is_up(api, limit, tainted):
     created = await manifests.create(api, *map(manifests.node, "abc"))
     nodes = [Node(each["metadata"]["name"], uid=each["metadata"]["uid"]) for each in created]
 
-    await soft_taints(NodeMarks(api), f"--max-bulk-soft-taint-time={limit}").apply([(n, 7.0) for n in nodes])
+    await soft_taints(NodeTaints(api, time.time), f"--max-bulk-soft-taint-time={limit}").apply(
+        [(n, 7.0) for n in nodes]
+    )
 
     found = [
         taint for node in (await api.get(NODES.path()))["items"] for taint in node["spec"].get("taints", ())

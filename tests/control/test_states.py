@@ -4,7 +4,7 @@ import pytest
 
 from nodetide.control.removal.states import TRANSITIONS, State, after
 
-FORWARD = [State.TAINTING, State.CHECKING, State.DRAINING, State.LINGERING, State.DELETING]
+FORWARD = [State.TAINTING, State.CHECKING, State.DRAINING, State.WAITING, State.DELETING]
 
 
 def paths(marked, state=State.TAINTING, steps=()):
@@ -30,13 +30,13 @@ def test_every_way_out_undoes_what_was_done_or_says_that_it_could_not(resumed):
             if state is State.UNTAINTING:
                 assert not marked, "pods must not be let onto a machine that may still go"
                 tainted = not succeeded
-            if state is State.SPARING:
+            if state is State.UNMARKING:
                 marked = not succeeded
         if end is State.CALLED_OFF:
             assert not tainted
             assert not marked
-        elif end is State.ADRIFT:
-            assert steps[-1] in [(State.SPARING, False), (State.UNTAINTING, False)]
+        elif end is State.ORPHANED:
+            assert steps[-1] in [(State.UNMARKING, False), (State.UNTAINTING, False)]
             assert tainted, "the taint is how the next decision finds it"
 
 

@@ -1,25 +1,31 @@
 """What a removal undoes when it is interrupted, or hits a bug."""
 
+import time
 from unittest.mock import AsyncMock, Mock
 
 import pytest
 from structlog.testing import capture_logs
 
 from nodetide.control.removal.states import State
-from nodetide.control.removal.steps import RemovalRun
+from nodetide.control.removal.steps import RemovalSteps
+from nodetide.control.settings import RemovalSettings
 from nodetide.kube.errors import ApiError, NotFound
 from nodetide.kube.lease import LeadershipLost
 from nodetide.model.node import Node
 from nodetide.model.plan import Removal, RemovalKind
+from nodetide.model.settings import BlockerSettings
 
 
-def start(state=State.TAINTING, taint_error=None, spared=True):
-    means = Mock(marks=AsyncMock(), provider=AsyncMock())
-    means.marks.condemn.side_effect = taint_error
-    means.provider.unmark = AsyncMock(return_value=spared)
-    run = RemovalRun(Removal(Node("node"), "md", "machine", RemovalKind.EMPTY), means)
+def start(state=State.TAINTING, taint_error=None, unmarked=True):
+    taints, provider = AsyncMock(), AsyncMock()
+    taints.add_deletion_taint.side_effect = taint_error
+    provider.unmark = AsyncMock(return_value=unmarked)
+    steps = RemovalSteps(
+        Mock(), provider, Mock(), Mock(), taints, Mock(), RemovalSettings(), BlockerSettings(), time.time
+    )
+    run = steps.begin(Removal(Node("node"), "md", "machine", RemovalKind.EMPTY))
     run.state = state
-    return run, means
+    return steps, run, taints, provider
 
 
 @pytest.mark.parametrize(
@@ -27,31 +33,31 @@ def start(state=State.TAINTING, taint_error=None, spared=True):
     [(KeyError("a bug"), True, 1), (ApiError("unwell", 500), True, 0), (NotFound("gone", 404), False, 0)],
 )
 async def test_any_error_in_a_step_calls_the_removal_off(error, cooldown, logged):
-    run, means = start(taint_error=error)
+    steps, run, taints, _ = start(taint_error=error)
     with capture_logs() as logs:
-        await run.run()
-    assert (run.state, means.marks.pardon.await_count) == (State.CALLED_OFF, 1)
+        await steps.carry_out(run)
+    assert (run.state, taints.remove_deletion_taint.await_count) == (State.CALLED_OFF, 1)
     assert (run.calls_for_cooldown, len(logs)) == (cooldown, logged)
 
 
 async def test_without_the_lease_not_even_undoing_is_tried():
-    run, means = start(taint_error=LeadershipLost())
+    steps, run, taints, _ = start(taint_error=LeadershipLost())
     with pytest.raises(LeadershipLost):
-        await run.run()
-    means.marks.pardon.assert_not_awaited()
+        await steps.carry_out(run)
+    taints.remove_deletion_taint.assert_not_awaited()
 
 
 @pytest.mark.parametrize("state", list(State)[:7], ids=lambda state: state.name)
 async def test_stopping_undoes_a_removal_in_every_state(state):
-    run, means = start(state)
-    await run.abandon("stopping")
-    assert (run.state, means.marks.pardon.await_count) == (State.CALLED_OFF, 1)
-    assert means.provider.unmark.await_count == (state in (State.DELETING, State.SPARING))
+    steps, run, taints, provider = start(state)
+    await steps.abandon(run, "stopping")
+    assert (run.state, taints.remove_deletion_taint.await_count) == (State.CALLED_OFF, 1)
+    assert provider.unmark.await_count == (state in (State.DELETING, State.UNMARKING))
 
 
 async def test_a_machine_that_is_leaving_all_the_same_keeps_its_taint():
-    run, means = start(State.DELETING, spared=False)
+    steps, run, taints, _ = start(State.DELETING, unmarked=False)
     with capture_logs() as logs:
-        await run.abandon("stopping")
-    assert (run.state, means.marks.pardon.await_count) == (State.ADRIFT, 0)
+        await steps.abandon(run, "stopping")
+    assert (run.state, taints.remove_deletion_taint.await_count) == (State.ORPHANED, 0)
     assert [entry["cause"] for entry in logs] == ["its machine is leaving all the same"]

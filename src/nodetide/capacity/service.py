@@ -13,19 +13,17 @@ from nodetide.model.settings import Settings
 
 
 class Capacity:
-    """A kind whose flags are off is not watched. `on_change` is called when a decision could differ."""
+    """A kind whose flags are off is not watched. `on_change` is called whenever `revision` rises."""
 
     def __init__(
-        self,
-        client: ApiClient,
-        settings: Settings,
-        buffers: BufferSettings,
-        pods: Mapping[str, Pod],
-        on_change: Callable[[], None],
+        self, client: ApiClient, settings: Settings, buffers: BufferSettings, pods: Mapping[str, Pod]
     ) -> None:
-        self.buffers = Buffers(client, buffers, pods, on_change)
-        self.quotas = Quotas(client, on_change, enabled=settings.limits.quotas)
-        self.requests = Requests(client, settings.requests, on_change)
+        self.revision = 0
+        """It rises when a decision could differ."""
+        self.on_change: Callable[[], None] = lambda: None
+        self.buffers = Buffers(client, buffers, pods, self._changed)
+        self.quotas = Quotas(client, self._changed, enabled=settings.limits.quotas)
+        self.requests = Requests(client, settings.requests, self._changed)
         self._all = self.buffers, self.quotas, self.requests
 
     async def watch(self) -> None:
@@ -52,3 +50,7 @@ class Capacity:
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         self.buffers.pod_changed(old, new)
         self.requests.pod_changed(old, new)
+
+    def _changed(self) -> None:
+        self.revision += 1
+        self.on_change()

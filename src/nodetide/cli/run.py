@@ -3,14 +3,14 @@
 import asyncio
 import os
 import signal
+import time
 from contextlib import AsyncExitStack
 
 import structlog
 
 from nodetide import __version__
 from nodetide.cli.flags.options import RunOptions, parse_run_flags
-from nodetide.control.loop import Loop
-from nodetide.control.service import serve
+from nodetide.control.service import build_loop, serve
 from nodetide.kube.client import ApiClient
 from nodetide.kube.credentials import management_credentials, workload_credentials
 from nodetide.kube.lease import ElectionSettings, Leadership, LeadershipLost
@@ -54,7 +54,7 @@ async def _run(options: RunOptions) -> None:
         client = workload.guarded(leadership.check)
         provider = ClusterApiProvider(management.guarded(leadership.check), options.cluster_api)
         reporter = Reporter(client, options.report, options.settings)
-        loop = Loop(
+        loop = build_loop(
             client,
             provider,
             reporter,
@@ -63,6 +63,7 @@ async def _run(options: RunOptions) -> None:
             options.removal,
             options.soft_taints,
             options.buffers,
+            time.time,
         )
         address = await stack.enter_async_context(reporter.serving())
         page = await stack.enter_async_context(serving_page(options.report.page_address, reporter.board))

@@ -1,153 +1,108 @@
-"""Carrying out a Plan."""
+"""Carries out a Plan."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Protocol
 
-from nodetide.capacity.service import Capacity
 from nodetide.control.background import Background
-from nodetide.control.confirmation import Confirmation
-from nodetide.control.decisions import Decisions
-from nodetide.control.growing import Grower
-from nodetide.control.node_marks import NodeMarks
+from nodetide.control.inputs import FreshnessCheck, Inputs
 from nodetide.control.pacing import Pacer
-from nodetide.control.provisioning import Provisioner, ordinary_resizes
-from nodetide.control.removal.batches import Batches
-from nodetide.control.removal.inspection import Inspector
+from nodetide.control.provisioning import RequestActuator, ordinary_resizes
 from nodetide.control.removal.remover import Remover
-from nodetide.control.removal.steps import Means
-from nodetide.control.removal.taint_delay import TaintDelay
 from nodetide.control.repairing import Repairer
-from nodetide.control.settings import RemovalSettings, SoftTaintSettings
-from nodetide.control.soft_taints import SoftTaints
-from nodetide.control.view import ClusterView
-from nodetide.kube.client import ApiClient
+from nodetide.control.resizing import Resizer
+from nodetide.control.taints import SoftTaints
 from nodetide.kube.pacing import RetryPause
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan, Removal
-from nodetide.model.settings import Settings
 from nodetide.providers import optional
-from nodetide.providers.protocol import Provider
 from nodetide.report.reporter import Reporter
 
 
-class Actor(Protocol):
-    """What the loop hands its Plans to: the Actuators, or in a dry run an Onlooker."""
+class Actuator(Protocol):
+    """The loop hands each Plan to one of these."""
 
     async def prepare(self, memory: Memory, *, scan: bool) -> Mapping[str, Removal]:
-        """Before each decision: enter what has ended into the memory, and return the removals under way."""
+        """Enter what has ended into the memory, and return the removals under way. A decision follows."""
 
     async def act(self, plan: Plan, memory: Memory, *, scan: bool) -> None:
-        """After it."""
+        """Make the Plan's quick changes, and start the slow ones in the background."""
 
     def collect(self, memory: Memory) -> None:
         """Enter what has ended into the memory."""
 
     async def undo_unfinished(self) -> None:
-        """On the way out."""
+        """Undo what is half done, since the process is stopping."""
 
 
-@dataclass(frozen=True, slots=True)
-class Surroundings:
-    """The parts of the loop that acting leans on."""
-
-    view: ClusterView
-    capacity: Capacity
-    decisions: Decisions
-    pacer: Pacer
-    background: Background
-    reporter: Reporter
-
-
-class Actuators:
-    """`client` and `provider` must be guarded by the Lease."""
-
+class LiveActuator:
     def __init__(
         self,
-        client: ApiClient,
-        provider: Provider,
-        around: Surroundings,
-        settings: Settings,
-        removal: RemovalSettings,
-        soft_taints: SoftTaintSettings,
+        inputs: Inputs,
+        resizer: Resizer,
+        requests: RequestActuator,
+        remover: Remover,
+        repairer: Repairer,
+        soft_taints: SoftTaints,
+        pacer: Pacer,
+        background: Background,
+        reporter: Reporter,
     ) -> None:
-        self._provider = provider
-        self._view = view = around.view
-        self._capacity = around.capacity
-        self._decisions = around.decisions
-        self._pacer = pacer = around.pacer
-        self._background = background = around.background
-        self._reporter = reporter = around.reporter
-        marks = NodeMarks(client)
-        means = Means(
-            client,
-            view,
-            around.decisions,
-            marks,
-            Inspector(client, view, settings.blockers),
-            provider,
-            Batches(provider, removal.batch_interval),
-            TaintDelay(removal),
-            reporter,
-            removal,
+        self._inputs = inputs
+        self._resizer = resizer
+        self._requests = requests
+        self._remover = remover
+        self._repairer = repairer
+        self._soft_taints = soft_taints
+        self._pacer = pacer
+        self._background = background
+        self._reporter = reporter
+        self._freshness = FreshnessCheck(
+            (inputs.view.confirm, inputs.provider.confirm, inputs.capacity.confirm)
         )
-        self._remover = Remover(means, background, settings.scale_down, lambda: pacer.scan_within(0))
-        self._grower = Grower(
-            provider, background, reporter, settings.health, lambda: pacer.look_within(0, needed=True)
-        )
-        self._provisioner = Provisioner(
-            provider, self._grower, around.capacity.requests, background, reporter
-        )
-        self._repairer = Repairer(provider, marks, background, reporter)
-        self._soft_taints = SoftTaints(marks, soft_taints)
-        self._confirmation = Confirmation((view.confirm, provider.confirm, around.capacity.confirm))
         self._confirmed = False
-        self._regrow_pause = RetryPause(first=0.05, longest=2.0)
+        self._retry_pause = RetryPause(first=0.05, longest=2.0)
 
     async def prepare(self, memory: Memory, *, scan: bool) -> Mapping[str, Removal]:
         self.collect(memory)
-        self._confirmed = self._confirmation.covers_turn(scan=scan)
+        self._confirmed = self._freshness.covers_pass(scan=scan)
         return self._remover.under_way
 
     async def act(self, plan: Plan, memory: Memory, *, scan: bool) -> None:
-        await self._grow(plan, memory)
-        self._capacity.quotas.counted(plan.quotas)
+        await self._scale_up(plan, memory)
+        self._inputs.capacity.quotas.counted(plan.quotas)
         for reprieve in plan.repairs.reprieves:
             self._repairer.reprieve(reprieve)
         if self._confirmed:
             with self._reporter.timed("scaleDown"):
-                self._shrink(plan, memory)
+                self._scale_down(plan, memory)
         elif plan.scale_down.removals or plan.repairs.discards or plan.repairs.targets:
             self._background.start("confirm", self._confirm_caches)
         if scan and not plan.stale:
             self._background.start("soft taints", lambda: self._update_soft_taints(plan))
-            self._background.start(
-                "warnings", lambda: optional.warn(self._provider, self._view.snapshot.listing)
-            )
+            self._background.start("warnings", self._warn_owners)
 
     def collect(self, memory: Memory) -> None:
-        if self._remover.collect(memory) | self._grower.collect(memory):
-            self._decisions.invalidate()
+        self._remover.collect(memory)
+        self._resizer.collect(memory)
 
     async def undo_unfinished(self) -> None:
         await self._remover.undo_unfinished()
 
-    async def _grow(self, plan: Plan, memory: Memory) -> None:
+    async def _scale_up(self, plan: Plan, memory: Memory) -> None:
         if not (plan.scale_up.resizes or plan.scale_up.answers):
-            self._regrow_pause.reset()
+            self._retry_pause.reset()
             return
         with self._reporter.timed("scaleUp"):
             ordinary = ordinary_resizes(plan)
-            done = await self._grower.grow(plan, ordinary, memory)
-            complete = await self._provisioner.answer(plan, memory, done) and done == ordinary
-        self._decisions.invalidate()
+            done = await self._resizer.scale_up(plan, ordinary, memory)
+            complete = await self._requests.answer(plan, memory, done) and done == ordinary
         if complete:
-            self._regrow_pause.reset()
-            self._pacer.look_within(0)
-        else:  # The next look tries again or, if the group is now backed off, falls back on another.
-            self._pacer.look_within(self._regrow_pause.take(), needed=True)
+            self._retry_pause.reset()
+            self._pacer.scale_up_within(0)
+        else:  # The next pass tries again or, if the group is now backed off, falls back on another.
+            self._pacer.scale_up_within(self._retry_pause.take(), needed=True)
 
-    def _shrink(self, plan: Plan, memory: Memory) -> None:
+    def _scale_down(self, plan: Plan, memory: Memory) -> None:
         for discard in plan.repairs.discards:
             self._repairer.discard(discard)
         for resize in plan.repairs.targets:
@@ -157,9 +112,12 @@ class Actuators:
                 self._remover.start(removal, plan, memory)
 
     async def _confirm_caches(self) -> None:
-        if await self._confirmation.seek():
+        if await self._freshness.run():
             self._pacer.scan_within(0, needed=True)
 
     async def _update_soft_taints(self, plan: Plan) -> None:
         with self._reporter.timed("scaleDown:softTaintUnneeded"):
             await self._soft_taints.apply(self._soft_taints.changes(plan))
+
+    async def _warn_owners(self) -> None:
+        await optional.warn(self._inputs.provider, self._inputs.view.snapshot.listing)

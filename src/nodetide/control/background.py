@@ -1,4 +1,4 @@
-"""Work that goes on beside the loop."""
+"""Runs the work that goes on beside the loop."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
@@ -12,7 +12,7 @@ log = structlog.get_logger()
 
 
 class Background:
-    """One job at a time under each key. A job that fails ends alone, unless it found the Lease lost."""
+    """One job runs at a time under each key. A job that fails ends alone, unless it found the Lease lost."""
 
     def __init__(self) -> None:
         self._tasks = asyncio.TaskGroup()
@@ -28,7 +28,7 @@ class Background:
         return key in self._busy
 
     def start(self, key: Hashable, job: Callable[[], Awaitable[None]], *, rest: float = 0.0) -> None:
-        """Does nothing while the key is busy, which it stays for `rest` seconds after its job."""
+        """Nothing starts while the key is busy, which it stays for `rest` seconds after its job."""
         if key not in self._busy:
             self._busy.add(key)
             self._tasks.create_task(self._run(key, job, rest))

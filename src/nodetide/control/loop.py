@@ -1,22 +1,16 @@
-"""The loop: wait, decide, act, report."""
+"""The loop waits, decides, acts and reports."""
 
-import asyncio
-import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-from nodetide.capacity.buffers.settings import BufferSettings
-from nodetide.capacity.service import Capacity
-from nodetide.control.actuators import Actor, Actuators, Surroundings
+from nodetide.control.actuators import Actuator
 from nodetide.control.background import Background
-from nodetide.control.decisions import Decisions
-from nodetide.control.dry_run.onlooker import Onlooker
-from nodetide.control.dry_run.rehearsal import Rehearsal
-from nodetide.control.pacing import GaveWay, Pacer
-from nodetide.control.recollection import Recollection
-from nodetide.control.settings import LoopSettings, RemovalSettings, SoftTaintSettings
-from nodetide.control.view import ClusterView
-from nodetide.kube.client import ApiClient
+from nodetide.control.inputs import Inputs
+from nodetide.control.pacing import Pacer, ScanYielded, WallClock
+from nodetide.control.planner import Planner
+from nodetide.control.settings import LoopSettings
+from nodetide.control.state_store import StateStore
 from nodetide.kube.lease import LeadershipLost
 from nodetide.model.kinds import Kind
 from nodetide.model.memory import Memory
@@ -24,141 +18,116 @@ from nodetide.model.plan import Plan, Removal
 from nodetide.model.pod import Pod
 from nodetide.model.priorities import Priorities
 from nodetide.model.settings import Settings
-from nodetide.planning import planner
 from nodetide.planning.scale_up.expanders import priority_problem
 from nodetide.planning.wanted import is_pending
 from nodetide.providers import optional
-from nodetide.providers.protocol import Provider
 from nodetide.report.reporter import Reporter
 from nodetide.saved_state import adopt_soft_taints, drop_untrustworthy_timers
 
-_NEWS_WITHIN = 0.5
+_RETRY_WITHIN = 0.5
 _REFILL_WITHIN = 1.0
 
 
 class Loop:
-    """`client` and `provider` must be guarded by the Lease."""
-
     def __init__(
         self,
-        client: ApiClient,
-        provider: Provider,
+        inputs: Inputs,
+        pacer: Pacer,
+        planner: Planner,
+        actuator: Actuator,
+        background: Background,
         reporter: Reporter,
         settings: Settings,
         pace: LoopSettings,
-        removal: RemovalSettings,
-        soft_taints: SoftTaintSettings,
-        buffers: BufferSettings,
+        clock: WallClock,
     ) -> None:
-        self._provider = provider
+        self.inputs = inputs
+        self._view = inputs.view
+        self._capacity = inputs.capacity
+        self._pacer = pacer
+        self._planner = planner
+        self._actuator = actuator
+        self._background = background
         self._reporter = reporter
         self._settings = settings
         self._pace = pace
-        self._pacer = Pacer(pace)
-        self._view = view = ClusterView(client, settings, pace.namespace)
-        self._capacity = capacity = Capacity(
-            client, settings, buffers, view.items(Kind.POD), self._capacity_changed
-        )
-        if buffers.controller:
-            reporter.follow_buffers(capacity.buffers.oldest_reconciliation)
-        reporter.board.follow(view.items(Kind.POD), capacity.buffers.states, capacity.quotas.invalid)
-        self._decisions = Decisions(
-            view,
-            provider,
-            capacity,
-            settings,
-            self._pacer,
-            reporter.timed,
-            Rehearsal().plan if pace.dry_run else planner.plan,
-        )
-        self._background = Background()
-        around = Surroundings(view, capacity, self._decisions, self._pacer, self._background, reporter)
-        self._actor: Actor = (
-            Onlooker(around, pace.scan_interval)
-            if pace.dry_run
-            else Actuators(client, provider, around, settings, removal, soft_taints)
-        )
-        self._recollection = Recollection(reporter)
+        self._clock = clock
+        self._state = StateStore(reporter)
         self._memory = Memory()
         self._synced = False
         self._priorities_checked: Priorities | None = None
-        view.on_change = self._cluster_changed
-        view.on_stall = lambda: self._pacer.look_within(0)
-
-    async def watch(self) -> None:
-        """Keep the caches current until cancelled. A standby does too, so that it can take over at once."""
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._view.run())
-            tasks.create_task(self._provider.run(self._groups_changed))
-            tasks.create_task(self._capacity.watch())
+        inputs.on_groups_change = self._retry_waiting_pods
+        inputs.view.on_change = self._cluster_changed
+        inputs.view.on_stall = inputs.capacity.on_change = partial(pacer.scale_up_within, 0)
 
     async def synced(self) -> None:
-        await self._view.synced()
-        await self._provider.synced()
-        await self._capacity.synced()
+        await self.inputs.synced()
         self._synced = True
 
     async def lead(self) -> None:
         """Decide and act until cancelled."""
-        self._memory = await self._recollection.load()
-        self._reporter.leading()
-        drop_untrustworthy_timers(self._memory, time.time(), self._pace.scan_interval)
-        nodes = self._view.items(Kind.NODE).values()
-        adopt_soft_taints(self._memory, nodes, time.time(), self._settings.scale_down.candidate_ttl)
+        await self._restore_memory()
         async with self._background.running():
             for name, job in self._capacity.jobs(dry_run=self._pace.dry_run).items():
                 self._background.start(name, job)
             while True:
                 with self._reporter.timed("loopWait"):
-                    scan = await self._pacer.next_turn(self._view.snapshot)
+                    scan = await self._pacer.next_pass(self._view.snapshot)
                 self._reporter.loop_started()
                 try:
                     with self._reporter.timed("main"):
-                        await self._turn(scan=scan)
+                        await self._run_once(scan=scan)
+                except ScanYielded:
+                    self._pacer.scan_ended(yielded=True)
                 except LeadershipLost:
                     raise
                 except Exception as error:
-                    # One bad turn must not end the process; liveness watches for many.
+                    # One bad pass must not end the process; liveness watches for many.
                     self._reporter.loop_failed(error)
 
-    async def wind_down(self) -> None:
-        """After `lead` was cancelled, and while the Lease is still held."""
-        self._actor.collect(self._memory)
-        if plan := self._decisions.latest:
-            self._reporter.decided(plan, self._recollection.dump(self._memory))
-        await self._actor.undo_unfinished()
-
-    async def _turn(self, *, scan: bool) -> None:
-        removing = await self._actor.prepare(self._memory, scan=scan)
-        try:
-            plan = await self._decide(removing, scan)
-        except GaveWay:
-            self._pacer.scan_ended(gave_way=True)
-            return
-        if scan:
-            self._pacer.scan_ended(gave_way=False)
+    async def _run_once(self, *, scan: bool) -> None:
+        removing = await self._actuator.prepare(self._memory, scan=scan)
+        plan = await self._decide(removing, scan=scan)
         self._check_priorities(plan)
         self._capacity.buffers.planned(plan.scale_up)
-        await self._actor.act(plan, self._memory, scan=scan)
+        await self._actuator.act(plan, self._memory, scan=scan)
         if scan and not plan.stale:
-            self._background.start(
-                "lost nodes", lambda: optional.find_lost(self._provider, self._view.confirm)
-            )
-        self._reporter.decided(plan, self._recollection.dump(self._memory))
+            self._background.start("lost nodes", self._find_lost_nodes)
+        self._report(plan)
 
-    async def _decide(self, removing: Mapping[str, Removal], scan: bool) -> Plan:
-        memory, earlier = self._memory, self._decisions.latest
-        if earlier and memory.unneeded_since:
-            drop_untrustworthy_timers(memory, time.time(), self._pace.scan_interval)
-            if not memory.unneeded_since:
-                self._decisions.invalidate()
+    async def wind_down(self) -> None:
+        """Call this after `lead` was cancelled, and while the Lease is still held."""
+        self._actuator.collect(self._memory)
+        if plan := self._planner.latest:
+            self._report(plan)
+        await self._actuator.undo_unfinished()
+
+    async def _restore_memory(self) -> None:
+        self._memory = await self._state.load(self._clock)
+        self._reporter.leading()
+        now, nodes = self._clock(), self._view.items(Kind.NODE).values()
+        drop_untrustworthy_timers(self._memory, now, self._pace.scan_interval)
+        adopt_soft_taints(self._memory, nodes, now, self._settings.scale_down.candidate_ttl)
+
+    async def _decide(self, removing: Mapping[str, Removal], *, scan: bool) -> Plan:
+        memory, earlier = self._memory, self._planner.latest
+        if earlier:
+            drop_untrustworthy_timers(memory, self._clock(), self._pace.scan_interval)
         with self._reporter.deciding():
-            plan = await self._decisions.decide(memory, removing, scan=scan)
+            plan = await self._planner.decide(memory, removing, scan=scan)
+        if scan:
+            self._pacer.scan_ended(yielded=False)
         if plan is not earlier:
             self._memory = plan.memory.copy()
         # What a stale cache shows is no observation, so timers age towards being dropped.
-        self._memory.decided_at = memory.decided_at if plan.stale else time.time()
+        self._memory.decided_at = memory.decided_at if plan.stale else self._clock()
         return plan
+
+    async def _find_lost_nodes(self) -> None:
+        await optional.find_lost(self.inputs.provider, self._view.confirm)
+
+    def _report(self, plan: Plan) -> None:
+        self._reporter.decided(plan, self._state.dump(self._memory))
 
     def _check_priorities(self, plan: Plan) -> None:
         """A mistake in the ConfigMap is reported at once. Other problems wait until a group grows."""
@@ -169,11 +138,13 @@ class Loop:
         if (newly_invalid or matters) and (problem := priority_problem(priorities, plan)):
             self._reporter.priority_config_problem(*problem, priorities.uid if priorities else "")
 
+    # Changes that bring the next pass forward
+
     def _cluster_changed(self, kind: Kind, old: Any, new: Any) -> None:
         if kind is Kind.POD:
             self._pod_changed(old, new)
         elif kind is Kind.NODE:
-            self._look_if_pods_wait()
+            self._retry_waiting_pods()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         self._capacity.pod_changed(old, new)
@@ -182,17 +153,9 @@ class Loop:
             if is_pending(new, pods) and not (old and old.uid == new.uid and is_pending(old, pods)):
                 self._pacer.pod_turned_pending(new, just_arrived=self._synced)
         elif new and self._capacity.buffers.hold_room and not (old and old.node_name == new.node_name):
-            self._pacer.look_within(_REFILL_WITHIN)
+            self._pacer.scale_up_within(_REFILL_WITHIN)
 
-    def _capacity_changed(self) -> None:
-        self._decisions.invalidate()
-        self._pacer.look_within(0)
-
-    def _groups_changed(self) -> None:
-        self._decisions.invalidate()
-        self._look_if_pods_wait()
-
-    def _look_if_pods_wait(self) -> None:
-        plan = self._decisions.latest
+    def _retry_waiting_pods(self) -> None:
+        plan = self._planner.latest
         if plan and (plan.scale_up.triggers or plan.scale_up.waiting):
-            self._pacer.look_within(_NEWS_WITHIN)
+            self._pacer.scale_up_within(_RETRY_WITHIN)

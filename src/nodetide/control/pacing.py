@@ -1,34 +1,36 @@
-"""When to decide next."""
+"""Chooses when to decide next."""
 
 import asyncio
 import math
-import time
 from collections.abc import Callable
 
 from nodetide.control.settings import LoopSettings
-from nodetide.kube.pacing import wait_at_most
+from nodetide.kube.pacing import loop_time, wait_at_most
 from nodetide.model.kinds import Kind
 from nodetide.model.pod import Pod, Stage
 from nodetide.model.workloads import Controller
 from nodetide.planning.snapshot import Snapshot
 
+WallClock = Callable[[], float]
+"""It returns Unix seconds. Durations are measured with `loop_time` instead."""
+
 LONGEST_WAIT = 2.0
-"""For more pods, counted from the first."""
+"""More pods are awaited for at most this long, counted from the first."""
 
 _QUIET_AFTER_ONE = 0.15
 _QUIET_AFTER_MANY = 0.4
 _FLOOD = 100
 """So many pods are worth a decision of their own, even if more should follow."""
-_GLANCE = 0.02
-"""The quiet that ends a flood of which no pod is missing, and how often a burst is looked at."""
+_POLL = 0.02
+"""A burst is checked this often, and this much quiet ends a flood of which no pod is missing."""
 _LARGE_CLUSTER = 2000
-"""Nodes. There a decision takes as long as a lone pod would be waited on, so it begins at once."""
+"""From this many nodes a decision takes as long as a lone pod would be waited on, so it begins at once."""
 _SHORTEST_SCAN = 0.05
-_MOST_GIVING_WAY = 3
+_MOST_YIELDS = 3
 _CREATE_AT_ONCE = (Kind.REPLICA_SET, Kind.REPLICATION_CONTROLLER, Kind.JOB)
 
 
-class GaveWay(Exception):
+class ScanYielded(Exception):
     """A scan was dropped, because pods turned pending while it was judging nodes."""
 
 
@@ -49,23 +51,23 @@ class Burst:
         self._samples[_family(pod)] = pod
 
     def wait_left(self, snapshot: Snapshot, now: float) -> float:
-        """How long to wait before asking again. 0 once the burst is over."""
+        """Return how long to wait before asking again, or 0 once the burst is over."""
         patience = self._first_at + LONGEST_WAIT - now
         if not self._samples or patience <= 0:
             return 0.0
         if (quiet_at := self._last_at + self._quiet_needed(snapshot, now)) > now:
             return min(quiet_at - now, patience)
-        return min(_GLANCE, patience) if self._siblings_to_come(snapshot) else 0.0
+        return min(_POLL, patience) if self._siblings_to_come(snapshot) else 0.0
 
     def _quiet_needed(self, snapshot: Snapshot, now: float) -> float:
         if self.size == 1:
             return _QUIET_AFTER_ONE if len(snapshot.nodes) < _LARGE_CLUSTER else 0.0
         if self.size < _FLOOD:
             return _QUIET_AFTER_MANY
-        return _GLANCE if now < self._last_at + _GLANCE or self._is_whole(snapshot) else _QUIET_AFTER_ONE
+        return _POLL if now < self._last_at + _POLL or self._is_whole(snapshot) else _QUIET_AFTER_ONE
 
     def _is_whole(self, snapshot: Snapshot) -> bool:
-        """Whether controllers tell how many pods there will be, and the scheduler has been through all."""
+        """A burst is whole if controllers tell its size and the scheduler has been through all of it."""
         owners = map(snapshot.controller_of, self._samples.values())
         controllers = (each for kind in _CREATE_AT_ONCE for each in snapshot.controllers[kind].values())
         return (
@@ -92,59 +94,59 @@ def _family(pod: Pod) -> str:
 
 
 class Pacer:
-    """A scan looks at everything. Between scans, news about pods calls for a quick look at growth alone."""
+    """A scan decides everything. Between scans, a change to pods calls for a quick scale-up pass."""
 
-    def __init__(self, settings: LoopSettings, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, settings: LoopSettings, clock: Callable[[], float] = loop_time) -> None:
         self._settings = settings
         self._clock = clock
         self._burst = Burst()
         self._scan_at = -math.inf
-        self._look_at = math.inf
-        self._news = asyncio.Event()
+        self._scale_up_at = math.inf
+        self._wake = asyncio.Event()
         self._scan_needed = True
-        self._may_give_way = False
-        self._gave_way = 0
-        self._look_first = False
+        self._may_yield = False
+        self._yields = 0
+        self._scale_up_first = False
 
     def pod_turned_pending(self, pod: Pod, *, just_arrived: bool) -> None:
         self._burst.add(pod, self._clock(), just_arrived=just_arrived)
-        self.look_within(0)
+        self.scale_up_within(0)
 
-    def look_within(self, seconds: float, *, needed: bool = False) -> None:
-        """A `needed` look, for which an action is waiting, is made even if frequent loops are off."""
+    def scale_up_within(self, seconds: float, *, needed: bool = False) -> None:
+        """A `needed` pass, for which an action is waiting, is made even if frequent loops are off."""
         if needed or self._settings.frequent:
-            self._look_at = min(self._look_at, self._clock() + seconds)
-            self._news.set()
+            self._scale_up_at = min(self._scale_up_at, self._clock() + seconds)
+            self._wake.set()
 
     def scan_within(self, seconds: float, *, needed: bool = False) -> None:
         if needed or self._settings.frequent:
             self._scan_at = min(self._scan_at, self._clock() + seconds)
             self._scan_needed |= needed
-            self._news.set()
+            self._wake.set()
 
     def checkpoint(self) -> None:
-        """For the planner's thread. A scan of a large cluster takes longer than a pod should wait."""
-        if self._may_give_way and self._burst.size:
-            raise GaveWay
+        """The planner's thread calls this, since a large scan takes longer than a pod should wait."""
+        if self._may_yield and self._burst.size:
+            raise ScanYielded
 
-    def scan_ended(self, *, gave_way: bool) -> None:
-        """One that gave way begins again after a look."""
-        self._gave_way = self._gave_way + 1 if gave_way else 0
-        if gave_way:
-            self._scan_at, self._look_first = self._clock(), True
+    def scan_ended(self, *, yielded: bool) -> None:
+        """A scan that yielded begins again after a scale-up pass."""
+        self._yields = self._yields + 1 if yielded else 0
+        if yielded:
+            self._scan_at, self._scale_up_first = self._clock(), True
 
-    async def next_turn(self, snapshot: Snapshot) -> bool:
+    async def next_pass(self, snapshot: Snapshot) -> bool:
         """Wait until it is time to decide, and return whether that is to be a scan."""
-        while (wait := min(self._scan_at, self._look_at) - self._clock()) > 0:
-            self._news.clear()
-            await wait_at_most(wait, self._news.wait())
+        while (wait := min(self._scan_at, self._scale_up_at) - self._clock()) > 0:
+            self._wake.clear()
+            await wait_at_most(wait, self._wake.wait())
         while wait := self._burst.wait_left(snapshot, self._clock()):  # noqa: ASYNC110 (it waits for silence)
-            await asyncio.sleep(min(wait, _GLANCE))
-        self._burst, self._look_at = Burst(), math.inf
-        look_first, self._look_first = self._look_first, False
-        if look_first or self._clock() < self._scan_at:
+            await asyncio.sleep(min(wait, _POLL))
+        self._burst, self._scale_up_at = Burst(), math.inf
+        scale_up_first, self._scale_up_first = self._scale_up_first, False
+        if scale_up_first or self._clock() < self._scan_at:
             return False
         needed, self._scan_needed = self._scan_needed, False
-        self._may_give_way = self._settings.frequent and not needed and self._gave_way < _MOST_GIVING_WAY
+        self._may_yield = self._settings.frequent and not needed and self._yields < _MOST_YIELDS
         self._scan_at = self._clock() + max(self._settings.scan_interval, _SHORTEST_SCAN)
         return True

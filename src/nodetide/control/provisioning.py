@@ -1,6 +1,5 @@
-"""Carrying out the answers to ProvisioningRequests: all of a request's resizes, or none."""
+"""Carries out the answers to ProvisioningRequests: all of a request's resizes, or none."""
 
-import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -10,7 +9,9 @@ from msgspec.structs import replace
 
 from nodetide.capacity.requests.service import Requests
 from nodetide.control.background import Background
-from nodetide.control.growing import Grower
+from nodetide.control.pacing import WallClock
+from nodetide.control.resizing import Resizer
+from nodetide.kube.pacing import loop_time
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan, Resize
 from nodetide.model.quotas import UNREAD
@@ -22,13 +23,13 @@ from nodetide.report import requests as wording
 from nodetide.report.reporter import Reporter
 
 _MOST_OUTDATED = 10
-"""In a row, before a request is refused for it."""
+"""A request is refused after its groups were outdated this many times in a row."""
 _DOUBT_LASTS = 10.0
 """A refusal costs a minute or is final, so caches that are behind get this long to catch up."""
 
 
 def ordinary_resizes(plan: Plan) -> list[Resize]:
-    """A Plan's resizes without the requests' parts. Written apart, they fail for no request's sake."""
+    """Return the resizes without the requests' parts. Written apart, they fail for no request's sake."""
     for_requests: Counter[str] = Counter()
     for answer in plan.scale_up.answers:
         for_requests.update(answer.additions)
@@ -38,20 +39,22 @@ def ordinary_resizes(plan: Plan) -> list[Resize]:
     return [each for each in resizes if each.target > each.current]
 
 
-class Provisioner:
+class RequestActuator:
     def __init__(
         self,
         provider: Provider,
-        grower: Grower,
+        resizer: Resizer,
         requests: Requests,
         background: Background,
         reporter: Reporter,
+        clock: WallClock,
     ) -> None:
         self._provider = provider
-        self._grower = grower
+        self._resizer = resizer
         self._requests = requests
         self._background = background
         self._reporter = reporter
+        self._clock = clock
         self._outdated = 0
         self._in_doubt_until: float | None = None
 
@@ -79,8 +82,8 @@ class Provisioner:
         if not (plan.stale or any(use.quota == UNREAD for use in plan.quotas)):
             self._in_doubt_until = None
             return False
-        self._in_doubt_until = self._in_doubt_until or time.monotonic() + _DOUBT_LASTS
-        return time.monotonic() < self._in_doubt_until
+        self._in_doubt_until = self._in_doubt_until or loop_time() + _DOUBT_LASTS
+        return loop_time() < self._in_doubt_until
 
     async def _fulfil(self, plan: Plan, answer: Answer, targets: dict[str, int], memory: Memory) -> bool:
         resizes = [
@@ -94,7 +97,7 @@ class Provisioner:
                 await optional.rehearse(self._provider, resize.group_id, resize.target)
             for resize in resizes:
                 begun.append(resize)
-                await self._grower.raise_target(plan, resize)
+                await self._resizer.raise_target(plan, resize)
         except ProviderError as error:
             if begun and isinstance(error, Outdated):
                 begun.pop()
@@ -103,7 +106,7 @@ class Provisioner:
         self._outdated = 0
         # Only now, or a request that fails at every try would keep scale-down in its cool-down for good.
         for resize in resizes:
-            outcomes.raised(memory, resize, time.time())
+            outcomes.raised(memory, resize, self._clock())
             targets[resize.group_id] = resize.target
         message = wording.grant(answer, resizes)
         self._requests.grant(answer.request, message, grew=bool(resizes))

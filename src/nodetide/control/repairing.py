@@ -1,11 +1,11 @@
-"""Carrying out a Plan's repairs, in the background and one of each at a time."""
+"""Carries out a Plan's repairs, in the background and one of each at a time."""
 
 from functools import partial
 
 import structlog
 
 from nodetide.control.background import Background
-from nodetide.control.node_marks import NodeMarks
+from nodetide.control.taints import NodeTaints
 from nodetide.kube.errors import ApiError, NotFound
 from nodetide.model.plan import Discard, Reprieve, Resize
 from nodetide.model.taints import HARD_TAINT
@@ -21,10 +21,10 @@ _REST = 2.0
 
 class Repairer:
     def __init__(
-        self, provider: Provider, marks: NodeMarks, background: Background, reporter: Reporter
+        self, provider: Provider, taints: NodeTaints, background: Background, reporter: Reporter
     ) -> None:
         self._provider = provider
-        self._marks = marks
+        self._taints = taints
         self._background = background
         self._reporter = reporter
 
@@ -48,7 +48,7 @@ class Repairer:
             stays = await optional.unmark(
                 self._provider, reprieve.group_id, reprieve.instance.id, needed=reprieve.needed
             )
-            if stays and node and await self._marks.pardon(node):
+            if stays and node and await self._taints.remove_deletion_taint(node):
                 self._reporter.taint_cleaned(node, HARD_TAINT)
         except NotFound:
             pass

@@ -1,18 +1,83 @@
-"""One autoscaler process: watch, stand by, lead, hand over."""
+"""Puts one autoscaler process together, and runs it: watch, stand by, lead, hand over."""
 
 import asyncio
 import contextlib
 import gc
 
+from nodetide.capacity.buffers.settings import BufferSettings
+from nodetide.capacity.service import Capacity
+from nodetide.control.actuators import Actuator, LiveActuator
+from nodetide.control.background import Background
+from nodetide.control.dry_run.substitutes import DryRunActuator, DryRunPlanner
+from nodetide.control.inputs import Inputs
 from nodetide.control.loop import Loop
+from nodetide.control.pacing import Pacer, WallClock
+from nodetide.control.planner import Planner
+from nodetide.control.provisioning import RequestActuator
+from nodetide.control.removal.remover import Remover
+from nodetide.control.removal.steps import RemovalSteps
+from nodetide.control.repairing import Repairer
+from nodetide.control.resizing import Resizer
+from nodetide.control.settings import LoopSettings, RemovalSettings, SoftTaintSettings
+from nodetide.control.taints import NodeTaints, SoftTaints
+from nodetide.control.view import ClusterView
+from nodetide.kube.client import ApiClient
 from nodetide.kube.lease import Leadership, LeadershipLost
+from nodetide.model.kinds import Kind
+from nodetide.model.settings import Settings
+from nodetide.planning.planner import plan
+from nodetide.providers.protocol import Provider
 from nodetide.report.reporter import Reporter
 
 
+def build_loop(
+    client: ApiClient,
+    provider: Provider,
+    reporter: Reporter,
+    settings: Settings,
+    pace: LoopSettings,
+    removal: RemovalSettings,
+    soft_taints: SoftTaintSettings,
+    buffers: BufferSettings,
+    clock: WallClock,
+) -> Loop:
+    """`client` and `provider` must be guarded by the Lease."""
+    view = ClusterView(client, settings, pace.namespace)
+    capacity = Capacity(client, settings, buffers, view.items(Kind.POD))
+    if buffers.controller:
+        reporter.follow_buffers(capacity.buffers.oldest_reconciliation)
+    reporter.board.follow(view.items(Kind.POD), capacity.buffers.states, capacity.quotas.invalid)
+
+    inputs, pacer, background = Inputs(view, provider, capacity), Pacer(pace), Background()
+    make_plan = DryRunPlanner().plan if pace.dry_run else plan
+    planner = Planner(inputs, settings, pacer, clock, reporter.timed, make_plan)
+    actuator: Actuator
+    if pace.dry_run:
+        actuator = DryRunActuator(view, capacity.buffers, reporter, pace.scan_interval, clock)
+    else:
+        taints = NodeTaints(client, clock)
+        resizer = Resizer(provider, pacer, background, reporter, settings.health, clock)
+        steps = RemovalSteps(
+            client, provider, view, planner, taints, reporter, removal, settings.blockers, clock
+        )
+        actuator = LiveActuator(
+            inputs,
+            resizer,
+            RequestActuator(provider, resizer, capacity.requests, background, reporter, clock),
+            Remover(steps, pacer, background, reporter, settings.scale_down, clock),
+            Repairer(provider, taints, background, reporter),
+            SoftTaints(taints, soft_taints),
+            pacer,
+            background,
+            reporter,
+        )
+    return Loop(inputs, pacer, planner, actuator, background, reporter, settings, pace, clock)
+
+
 async def serve(loop: Loop, leadership: Leadership, reporter: Reporter, stop: asyncio.Event) -> None:
-    """Returns once `stop` is set. Raises LeadershipLost, or a UserError, in an exception group."""
+    """Return once `stop` is set. LeadershipLost or a UserError comes in an exception group."""
     async with asyncio.TaskGroup() as tasks:
-        watching = tasks.create_task(loop.watch())
+        watching = tasks.create_task(loop.inputs.run())
         working = tasks.create_task(_work(loop, leadership, reporter))
         try:
             await stop.wait()

@@ -70,7 +70,7 @@ class ClusterView:
         self.snapshot = Snapshot(settings.pods)
         self.revision = 0
         """Rises whenever something changes that a decision could see."""
-        self.soft_taints_changed = 0
+        self.soft_taints_revision = 0
         """Counted apart, since they follow decisions and sway none, and change in most loops."""
         self.on_change: OnChange = lambda kind, old, new: None
         self.on_stall: Callable[[], None] = lambda: None
@@ -162,7 +162,7 @@ class ClusterView:
 
     def _changed(self, kind: Kind, key: str, old: Any, new: Any) -> None:
         if kind is Kind.NODE and old and new and _without_soft_taint(old) == _without_soft_taint(new):
-            self.soft_taints_changed += 1
+            self.soft_taints_revision += 1
         else:
             self.revision += 1
         if kind is Kind.DEVICE_CLASS:

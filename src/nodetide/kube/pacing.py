@@ -6,6 +6,11 @@ import time
 from collections.abc import Awaitable
 
 
+def loop_time() -> float:
+    """Read the monotonic clock that sleeps and timeouts follow, so that a virtual event loop drives all."""
+    return asyncio.get_running_loop().time()
+
+
 class RateLimit:
     """A token bucket. Callers go in the order in which they asked."""
 

@@ -1,23 +1,23 @@
-"""Handing one group's drained machines to the provider together."""
+"""Hands one group's drained machines to the provider together."""
 
 import asyncio
-import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
+from nodetide.kube.pacing import loop_time
 from nodetide.providers.protocol import Provider
 
 _GATHERING = 0.05
-_LOOK_LASTS = 0.5
+_CHECK_LASTS = 0.5
 
-LastLook = Callable[[], Awaitable[None]]
+Recheck = Callable[[], Awaitable[None]]
 
 
 @dataclass(slots=True)
 class _Batch:
-    last_looks: dict[str, LastLook] = field(default_factory=dict)
-    """By instance id."""
+    rechecks: dict[str, Recheck] = field(default_factory=dict)
+    """All three tables are keyed by instance id."""
     objections: dict[str, Callable[[], str]] = field(default_factory=dict)
     errors: dict[str, BaseException] = field(default_factory=dict)
     finished: asyncio.Event = field(default_factory=asyncio.Event)
@@ -31,35 +31,35 @@ class Batches:
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def remove(
-        self, group_id: str, instance_id: str, last_look: LastLook, objection: Callable[[], str]
+        self, group_id: str, instance_id: str, recheck: Recheck, objection: Callable[[], str]
     ) -> None:
         """The first caller waits for others to join it, and makes the call for them all.
 
         A batch stays open while the group's previous one is being removed, which it would have to wait for
-        anyway. After a wait that was long enough to matter, a machine whose `last_look` raises is left out.
+        anyway. After a wait that was long enough to matter, a machine whose `recheck` raises is left out.
         An `objection` that comes up while the provider waits ends the whole batch.
         """
         first = group_id not in self._open
         batch = self._open.setdefault(group_id, _Batch())
-        batch.last_looks[instance_id], batch.objections[instance_id] = last_look, objection
+        batch.rechecks[instance_id], batch.objections[instance_id] = recheck, objection
         await (self._send(group_id, batch) if first else batch.finished.wait())
         if error := batch.errors.get(instance_id):
             raise error
 
     async def _send(self, group_id: str, batch: _Batch) -> None:
-        opened_at = time.monotonic()
+        opened_at = loop_time()
         try:
             await asyncio.sleep(self._interval)
             async with self._turns[group_id]:
                 del self._open[group_id]
-                if time.monotonic() > opened_at + _LOOK_LASTS:
-                    await self._look_again(batch)
-                if going := [each for each in batch.last_looks if each not in batch.errors]:
+                if loop_time() > opened_at + _CHECK_LASTS:
+                    await self._recheck(batch)
+                if going := [each for each in batch.rechecks if each not in batch.errors]:
                     await self._provider.remove(
                         group_id, going, objection=lambda each: batch.objections[each]()
                     )
         except BaseException as error:  # Cancellation too: no member may take silence for success.
-            batch.errors = dict.fromkeys(batch.last_looks, error) | batch.errors
+            batch.errors = dict.fromkeys(batch.rechecks, error) | batch.errors
             if not isinstance(error, Exception):
                 raise
         finally:
@@ -67,7 +67,7 @@ class Batches:
                 del self._open[group_id]
             batch.finished.set()
 
-    async def _look_again(self, batch: _Batch) -> None:
-        looks = batch.last_looks
-        errors = await asyncio.gather(*(look() for look in looks.values()), return_exceptions=True)
-        batch.errors = {each: error for each, error in zip(looks, errors, strict=True) if error}
+    async def _recheck(self, batch: _Batch) -> None:
+        checks = batch.rechecks
+        errors = await asyncio.gather(*(check() for check in checks.values()), return_exceptions=True)
+        batch.errors = {each: error for each, error in zip(checks, errors, strict=True) if error}

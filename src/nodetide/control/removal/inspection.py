@@ -1,12 +1,12 @@
-"""Judging a node once more, on what the API server says now rather than on any cache."""
+"""Judges a node once more, on what the API server says now rather than on any cache."""
 
-import time
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
+from nodetide.control.pacing import WallClock
 from nodetide.control.removal.states import CalledOff
 from nodetide.control.view import ClusterView
 from nodetide.kube.client import ApiClient, Params
@@ -19,20 +19,18 @@ from nodetide.model.settings import BlockerSettings
 from nodetide.planning.budgets import Budgets
 from nodetide.planning.clock import Clock
 from nodetide.planning.scale_down.drain_rules import DrainRules, Load
-from nodetide.report.reasons import (
-    blocker_text,
-)
+from nodetide.report.reasons import blocker_text
 
 
 @dataclass(frozen=True, slots=True)
-class Occupants:
+class NodePods:
     pods: list[Pod]
-    """Those that must be gone before the node goes. Some may be terminating already."""
+    """These must be gone before the node goes. Some may be terminating already."""
     daemons: list[Pod]
     versions: dict[str, str]
-    """By pod UID: the resourceVersion that was judged."""
+    """This holds the resourceVersion that was judged, by pod UID."""
     budgeted: frozenset[str] = frozenset()
-    """The UIDs of the pods that a disruption budget covers."""
+    """A disruption budget covers the pods with these UIDs."""
 
 
 class _Version(msgspec.Struct, rename="camel"):
@@ -45,16 +43,19 @@ class _Versioned(msgspec.Struct):
 
 class _List(msgspec.Struct):
     items: list[Raw] | None
-    """Required, so that a reply that is no list never passes for an empty one."""
+    """The field is required, so that a reply that is no list never passes for an empty one."""
 
 
 class Inspector:
-    def __init__(self, client: ApiClient, view: ClusterView, settings: BlockerSettings) -> None:
+    def __init__(
+        self, client: ApiClient, view: ClusterView, settings: BlockerSettings, clock: WallClock
+    ) -> None:
         self._client = client
         self._view = view
         self._settings = settings
+        self._clock = clock
 
-    async def inspect(self, removal: Removal, *, draining: bool) -> Occupants:
+    async def inspect(self, removal: Removal, *, draining: bool) -> NodePods:
         """Raises CalledOff if a pod blocks the removal, or is one that the decision did not know of.
 
         While `draining`, budgets are left to the Eviction API, as our own evictions are spending them.
@@ -70,14 +71,14 @@ class Inspector:
                 budgets.put(budget.key, budget)
 
         rules = DrainRules(
-            self._settings, budgets, self._view.controller_of, Clock(time.time()), under_way=draining
+            self._settings, budgets, self._view.controller_of, Clock(self._clock()), under_way=draining
         )
         load = rules.assess(
             filter(snapshot.is_allowed, pods), (pod for pod in pods if not snapshot.is_allowed(pod))
         )
         if objection := _objection(load, removal):
             raise CalledOff(objection)
-        return Occupants(
+        return NodePods(
             load.evict,
             [pod for pod in pods if pod.policy.daemon and not pod.policy.mirror],
             {

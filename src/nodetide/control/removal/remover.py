@@ -1,31 +1,39 @@
-"""The removals under way."""
+"""Starts removals, and enters their results into the memory."""
 
 import asyncio
-import time
-from collections.abc import Callable
 from functools import partial
 
 from nodetide.control.background import Background
+from nodetide.control.pacing import Pacer, WallClock
 from nodetide.control.removal.states import State
-from nodetide.control.removal.steps import Means, RemovalRun
+from nodetide.control.removal.steps import RemovalRun, RemovalSteps
 from nodetide.kube.pacing import wait_at_most
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan, Removal
 from nodetide.model.settings import ScaleDownSettings
 from nodetide.planning import outcomes
+from nodetide.report.reporter import Reporter
 
 _UNDO_ON_EXIT = 5.0
-_ADRIFT_PAUSE = 2.0
+_ORPHANED_PAUSE = 2.0
 
 
 class Remover:
     def __init__(
-        self, means: Means, background: Background, settings: ScaleDownSettings, on_end: Callable[[], None]
+        self,
+        steps: RemovalSteps,
+        pacer: Pacer,
+        background: Background,
+        reporter: Reporter,
+        settings: ScaleDownSettings,
+        clock: WallClock,
     ) -> None:
-        self._means = means
+        self._steps = steps
+        self._pacer = pacer
         self._background = background
+        self._reporter = reporter
         self._settings = settings
-        self._on_end = on_end
+        self._clock = clock
         self._runs: dict[str, RemovalRun] = {}
         self._ended: list[RemovalRun] = []
 
@@ -34,16 +42,16 @@ class Remover:
         return {name: run.removal for name, run in self._runs.items()}
 
     def start(self, removal: Removal, plan: Plan, memory: Memory) -> None:
-        run = self._runs[removal.node.name] = RemovalRun(removal, self._means)
+        run = self._runs[removal.node.name] = self._steps.begin(removal)
         self._background.start(("remove", removal.node.name), partial(self._carry_out, run, plan))
-        outcomes.removal_advanced(memory, removal, time.time())
-        self._means.reporter.removal_started(plan, removal)
-        self._means.reporter.pending_removals(len(self._runs))
+        outcomes.removal_advanced(memory, removal, self._clock())
+        self._reporter.removal_started(plan, removal)
+        self._reporter.pending_removals(len(self._runs))
 
-    def collect(self, memory: Memory) -> bool:
-        """Enter the removals that have ended into the memory, and say whether there were any."""
+    def collect(self, memory: Memory) -> None:
+        """Enter the removals that have ended into the memory."""
         ended, self._ended = self._ended, []
-        now = time.time()
+        now = self._clock()
         for run in ended:
             del self._runs[run.removal.node.name]
             if run.state is State.REMOVED or run.drain.evicted:
@@ -54,20 +62,19 @@ class Remover:
                 outcomes.removal_called_off(memory, run.removal, now, self._settings, long_rest=long_rest)
             if run.calls_for_cooldown:
                 outcomes.removal_failed(memory, run.removal, now)
-        self._means.reporter.pending_removals(len(self._runs))
-        return bool(ended)
+        self._reporter.pending_removals(len(self._runs))
 
     async def undo_unfinished(self) -> None:
-        """On the way out, once the tasks are cancelled: there may be no successor to do it."""
-        undoing = asyncio.gather(*(run.abandon("the autoscaler is stopping") for run in self._runs.values()))
-        await wait_at_most(_UNDO_ON_EXIT, undoing)
+        """Call this on exit, once the tasks are cancelled: there may be no successor to undo them."""
+        undoing = [self._steps.abandon(run, "the autoscaler is stopping") for run in self._runs.values()]
+        await wait_at_most(_UNDO_ON_EXIT, asyncio.gather(*undoing))
 
     async def _carry_out(self, run: RemovalRun, plan: Plan) -> None:
-        with self._means.reporter.timed("scaleDown:nodeDeletion"):
-            await run.run()
-        if run.state is State.ADRIFT:  # The next decision takes it up again, and may well fare no better.
-            await asyncio.sleep(_ADRIFT_PAUSE)
+        with self._reporter.timed("scaleDown:nodeDeletion"):
+            await self._steps.carry_out(run)
+        if run.state is State.ORPHANED:  # The next decision takes it up again, and may well fare no better.
+            await asyncio.sleep(_ORPHANED_PAUSE)
         self._ended.append(run)
-        self._on_end()
+        self._pacer.scan_within(0)
         if run.state is State.REMOVED:
-            self._means.reporter.removed(plan, run.removal)
+            self._reporter.removed(plan, run.removal)

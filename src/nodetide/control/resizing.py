@@ -1,13 +1,13 @@
-"""Raising the targets that a Plan asks for."""
+"""Raises the targets that a Plan asks for."""
 
 import asyncio
-import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from nodetide.control.background import Background
+from nodetide.control.pacing import Pacer, WallClock
 from nodetide.kube.pacing import wait_at_most
 from nodetide.model.memory import Backoff, Memory
 from nodetide.model.plan import Plan, Resize
@@ -17,11 +17,11 @@ from nodetide.providers.protocol import Outdated, Provider, ProviderError, Unava
 from nodetide.report.reporter import Reporter
 
 _MOST_OUTDATED = 10
-"""In a row. A group that is never found as the decision saw it must give way to another."""
+"""A group that is not as the decision saw it, this many times in a row, must give way to another."""
 _ANSWER_WITHIN = 2.0
 """The loop goes on without a write that takes longer, so that one group holds up no other."""
 _PERSIST_FOR = 20.0
-"""How long a group's requests may keep failing before its pods try another group."""
+"""A group's requests may keep failing for this long before its pods try another group."""
 _LONGEST_PAUSE = 60.0
 _CODE = "cloudProviderError"
 
@@ -36,28 +36,30 @@ class _Write:
     provider_is_well: bool = False
 
 
-class Grower:
+class Resizer:
     def __init__(
         self,
         provider: Provider,
+        pacer: Pacer,
         background: Background,
         reporter: Reporter,
         settings: HealthSettings,
-        on_late_answer: Callable[[], None],
+        clock: WallClock,
     ) -> None:
         self._provider = provider
+        self._pacer = pacer
         self._background = background
         self._reporter = reporter
         self._settings = settings
-        self._on_late_answer = on_late_answer
+        self._clock = clock
         self._writes: dict[str, _Write] = {}
         self._waiting = False
         self._outdated: Counter[str] = Counter()
         self._failing: dict[str, tuple[float, float]] = {}
-        """By group id, the first and the latest of an unbroken run of failed requests."""
+        """This holds, by group id, the first and the latest of an unbroken run of failed requests."""
 
-    async def grow(self, plan: Plan, resizes: Sequence[Resize], memory: Memory) -> list[Resize]:
-        """Returns those that were made in time. `collect` takes up the others."""
+    async def scale_up(self, plan: Plan, resizes: Sequence[Resize], memory: Memory) -> list[Resize]:
+        """Return the resizes that were made in time. `collect` takes up the others."""
         writes = [_Write(plan, resize) for resize in resizes if resize.group_id not in self._writes]
         for write in writes:
             self._writes[write.resize.group_id] = write
@@ -70,8 +72,8 @@ class Grower:
         self.collect(memory)
         return [write.resize for write in writes if write.made]
 
-    def collect(self, memory: Memory) -> bool:
-        """Enter the writes that have ended into the memory, and say whether there were any."""
+    def collect(self, memory: Memory) -> None:
+        """Enter the writes that have ended into the memory."""
         ended = [write for write in self._writes.values() if write.ended.is_set()]
         made: dict[int, tuple[Plan, list[Resize]]] = {}
         for write in ended:
@@ -79,7 +81,7 @@ class Grower:
             del self._writes[group_id]
             outdated = self._outdated.pop(group_id, 0) + 1
             if write.made:
-                outcomes.raised(memory, write.resize, time.time())
+                outcomes.raised(memory, write.resize, self._clock())
                 made.setdefault(id(write.plan), (write.plan, []))[1].append(write.resize)
             elif isinstance(write.error, Outdated) and outdated < _MOST_OUTDATED:
                 self._outdated[group_id] = outdated
@@ -89,7 +91,6 @@ class Grower:
         for plan, resizes in made.values():
             self._reporter.scaled_up(plan, resizes)
         memory.resizing = {group_id: write.resize.target for group_id, write in self._writes.items()}
-        return bool(ended)
 
     async def raise_target(self, plan: Plan, resize: Resize) -> None:
         """Raises ProviderError."""
@@ -108,11 +109,11 @@ class Grower:
         finally:
             write.ended.set()
             if not self._waiting:
-                self._on_late_answer()
+                self._pacer.scale_up_within(0, needed=True)
 
     def _back_off(self, write: _Write, memory: Memory) -> None:
         """A failed request is no failed machine: it earns only pauses that are short beside the outage."""
-        group_id, message, now = write.resize.group_id, str(write.error), time.time()
+        group_id, message, now = write.resize.group_id, str(write.error), self._clock()
         if not isinstance(write.error, Unavailable):
             outcomes.growth_failed(memory, group_id, _CODE, message, now, self._settings)
             return

@@ -1,22 +1,68 @@
-"""The usual planner, asked so that what is never carried out does not stand in the way of the rest."""
+"""A dry run puts these in place of the actuator and the planner."""
 
 import dataclasses
 import sys
+from collections.abc import Mapping
 from contextlib import nullcontext
 
 from msgspec.structs import replace
 
+from nodetide.capacity.buffers.service import Buffers
+from nodetide.control.dry_run.comparison import Comparison
+from nodetide.control.pacing import WallClock
+from nodetide.control.view import ClusterView
 from nodetide.model.groups import GroupListing
+from nodetide.model.kinds import Kind
 from nodetide.model.memory import Cooldowns, Memory
-from nodetide.model.plan import Plan, ScaleDown
+from nodetide.model.plan import Plan, Removal, RemovalKind, ScaleDown
 from nodetide.model.settings import Settings
+from nodetide.model.taints import HARD_TAINT
 from nodetide.planning import outcomes
 from nodetide.planning.planner import Stopwatch, plan
 from nodetide.planning.snapshot import Snapshot
+from nodetide.report.reporter import Reporter
+
+PATIENCE_IN_SCANS = 12
 
 
-class Rehearsal:
-    """The memory holds only what really happened: a resize by someone else starts a cool-down, ours none."""
+class DryRunActuator:
+    """Holds each Plan against what the cluster really did, and carries nothing out."""
+
+    def __init__(
+        self, view: ClusterView, buffers: Buffers, reporter: Reporter, scan_interval: float, clock: WallClock
+    ) -> None:
+        self._view = view
+        self._buffers = buffers
+        self._reporter = reporter
+        self._clock = clock
+        self._comparison = Comparison(PATIENCE_IN_SCANS * scan_interval)
+        self._has_begun = False
+
+    async def prepare(self, memory: Memory, *, scan: bool) -> Mapping[str, Removal]:
+        """A tainted node is another autoscaler's removal under way, and no leftover to take back."""
+        if not self._has_begun:  # No stored status tells what room the buffers hold.
+            await self._buffers.resolved()
+            self._has_begun = True
+        nodes = self._view.items(Kind.NODE).values()
+        tainted = (node for node in nodes if node.taints and node.taint(HARD_TAINT))
+        return {node.name: Removal(node, "", "", RemovalKind.EMPTY) for node in tainted}
+
+    async def act(self, plan: Plan, memory: Memory, *, scan: bool) -> None:
+        for finding in self._comparison.observe(replace(plan, time=self._clock())):
+            self._reporter.found(finding)
+
+    def collect(self, memory: Memory) -> None:
+        """Nothing was begun."""
+
+    async def undo_unfinished(self) -> None:
+        """Nothing was begun."""
+
+
+class DryRunPlanner:
+    """Asks the usual planner so that what is never carried out does not stand in the way of the rest.
+
+    The memory holds only what really happened: a resize by someone else starts a cool-down, ours none.
+    """
 
     def __init__(self) -> None:
         self._targets: dict[str, int] = {}
@@ -39,7 +85,7 @@ class Rehearsal:
         memory, settings = self._with_real_resizes(memory, snapshot.listing, now), _without_queue(settings)
         decided = plan(snapshot, memory, settings, now, earlier=earlier, timed=timed)
         if earlier:
-            # A look repeats the verdicts on kept nodes alone, expecting the removals to have begun.
+            # A scale-up pass repeats the verdicts on kept nodes alone, expecting the removals to have begun.
             due = earlier.removals if not (decided.stale or decided.health.fault) else ()
             removals = tuple(each for each in due if each.node.name in snapshot.nodes)
             return replace(decided, scale_down=replace(decided.scale_down, removals=removals))

@@ -1,11 +1,11 @@
-"""Carrying the memory from one leader to the next."""
+"""Carries the memory from one leader to the next."""
 
 import asyncio
-import time
 
 import structlog
 
 from nodetide import saved_state
+from nodetide.control.pacing import WallClock
 from nodetide.kube.errors import ApiError, Forbidden
 from nodetide.kube.pacing import RetryPause
 from nodetide.model.memory import Memory
@@ -14,13 +14,13 @@ from nodetide.report.reporter import Reporter
 log = structlog.get_logger()
 
 
-class Recollection:
+class StateStore:
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
         self._set_aside = ""
         self._packed = (Memory(), saved_state.pack(Memory()))
 
-    async def load(self) -> Memory:
+    async def load(self, clock: WallClock) -> Memory:
         text = await self._read()
         if not text:
             return Memory()
@@ -30,7 +30,7 @@ class Recollection:
             log.warning("the saved state cannot be read, and is set aside under setAside", error=str(error))
             self._set_aside = text
             return Memory()
-        for entry in saved_state.drop_impossible_values(memory, time.time()):
+        for entry in saved_state.drop_impossible_values(memory, clock()):
             log.warning("dropped an entry of the saved state with an impossible value", entry=entry)
         return memory
 

@@ -1,0 +1,138 @@
+"""Makes Plans off the event loop, and reuses the last one while its inputs stay the same."""
+
+import asyncio
+import random
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, nullcontext, suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from nodetide.control.inputs import Inputs
+from nodetide.control.pacing import Pacer, ScanYielded, WallClock
+from nodetide.model.kinds import Kind
+from nodetide.model.memory import Memory
+from nodetide.model.plan import Plan, Removal
+from nodetide.model.settings import Settings
+from nodetide.planning.planner import Stopwatch, never, plan
+
+_STOPS_WITHIN = 2.0
+"""An interrupted planner is waited for this long."""
+
+
+class Planner:
+    """A Plan is reused while the inputs' revisions, the removals under way and the memory are unchanged."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        settings: Settings,
+        pacer: Pacer,
+        clock: WallClock,
+        timed: Stopwatch = nullcontext,
+        make_plan: Callable[..., Plan] = plan,
+    ) -> None:
+        self.latest: Plan | None = None
+        """There is none before the first decision, and after one that failed."""
+        self._inputs = inputs
+        self._settings = settings
+        self._pacer = pacer
+        self._clock = clock
+        self._timed = timed
+        self._make_plan = make_plan
+        self._awaiting: list[asyncio.Future[None]] = []
+        self._cache_key: object = None
+        self._soft_taints_seen = 0
+
+    async def refresh(self) -> None:
+        """Return once a scan that began after this call has ended, well or badly."""
+        answer: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._awaiting.append(answer)
+        self._pacer.scan_within(0, needed=True)
+        await answer
+
+    async def decide(self, memory: Memory, removing: Mapping[str, Removal], *, scan: bool) -> Plan:
+        asked = len(self._awaiting) if scan else 0
+        view, latest, now = self._inputs.view, self.latest, self._clock()
+        key = self._inputs.revision, set(removing)
+        soft_taints_seen, self._soft_taints_seen = self._soft_taints_seen, view.soft_taints_revision
+        try:
+            if not (latest and key == self._cache_key and _holds(latest, memory, now)):
+                full = scan or latest is None
+                latest = self.latest = await self._plan(memory, removing, now, full=full)
+                idle = not (latest.acts or latest.scale_up.answers) and _is_same(memory, latest.memory)
+                self._cache_key = key if full and idle else None
+            elif soft_taints_seen != self._soft_taints_seen:
+                latest = self.latest = replace(latest, nodes=dict(view.items(Kind.NODE)))
+        except ScanYielded:
+            raise
+        except Exception:
+            self.latest = None  # No removal may go on leaning on an older one.
+            raise
+        finally:
+            for answer in self._awaiting[:asked]:
+                if not answer.done():
+                    answer.set_result(None)
+            del self._awaiting[:asked]
+        return latest
+
+    async def _plan(self, memory: Memory, removing: Mapping[str, Removal], now: float, *, full: bool) -> Plan:
+        with ExitStack() as freeze:
+            snapshot = freeze.enter_context(self._inputs.frozen(self._timed))
+            snapshot.removing = dict(removing)
+            snapshot.cluster.work.interrupted = False
+            planning = _in_thread(
+                partial(
+                    self._make_plan,
+                    snapshot,
+                    memory,
+                    self._settings,
+                    now,
+                    seed=random.getrandbits(32),
+                    earlier=self.latest.scale_down if self.latest and not full else None,
+                    timed=self._timed,
+                    # A removal under way relies on each scan for its revalidation.
+                    checkpoint=self._pacer.checkpoint if self.latest and not removing else never,
+                )
+            )
+            try:
+                return await asyncio.shield(planning)
+            except asyncio.CancelledError:
+                snapshot.cluster.work.interrupted = True
+                # The snapshot must not thaw under the planner.
+                planning.add_done_callback(partial(_discard, freeze.pop_all()))
+                await asyncio.wait([planning], timeout=_STOPS_WITHIN)
+                raise
+
+
+def _holds(cached: Plan, memory: Memory, now: float) -> bool:
+    return cached.time <= now < cached.valid_until and _is_same(memory, cached.memory)
+
+
+def _is_same(one: Memory, other: Memory) -> bool:
+    """The time of the last decision moves in every pass, so it does not count."""
+    return replace(one, decided_at=other.decided_at) == other
+
+
+def _in_thread(make_plan: Callable[[], Plan]) -> asyncio.Future[Plan]:
+    """The thread is a daemon, since Python waits for an executor's threads before it exits."""
+    loop = asyncio.get_running_loop()
+    future: asyncio.Future[Plan] = loop.create_future()
+
+    def run() -> None:
+        with suppress(RuntimeError):  # The event loop may have closed meanwhile.
+            try:
+                decided = make_plan()
+            except Exception as error:
+                loop.call_soon_threadsafe(future.set_exception, error)
+            else:
+                loop.call_soon_threadsafe(future.set_result, decided)
+
+    threading.Thread(target=run, name="planner", daemon=True).start()
+    return future
+
+
+def _discard(freeze: ExitStack, planning: asyncio.Future[Plan]) -> None:
+    planning.exception()  # Or asyncio would log the interruption as an error.
+    freeze.close()
