@@ -102,6 +102,7 @@ def test_only_changes_are_logged():
         "caches are stale; no node is removed until they recover",
         "bad annotation",
         "pods get no new node",
+        "pods get no new node",
         "node is unneeded",
     ]
     assert lines(troubled()) == []

@@ -6,7 +6,7 @@ from nodetide.cli.errors import did_you_mean
 from nodetide.model.errors import UserError
 from nodetide.model.pod import Pod
 from nodetide.offline.scenario import Outcome
-from nodetide.report.outlook import ROOMS, workload_of
+from nodetide.report.view import ROOMS, workload_of
 
 _MOST_COMPARED = 20_000
 
@@ -20,7 +20,7 @@ def find_pod(outcome: Outcome, name: str, namespace: str, *, strict: bool = Fals
     if pod := pods.get(f"{namespace}/{name}"):
         return pod
     named = [pod for pod in pods.values() if pod.name == name]
-    named = named or [pod for pod in pods.values() if workload_of(pod).endswith(f"/{name}")]
+    named = named or [pod for pod in pods.values() if str(workload_of(pod)).endswith(f"/{name}")]
     homes = sorted({pod.namespace for pod in named})
     if namespace in homes or (len(homes) == 1 and not strict):
         return _worst_off(outcome, [pod for pod in named if pod.namespace == namespace] or named)

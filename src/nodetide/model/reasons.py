@@ -224,3 +224,7 @@ class Kept(Value, frozen=True):
     """Set where the node is unneeded and only waits."""
     until: float | None = None
     """When this reason runs out, if time alone ends it."""
+
+    @property
+    def rule_or_reason(self) -> PodRule | KeepReason:
+        return self.blocker.rule if self.blocker else self.reason

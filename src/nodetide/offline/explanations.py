@@ -14,7 +14,7 @@ from nodetide.model.quantity import PODS, add_resources, format_amount
 from nodetide.model.reasons import Refusal, RefusalReason, WaitReason
 from nodetide.offline.scenario import Outcome
 from nodetide.planning.scale_up.refusals import obstacle_to, refusals_alone
-from nodetide.report import advice, outlook
+from nodetide.report import advice, view
 from nodetide.report.documents import (
     VERSION,
     GroupExplanation,
@@ -49,7 +49,7 @@ def explain_pod(outcome: Outcome, pod: Pod) -> PodExplanation:
     plan, snapshot = outcome.plan, outcome.snapshot
     pod = snapshot.unbound.get(pod.key, pod)  # As the planner saw it, with its device claims resolved.
     waiting = next((each for each in plan.scale_up.waiting if pod in each.share.pods), None)
-    chosen = next((group_id for each, group_id in outlook.new_node_seats(plan) if each is pod), None)
+    chosen = next((group_id for each, group_id in view.new_node_seats(plan) if each is pod), None)
     if chosen:
         resize = next(each for each in plan.scale_up.resizes if each.group_id == chosen)
         standing = "TriggersScaleUp", f"{chosen} grows from {resize.current} to {resize.target} for it.", ""
@@ -74,12 +74,12 @@ def explain_pod(outcome: Outcome, pod: Pod) -> PodExplanation:
         basis=outcome.basis,
         warnings=list(outcome.warnings),
         pod=pod.key,
-        workload=outlook.workload_of(pod),
+        workload=str(view.workload_of(pod)),
         requests=_amounts(pod.shape.requests),
         node=pod.node_name or None,
         reason=standing[0],
         summary=standing[1],
-        seconds_left=outlook.seconds_until(plan, waiting.until if waiting else None),
+        seconds_left=view.seconds_until(plan, waiting.until if waiting else None),
         fits_nodes=fits,
         rejected=rejected,
         groups=groups,
@@ -138,7 +138,7 @@ def _verdicts(
                 )
             else:
                 detail = refusal.detail or numbers.get((group_id, refusal.cause), "")
-                verdict = outlook.refused(replace(refusal, detail=detail), group_id)
+                verdict = view.refused(replace(refusal, detail=detail), group_id)
             verdicts.append(verdict)
     return sorted(verdicts, key=lambda each: (each.verdict, each.group))
 
@@ -154,7 +154,7 @@ def _describe_room(health: GroupHealth, pod: Pod) -> str:
 
 def explain_node(outcome: Outcome, name: str) -> NodeExplanation:
     plan, cluster = outcome.plan, outcome.snapshot.cluster
-    fate = outlook.node_fates(plan, outcome.after_timers)[name]
+    fate = view.node_fates(plan, outcome.after_timers)[name]
     pods = list(cluster.columns.residents[cluster.row_of[name]])
     return NodeExplanation(
         version=VERSION,
@@ -192,12 +192,10 @@ def explain_group(outcome: Outcome, group_id: str) -> GroupExplanation:
     group, template = health.group, health.template
     target = next((each.target for each in plan.scale_up.resizes if each.group_id == group_id), group.target)
     obstacle = obstacle_to(health)
-    nodes = [
-        fate for fate in outlook.node_fates(plan, outcome.after_timers).values() if fate.group == group_id
-    ]
+    nodes = [fate for fate in view.node_fates(plan, outcome.after_timers).values() if fate.group == group_id]
     refused = [
         replace(each, groups=own)
-        for each in outlook.waiting_pods(plan)
+        for each in view.waiting_pods(plan)
         if (own := [verdict for verdict in each.groups if verdict.group == group_id])
     ]
     if target > group.target:
@@ -224,8 +222,8 @@ def explain_group(outcome: Outcome, group_id: str) -> GroupExplanation:
         target=target,
         ready=health.counts.ready,
         arriving=health.arriving + health.counts.not_started,
-        obstacle=outlook.refused(obstacle, group_id) if obstacle else None,
-        seconds_left=outlook.seconds_until(plan, health.backoff.until if health.backoff else None),
+        obstacle=view.refused(obstacle, group_id) if obstacle else None,
+        seconds_left=view.seconds_until(plan, health.backoff.until if health.backoff else None),
         new_node=NewNode(
             origin="Learned" if group_id in plan.memory.lessons or not group.declared else "Declared",
             allocatable=_amounts(template.node.allocatable),
@@ -235,7 +233,7 @@ def explain_group(outcome: Outcome, group_id: str) -> GroupExplanation:
         )
         if template
         else None,
-        workloads=outlook.new_node_loads(plan).get(group_id, {}),
+        workloads=view.new_node_loads(plan).get(group_id, {}),
         refused=refused,
         nodes=nodes,
     )

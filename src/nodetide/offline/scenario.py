@@ -28,8 +28,8 @@ from nodetide.planning.scale_up.expanders import priority_problem
 from nodetide.planning.snapshot import Snapshot
 from nodetide.providers.clusterapi.settings import ClusterApiSettings, parse_discovery_spec
 from nodetide.report.documents import Basis, PlanReport
-from nodetide.report.outlook import plan_report
 from nodetide.report.text import rfc3339
+from nodetide.report.view import plan_report
 from nodetide.saved_state import adopt_soft_taints, drop_impossible_values, drop_untrustworthy_timers
 
 _TIMERS = (KeepReason.NOT_UNNEEDED_LONG_ENOUGH, KeepReason.NOT_UNREADY_LONG_ENOUGH)

@@ -7,6 +7,7 @@ from typing import TypeVar
 from nodetide.model.plan import Plan
 from nodetide.model.reasons import WaitReason
 from nodetide.report.journal import Journal
+from nodetide.report.view import Workload, by_workload
 from nodetide.report.wording import UNHELPED, why_not
 
 T = TypeVar("T")
@@ -22,7 +23,7 @@ class ChangeLog:
         self._stale: tuple[str, ...] = ()
         self._groups: set[str] = set()
         self._problems: set[tuple[str, str]] = set()
-        self._waiting: set[tuple[str, str, str]] = set()
+        self._waiting: set[tuple[Workload, WaitReason, str]] = set()
         self._unneeded: set[str] = set()
         self._due: set[str] = set()
 
@@ -62,20 +63,21 @@ class ChangeLog:
         self._groups, self._problems = set(groups), problems
 
     def _log_waiting(self, plan: Plan) -> None:
-        counts: Counter[tuple[str, str, str]] = Counter()
+        counts: Counter[tuple[Workload, WaitReason, str]] = Counter()
         for waiting in plan.scale_up.waiting:
             if waiting.reason not in _IN_HAND:
-                pod = waiting.share.demand.sample
-                workload = (
-                    f"{pod.owner.kind}/{pod.namespace}/{pod.owner.name}" if pod.owner else f"Pod/{pod.key}"
-                )
                 why = why_not(waiting) if waiting.reason in UNHELPED else ""
-                counts[workload, waiting.reason.value, why] += waiting.share.count
+                for workload, _, count in by_workload(waiting.share):
+                    counts[workload, waiting.reason, why] += count
         for key in self._some(counts.keys() - self._waiting, "workloads get no new node"):
             workload, reason, why = key
             details = {"why": why} if why else {}
             self._journal.info(
-                "pods get no new node", workload=workload, pods=counts[key], reason=reason, **details
+                "pods get no new node",
+                workload=str(workload),
+                pods=counts[key],
+                reason=reason.value,
+                **details,
             )
         self._waiting = set(counts)
 

@@ -163,8 +163,7 @@ def _finding(verdict: Verdict, /, **facts: str | int | float) -> Finding:
 
 
 def _why(kept: Kept) -> dict[str, str]:
-    reason = kept.blocker.rule if kept.blocker else kept.reason
-    return {"reason": reason.value, "why": kept_text(kept)}
+    return {"reason": kept.rule_or_reason.value, "why": kept_text(kept)}
 
 
 def _age(wait: _Wait, plan: Plan) -> str:

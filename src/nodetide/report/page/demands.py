@@ -1,8 +1,7 @@
 """A row for each workload whose pods wait for the same reason, and for each buffer."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -18,20 +17,13 @@ from nodetide.report.reasons import (
     refusal_detail,
     refusal_text,
 )
+from nodetide.report.view import PodSet, Workload, by_workload
 from nodetide.report.wording import UNHELPED
 
 _PLANNED = "NodePlanned"
-_NO_OWNER = ("Pod", "")
 _MOST_OWNERS = 50
 _MOST_REFUSALS = 6
 _MOST_GROUPS_NAMED = 3
-
-
-@dataclass(slots=True)
-class _Waiters:
-    until: float | None
-    count: int = 0
-    pods: list[Pod] = field(default_factory=list)
 
 
 def _fates(plan: Plan) -> Iterator[tuple[Share, str, tuple[Refusal, ...], float | None]]:
@@ -42,19 +34,15 @@ def _fates(plan: Plan) -> Iterator[tuple[Share, str, tuple[Refusal, ...], float 
 
 
 def waiting_rows(plan: Plan) -> list[Row]:
-    """Those that no node is coming for are first, and then the most numerous."""
-    found: dict[tuple[str, str, str, str, tuple[Refusal, ...], Resources], _Waiters] = {}
+    """Pods for which no node is coming are first, and then the most numerous."""
+    found: dict[tuple[Workload, str, tuple[Refusal, ...], Resources], PodSet] = {}
     for share, reason, refusals, until in _fates(plan):
-        if share.demand.origin in (Origin.BUFFER, Origin.REQUEST):
-            continue
-        real = share.pods
-        for (kind, owner), pods in _by_workload(real or (share.demand.sample,)).items():
-            key = pods[0].namespace, kind, owner, reason, refusals, pods[0].shape.requests
-            waiters = found.setdefault(key, _Waiters(until))
-            waiters.count += len(pods) if real else share.count
-            waiters.pods += pods if real else ()
+        if share.demand.origin not in (Origin.BUFFER, Origin.REQUEST):
+            for workload, pods, count in _summarized(share):
+                key = workload, reason, refusals, share.demand.sample.shape.requests
+                found.setdefault(key, PodSet(until)).add(pods, count)
     rows, amounts_once, refusals_once = [], cache(amounts), cache(_refusals)
-    for (namespace, kind, owner, reason, refusals, requests), waiters in found.items():
+    for ((kind, namespace, owner), reason, refusals, requests), waiters in found.items():
         cells = {
             "namespace": namespace,
             "kind": shown(kind),
@@ -72,14 +60,12 @@ def waiting_rows(plan: Plan) -> list[Row]:
     )
 
 
-def _by_workload(pods: Sequence[Pod]) -> dict[tuple[str, str], Sequence[Pod]]:
-    """By their owner's kind and name. Like pods of very many owners, as in a queue of Jobs, stay together."""
-    found: dict[tuple[str, str], list[Pod]] = defaultdict(list)
-    for pod in pods:
-        found[(pod.owner.kind, pod.owner.name) if pod.owner else _NO_OWNER].append(pod)
-        if len(found) > _MOST_OWNERS:
-            return {_NO_OWNER: pods}
-    return dict(found)
+def _summarized(share: Share) -> list[tuple[Workload, Sequence[Pod], int]]:
+    """Bare pods share one row, and so do like pods of very many owners, as in a queue of Jobs."""
+    unnamed, pods = Workload("Pod", share.demand.sample.namespace, ""), share.pods
+    if len({pod.owner for pod in pods}) > _MOST_OWNERS or (pods and not any(pod.owner for pod in pods)):
+        return [(unnamed, pods, len(pods))]
+    return [(unnamed if each.kind == "Pod" else each, own, count) for each, own, count in by_workload(share)]
 
 
 def buffer_rows(plan: Plan, buffers: Iterable[BufferState]) -> Iterator[Row]:

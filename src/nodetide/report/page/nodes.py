@@ -55,7 +55,7 @@ def node_rows(plan: Plan, pods: Iterable[Pod]) -> list[Row]:
             )
             cells |= {"fate": Fate.LEAVING, "reason": "Due", "detail": detail}
         elif kept := verdicts.get(name):
-            reason = kept.blocker.rule if kept.blocker else kept.reason
+            reason = kept.rule_or_reason
             cells |= {"fate": _fate(kept) or fate, "reason": reason, "detail": shown(kept_text(kept))}
             cells |= {"until": kept.until} if kept.until else {}
         else:  # Between scans only growth is decided.

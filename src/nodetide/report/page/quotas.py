@@ -7,7 +7,7 @@ from nodetide.model.plan import Plan
 from nodetide.model.quantity import format_amount
 from nodetide.model.quotas import UNREAD, InvalidQuota, QuotaUse
 from nodetide.report.page.rows import Row, row, shown
-from nodetide.report.quotas import pods_held_back, selector_text
+from nodetide.report.view import pods_held_back
 
 
 def quota_rows(plan: Plan, invalid: Iterable[InvalidQuota]) -> Iterator[Row]:
@@ -17,7 +17,7 @@ def quota_rows(plan: Plan, invalid: Iterable[InvalidQuota]) -> Iterator[Row]:
         if (quota := use.quota) != UNREAD:
             cells = {
                 "name": quota.name,
-                "selector": shown(selector_text(quota) or "all nodes"),
+                "selector": shown(", ".join(map(str, quota.selector)) or "all nodes"),
                 "limits": [_limit(use, name) for name in quota.limits],
                 "full": any(
                     use.used[name] + use.arriving[name] >= most for name, most in quota.limits.items()

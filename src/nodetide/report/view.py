@@ -1,13 +1,20 @@
-"""From a Plan to the documents that `plan` and `explain` print. No I/O."""
+"""The one view of a Plan. `plan`, `explain`, Events, the log and the page all take their names from it.
+
+It does no I/O.
+"""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import repeat
+from typing import NamedTuple
 
 from nodetide.model.demand import Share
-from nodetide.model.plan import Plan, Removal, Waiting
-from nodetide.model.pod import Pod
+from nodetide.model.plan import Plan, Removal
+from nodetide.model.pod import Owner, Pod
+from nodetide.model.quantity import format_amount
+from nodetide.model.quotas import Quota
 from nodetide.model.reasons import KeepReason, Kept, Refusal, WaitReason
 from nodetide.report import advice
 from nodetide.report.documents import (
@@ -18,11 +25,11 @@ from nodetide.report.documents import (
     NodeFate,
     PlacedPods,
     PlanReport,
+    QuotaLimit,
     Repair,
     Room,
     WaitingPods,
 )
-from nodetide.report.quotas import quota_limits
 from nodetide.report.reasons import (
     kept_text,
     refusal_detail,
@@ -35,6 +42,33 @@ ROOMS: dict[WaitReason, Room] = {
     WaitReason.NODE_ARRIVING: "ArrivingNode",
 }
 _NO_SET_TIME = (KeepReason.ON_COMPLETION, KeepReason.STALE_CACHE)
+
+
+class Workload(NamedTuple):
+    """The object that a pod's user would edit: a Deployment, say, and not its ReplicaSet."""
+
+    kind: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.namespace}/{self.name}"
+
+
+@dataclass(slots=True)
+class PodSet:
+    """Pods of one workload for which the Plan has the same answer."""
+
+    until: float | None = None
+    count: int = 0
+    pods: list[Pod] = field(default_factory=list)
+
+    def add(self, pods: Sequence[Pod], count: int) -> None:
+        self.pods += pods
+        self.count += count
+
+    def sorted_keys(self) -> list[str]:
+        return sorted(pod.key for pod in self.pods)
 
 
 def plan_report(
@@ -75,14 +109,25 @@ def plan_report(
     )
 
 
-def workload_of(pod: Pod) -> str:
-    """`Kind/namespace/name` of what its user would edit."""
+def workload_of(pod: Pod) -> Workload:
     if pod.owner is None or pod.policy.mirror:
-        return f"Pod/{pod.key}"
+        return Workload("Pod", pod.namespace, pod.name)
     deployment, _, suffix = pod.owner.name.rpartition("-")
     if pod.owner.kind == "ReplicaSet" and suffix == pod.labels.get("pod-template-hash"):
-        return f"Deployment/{pod.namespace}/{deployment}"
-    return f"{pod.owner.kind}/{pod.namespace}/{pod.owner.name}"
+        return Workload("Deployment", pod.namespace, deployment)
+    return Workload(pod.owner.kind, pod.namespace, pod.owner.name)
+
+
+def by_workload(share: Share) -> Iterator[tuple[Workload, Sequence[Pod], int]]:
+    """One demand may hold several workloads. A buffer's share has a count, but no pods."""
+    if not share.demand.pods:
+        yield workload_of(share.demand.sample), (), share.count
+    # Pods are many and owners few, so each owner is named once.
+    by_owner: dict[Owner | str, list[Pod]] = defaultdict(list)
+    for pod in share.pods:
+        by_owner[pod.owner or pod.name].append(pod)
+    for pods in by_owner.values():
+        yield workload_of(pods[0]), pods, len(pods)
 
 
 def seconds_until(plan: Plan, moment: float | None) -> int | None:
@@ -107,10 +152,10 @@ def new_node_seats(plan: Plan) -> Iterator[tuple[Pod, str]]:
 
 
 def new_node_loads(plan: Plan) -> dict[str, dict[str, int]]:
-    """By group, how many pods of each workload its new nodes are for."""
+    """Counts, for each group, the pods of each workload that its new nodes are for."""
     loads: dict[str, Counter[str]] = defaultdict(Counter)
     for pod, group_id in new_node_seats(plan):
-        loads[group_id][workload_of(pod)] += 1
+        loads[group_id][str(workload_of(pod))] += 1
     return {group_id: dict(sorted(load.items())) for group_id, load in loads.items()}
 
 
@@ -125,28 +170,26 @@ def refused(refusal: Refusal, group_id: str) -> GroupVerdict:
 
 
 def waiting_pods(plan: Plan) -> list[WaitingPods]:
-    """Pods with no room, gathered by workload and cause."""
-    alike: dict[tuple[str, WaitReason, tuple[Refusal, ...]], list[tuple[Waiting, list[str], int]]] = {}
+    """Gathers the pods that have no room by workload and cause."""
+    alike: dict[tuple[Workload, WaitReason, tuple[Refusal, ...]], PodSet] = {}
     for waiting in plan.scale_up.waiting:
-        if waiting.reason not in ROOMS:
-            for workload, pods, count in _by_workload(waiting.share):
-                alike.setdefault((workload, waiting.reason, waiting.refusals), []).append(
-                    (waiting, pods, count)
-                )
+        for workload, pods, count in () if waiting.reason in ROOMS else by_workload(waiting.share):
+            key = workload, waiting.reason, waiting.refusals
+            alike.setdefault(key, PodSet(waiting.until)).add(pods, count)
     found = [
         WaitingPods(
-            workload=workload,
-            count=sum(count for _, _, count in parts),
+            workload=str(workload),
+            count=group.count,
             reason=reason.value,
-            seconds_left=seconds_until(plan, parts[0][0].until),
+            seconds_left=seconds_until(plan, group.until),
             groups=sorted(
                 (refused(refusal, group_id) for refusal in refusals for group_id in refusal.groups),
                 key=lambda verdict: verdict.group,
             ),
             advice=advice.for_waiting(reason, has_groups=bool(plan.health.groups)),
-            pods=sorted(pod for _, pods, _ in parts for pod in pods),
+            pods=group.sorted_keys(),
         )
-        for (workload, reason, refusals), parts in alike.items()
+        for (workload, reason, refusals), group in alike.items()
     ]
     return sorted(found, key=lambda each: (each.workload, each.reason, each.pods))
 
@@ -154,30 +197,18 @@ def waiting_pods(plan: Plan) -> list[WaitingPods]:
 def _placed(plan: Plan) -> list[PlacedPods]:
     shares: list[tuple[Share, Room]] = [(share, "NewNode") for share in plan.scale_up.triggers]
     shares += [(each.share, ROOMS[each.reason]) for each in plan.scale_up.waiting if each.reason in ROOMS]
-    counts: Counter[tuple[str, Room]] = Counter()
-    names: dict[tuple[str, Room], list[str]] = defaultdict(list)
+    alike: dict[tuple[str, Room], PodSet] = defaultdict(PodSet)
     for share, room in shares:
-        for workload, pods, count in _by_workload(share):
-            counts[workload, room] += count
-            names[workload, room] += pods
+        for workload, pods, count in by_workload(share):
+            alike[str(workload), room].add(pods, count)
     return [
-        PlacedPods(workload=workload, count=count, on=room, pods=sorted(names[workload, room]))
-        for (workload, room), count in sorted(counts.items())
+        PlacedPods(workload=workload, count=group.count, on=room, pods=group.sorted_keys())
+        for (workload, room), group in sorted(alike.items())
     ]
 
 
-def _by_workload(share: Share) -> list[tuple[str, list[str], int]]:
-    """One demand may hold the pods of several workloads that scheduling cannot tell apart."""
-    if not share.pods:
-        return [(workload_of(share.demand.sample), [], share.count)]
-    pods: dict[str, list[str]] = defaultdict(list)
-    for pod in share.pods:
-        pods[workload_of(pod)].append(pod.key)
-    return [(workload, keys, len(keys)) for workload, keys in pods.items()]
-
-
 def node_fates(plan: Plan, after_timers: Mapping[str, Kept]) -> dict[str, NodeFate]:
-    """For every node, by name. `after_timers` is what a node would wait for once its own timer has run."""
+    """`after_timers` holds what a node would wait for once its own timer has run."""
     fates = {
         name: _kept(plan, name, kept, after_timers.get(name)) for name, kept in plan.scale_down.kept.items()
     }
@@ -219,3 +250,25 @@ def _kept(plan: Plan, name: str, kept: Kept, then: Kept | None) -> NodeFate:
         rule=kept.blocker.rule.value if kept.blocker else None,
         advice=advice.for_kept(kept),
     )
+
+
+def pods_held_back(plan: Plan, quota: Quota) -> int:
+    """Counts the pods for which this quota keeps some group from growing."""
+    return sum(
+        waiting.share.count
+        for waiting in plan.scale_up.waiting
+        if any(each.quota_id == quota.id for refusal in waiting.refusals for each in refusal.cause.quotas)
+    )
+
+
+def quota_limits(plan: Plan) -> Iterator[QuotaLimit]:
+    for use in plan.quotas:
+        held_back = pods_held_back(plan, use.quota)
+        for name, limit in use.quota.limits.items():
+            yield QuotaLimit(
+                quota=use.quota.name,
+                resource=name,
+                limit=format_amount(name, limit),
+                used=format_amount(name, use.used[name] + use.arriving[name]),
+                pods_held_back=held_back,
+            )
