@@ -6,8 +6,8 @@ import structlog
 from nodetide.kube.access import Access, FixedCredentials
 from nodetide.kube.client import ApiClient
 from nodetide.model.settings import Settings
-from nodetide.report import reporter
-from nodetide.report.reporter import Reporter
+from nodetide.report import reporting
+from nodetide.report.reporting import Reporting
 from nodetide.report.settings import Address, ReportSettings
 from tests.report.plans import Clock
 
@@ -29,17 +29,17 @@ def logged(capsys, monkeypatch):
 
 @pytest.fixture
 def patient_flush(monkeypatch):
-    monkeypatch.setattr(reporter, "_EVENT_FLUSH_TIME", 60)
-    monkeypatch.setattr(reporter, "_STATUS_FLUSH_TIME", 60)
+    monkeypatch.setattr(reporting, "_EVENT_FLUSH_TIME", 60)
+    monkeypatch.setattr(reporting, "_STATUS_FLUSH_TIME", 60)
 
 
 @pytest.fixture
-async def reporter_with(clock):
-    """Makes Reporters that serve on loopback. One without a client must not be run or flushed."""
+async def reporting_with(clock):
+    """Makes a Reporting that serves on loopback. One without a client must not be run or flushed."""
     async with ApiClient(FixedCredentials(Access("https://unused.invalid"))) as unused:
 
         def make(client=unused, planning=None, **settings):
             report = ReportSettings(**{"address": Address("127.0.0.1", 0), **settings})
-            return Reporter(client, report, planning or Settings(), clock)
+            return Reporting(client, report, planning or Settings(), clock)
 
         yield make

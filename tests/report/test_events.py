@@ -17,12 +17,18 @@ from nodetide.planning.machines import timed_out
 from nodetide.report import events
 from nodetide.report.events import Event, EventSink, Lane, Throttle
 from nodetide.report.settings import ReportSettings
+from nodetide.report.status import StatusWriter
 from tests.report.plans import node, plan, pod, removal, share, unhelped
 from tests.support.waiting import eventually
 
 STATUS = "cluster-autoscaler-status"
 
 pytestmark = pytest.mark.usefixtures("patient_flush")
+
+
+def event_sink(client, clock, **flags):
+    settings = ReportSettings(**flags)
+    return EventSink(client, settings, clock, StatusWriter(client, settings))
 
 
 def about(name, message="hello"):
@@ -53,10 +59,10 @@ def test_the_throttle_forgets_the_oldest_keys(monkeypatch):
     assert [throttle.allows(key, 0) for key in "abcca"] == [1, 1, 1, 0, 1]
 
 
-async def test_scale_up_events(api, reporter_with):
-    reporter = reporter_with(api, Settings(limits=LimitSettings(max_nodes=5)))
-    reporter.leading()
-    await reporter.flush()
+async def test_scale_up_events(api, reporting_with):
+    reporting = reporting_with(api, Settings(limits=LimitSettings(max_nodes=5)))
+    reporting.loop.leading()
+    await reporting.flush()
     a, b, c = Resize("a", 0, 3, 10), Resize("b", 1, 2, 5), Resize("c", 0, 1, 5)
     on_a, on_both, on_c = share(pod("on-a")), share(pod("on-both")), share(pod("on-c"))
     up = ScaleUp(
@@ -83,13 +89,13 @@ async def test_scale_up_events(api, reporter_with):
         Incident(IncidentKind.MACHINES_FAILED, "b", 2, "Quota", "no room"),
     )
     decided = plan(up=up, incidents=incidents)
-    reporter.decided(decided, "")
-    reporter.resizing(a)
-    reporter.resized(decided, a)
-    reporter.resize_failed(decided, c, Forbidden("denied"))
-    reporter.scaled_up(decided, [a, b])
-    reporter.priority_config_problem("PriorityConfigMapInvalid", "not YAML")
-    await reporter.flush()
+    reporting.loop.decided(decided)
+    reporting.scale_up.resizing(a)
+    reporting.scale_up.resized(decided, a)
+    reporting.scale_up.resize_failed(decided, c, Forbidden("denied"))
+    reporting.scale_up.scaled_up(decided, [a, b])
+    reporting.loop.priority_config_problem("PriorityConfigMapInvalid", "not YAML")
+    await reporting.flush()
     assert await lines(api) == {
         "Normal TriggeredScaleUp on-a: pod triggered scale-up: [{a 0->3 (max: 10)}]",
         "Normal TriggeredScaleUp on-both: pod triggered scale-up: [{a 0->3 (max: 10)} {b 1->2 (max: 5)}]",
@@ -112,26 +118,26 @@ async def test_scale_up_events(api, reporter_with):
     assert uids[STATUS] == (await api.get(CONFIG_MAPS.path("kube-system", STATUS)))["metadata"]["uid"]
 
 
-async def test_scale_down_and_repair_events(api, reporter_with):
-    reporter, decided = reporter_with(api), plan(fault="most nodes are unready")
+async def test_scale_down_and_repair_events(api, reporting_with):
+    reporting, decided = reporting_with(api), plan(fault="most nodes are unready")
     drained, empty = removal("n1", (pod("a"), pod("b")), utilization=0.25), removal("n2")
-    reporter.decided(decided, "")
-    reporter.removal_started(decided, drained)
-    reporter.removal_started(decided, empty)
-    reporter.node_tainted(drained)
-    reporter.pod_evicting(pod("a"))
-    reporter.eviction_failed(pod("b"))
-    reporter.removed(decided, drained)
-    reporter.removed(decided, empty)
-    reporter.removal_failed(removal("n3"), "taint", "x")
-    reporter.removal_failed(removal("n4", (pod(),)), "drain", "x")
-    reporter.removal_failed(removal("n5"), "delete", "x")
-    reporter.taint_cleaned(node("n6"), "T")
-    reporter.taint_cleaned(node("n7"), "T", TimeoutError())
-    reporter.discarded(Discard("g", (Instance("m1", InstanceState.CREATING),)))
-    reporter.discarded(Discard("g", (Instance("m2", InstanceState.FAILED),)), "x")
-    reporter.target_repaired(Resize("g", 3, 1, 9), "x")
-    await reporter.flush()
+    reporting.loop.decided(decided)
+    reporting.scale_down.removal_started(decided, drained)
+    reporting.scale_down.removal_started(decided, empty)
+    reporting.scale_down.node_tainted(drained)
+    reporting.scale_down.pod_evicting(pod("a"))
+    reporting.scale_down.eviction_failed(pod("b"))
+    reporting.scale_down.removed(decided, drained)
+    reporting.scale_down.removed(decided, empty)
+    reporting.scale_down.removal_failed(removal("n3"), "taint", "x")
+    reporting.scale_down.removal_failed(removal("n4", (pod(),)), "drain", "x")
+    reporting.scale_down.removal_failed(removal("n5"), "delete", "x")
+    reporting.repairs.taint_cleaned(node("n6"), "T")
+    reporting.repairs.taint_cleaned(node("n7"), "T", TimeoutError())
+    reporting.repairs.discarded(Discard("g", (Instance("m1", InstanceState.CREATING),)))
+    reporting.repairs.discarded(Discard("g", (Instance("m2", InstanceState.FAILED),)), "x")
+    reporting.repairs.target_repaired(Resize("g", 3, 1, 9), "x")
+    await reporting.flush()
     assert await lines(api) == {
         "Normal ScaleDown n1: marked the node as toBeDeleted/unschedulable",
         "Normal ScaleDown n2: nodes removed by cluster autoscaler",
@@ -154,13 +160,13 @@ async def test_scale_down_and_repair_events(api, reporter_with):
     }
 
 
-async def test_repeats_are_throttled_and_then_counted_on_one_event(api, reporter_with, clock):
-    reporter, decided = reporter_with(api), plan(up=ScaleUp(waiting=(unhelped(pod()),)))
+async def test_repeats_are_throttled_and_then_counted_on_one_event(api, reporting_with, clock):
+    reporting, decided = reporting_with(api), plan(up=ScaleUp(waiting=(unhelped(pod()),)))
 
     async def counts_after(seconds):
         clock.now += seconds
-        reporter.decided(decided, "")
-        await reporter.flush()
+        reporting.loop.decided(decided)
+        await reporting.flush()
         return [each["count"] for each in await stored(api)]
 
     assert [await counts_after(seconds) for seconds in (0, 299, 1)] == [[1], [1], [2]]
@@ -169,7 +175,7 @@ async def test_repeats_are_throttled_and_then_counted_on_one_event(api, reporter
 
 
 async def test_duplicates_are_recorded_on_request(api, clock):
-    sink = EventSink(api, ReportSettings(repeat_events=True), clock)
+    sink = event_sink(api, clock, repeat_events=True)
     for _ in range(40):
         sink.record(about("a"))
     await sink.drain()
@@ -179,7 +185,7 @@ async def test_duplicates_are_recorded_on_request(api, clock):
 async def test_a_flood_is_bounded_and_waits_behind_actions(proxy, api, clock, monkeypatch):
     monkeypatch.setattr(events, "LANE_SIZE", 3)
     async with proxy.connect(limit=RateLimit(per_second=0.001, burst=1)) as client:
-        sink = EventSink(client, ReportSettings(), clock)
+        sink = event_sink(client, clock)
         assert [sink.record(about(name), Lane.WAITING_PODS) for name in "abcd"] == [1, 1, 1, 0]
         sink.record(about("urgent"))
         await sink.drain()
@@ -198,7 +204,7 @@ async def test_a_lost_reply_makes_no_duplicate_and_a_refusal_one_warning(proxy, 
     proxy.on("POST").drop_reply()
     proxy.on("POST", times=None, when=lambda request: b"denied" in request.body).answer(403)
     async with proxy.connect() as client:
-        sink = EventSink(client, ReportSettings(), clock)
+        sink = event_sink(client, clock)
         for name in ("a", "denied-1", "denied-2", "b"):
             sink.record(about(name))
         with capture_logs() as logs:
@@ -208,7 +214,7 @@ async def test_a_lost_reply_makes_no_duplicate_and_a_refusal_one_warning(proxy, 
 
 
 async def test_long_names_and_odd_text_are_made_fit(api, clock):
-    sink = EventSink(api, ReportSettings(), clock)
+    sink = event_sink(api, clock)
     sink.record(about("x" * 229 + "." + "y" * 23, "\x1b[2J\n" + "é" * 2000))
     await sink.drain()
     (event,) = await stored(api)
@@ -216,12 +222,13 @@ async def test_long_names_and_odd_text_are_made_fit(api, clock):
     assert len(event["message"].encode()) <= 1024
 
 
-async def test_a_former_leader_writes_nothing(proxy, reporter_with):
+async def test_a_former_leader_writes_nothing(proxy, reporting_with):
     def lost():
         raise LeadershipLost
 
     async with proxy.connect() as client:
-        reporter = reporter_with(client.guarded(lost))
-        reporter.decided(plan(up=ScaleUp(waiting=(unhelped(pod()),))), "state")
-        await reporter.flush()
+        reporting = reporting_with(client.guarded(lost))
+        reporting.status.saved_state = "state"
+        reporting.loop.decided(plan(up=ScaleUp(waiting=(unhelped(pod()),))))
+        await reporting.flush()
     assert {request.method for request in proxy.requests} == {"GET"}

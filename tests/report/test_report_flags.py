@@ -11,7 +11,7 @@ from nodetide.cli.flags.options import parse_run_flags
 from nodetide.kube.resources import CONFIG_MAPS
 from nodetide.model.plan import Resize, ScaleDown
 from nodetide.report.logs import configure_logging
-from nodetide.report.reporter import Reporter
+from nodetide.report.reporting import Reporting
 from nodetide.sandbox import manifests
 from tests.report.plans import GROUP, plan, pod, removal
 from tests.report.test_events import stored
@@ -23,15 +23,15 @@ from tests.support.waiting import consistently, eventually
 def leader(api, clock, patient_flush):
     def start(*flags):
         options = parse_run_flags(["--address=127.0.0.1:0", *flags], {})
-        reporter = Reporter(api, options.report, options.settings, clock)
-        reporter.leading()
-        return reporter
+        reporting = Reporting(api, options.report, options.settings, clock)
+        reporting.loop.leading()
+        return reporting
 
     return start
 
 
-async def served(reporter, path):
-    async with reporter.serving() as address:
+async def served(reporting, path):
+    async with reporting.serving() as address:
         return await get(address, path)
 
 
@@ -46,11 +46,11 @@ async def test_the_address_is_where_it_serves(leader):
 @pytest.mark.flags("max-inactivity", "max-failing-time", "max-startup-time")
 async def test_each_time_limit_turns_the_health_check(leader, clock):
     async def status_after(seconds, *flags, succeeded=True):
-        reporter = leader(*flags)
+        reporting = leader(*flags)
         if succeeded:
-            reporter.decided(plan(), "")
+            reporting.loop.decided(plan())
         clock.now += seconds
-        return (await served(reporter, "/health-check"))[0]
+        return (await served(reporting, "/health-check"))[0]
 
     assert await status_after(61) == 200
     assert await status_after(61, "--max-inactivity=1m") == 500
@@ -61,18 +61,18 @@ async def test_each_time_limit_turns_the_health_check(leader, clock):
 
 @pytest.mark.flags("max-decision-time")
 async def test_a_long_decision_first_warns_and_then_fails_the_health_check_until_it_ends(leader, clock):
-    reporter = leader("--max-decision-time=30s")
-    with reporter.deciding():
-        assert await served(reporter, "/health-check") == (200, "OK")
+    reporting = leader("--max-decision-time=30s")
+    with reporting.loop.deciding():
+        assert await served(reporting, "/health-check") == (200, "OK")
         clock.now += 11
-        assert await served(reporter, "/health-check") == (
+        assert await served(reporting, "/health-check") == (
             200,
             "Warning: a decision has been running for 11s",
         )
         clock.now += 20
-        assert await served(reporter, "/health-check") == (500, "Error: a decision has been running for 31s")
-        assert "nodetide_decision_running_seconds 31.0" in (await served(reporter, "/metrics"))[1]
-    assert await served(reporter, "/health-check") == (200, "OK")
+        assert await served(reporting, "/health-check") == (500, "Error: a decision has been running for 31s")
+        assert "nodetide_decision_running_seconds 31.0" in (await served(reporting, "/metrics"))[1]
+    assert await served(reporting, "/health-check") == (200, "OK")
 
 
 @pytest.mark.flags(
@@ -85,17 +85,17 @@ async def test_each_switch_serves_more(leader):
         ("--debugging-snapshot-enabled", "/snapshotz", GROUP),
     ):
         for enabled in (True, False):
-            reporter = leader(f"{flag}={enabled}")
-            reporter.decided(plan(down=ScaleDown(removals=(removal(),))), "")
-            assert (text in (await served(reporter, path))[1]) == enabled
+            reporting = leader(f"{flag}={enabled}")
+            reporting.loop.decided(plan(down=ScaleDown(removals=(removal(),))))
+            assert (text in (await served(reporting, path))[1]) == enabled
 
 
 @pytest.mark.flags("write-status-configmap", "status-config-map-name", "namespace")
 async def test_whether_and_where_the_status_is_written(leader, api):
     async def written(*flags):
-        reporter = leader(*flags)
-        reporter.resizing(Resize(GROUP, 0, 1, 5))
-        await reporter.flush()
+        reporting = leader(*flags)
+        reporting.scale_up.resizing(Resize(GROUP, 0, 1, 5))
+        await reporting.flush()
         found = (await api.get(CONFIG_MAPS.path()))["items"]
         places = [each["metadata"] for each in found if "status" in each.get("data", ())]
         subjects = [each["involvedObject"] for each in await stored(api)]
@@ -109,10 +109,10 @@ async def test_whether_and_where_the_status_is_written(leader, api):
 @pytest.mark.flags("record-duplicated-events")
 async def test_a_repeated_event_is_counted_only_on_request(leader, api):
     for name, flags in (("once", []), ("thrice", ["--record-duplicated-events"])):
-        reporter = leader("--write-status-configmap=false", *flags)
+        reporting = leader("--write-status-configmap=false", *flags)
         for _ in range(3):
-            reporter.pod_evicting(pod(name))
-        await reporter.flush()
+            reporting.scale_down.pod_evicting(pod(name))
+        await reporting.flush()
     counts = {each["involvedObject"]["name"]: each["count"] for each in await stored(api)}
     assert counts == {"once": 1, "thrice": 3}
 
@@ -126,8 +126,8 @@ async def test_a_low_request_rate_holds_events_back(leader, api):
         leader("--write-status-configmap=false", *flags) for flags in ([], ["--kube-client-qps=0.001"])
     )
     for name in "abc":
-        usual.pod_evicting(pod(name))
-        slow.pod_evicting(pod(f"slow-{name}"))
+        usual.scale_down.pod_evicting(pod(name))
+        slow.scale_down.pod_evicting(pod(f"slow-{name}"))
     sending = asyncio.create_task(slow.run())
     await usual.flush()
     await eventually(count, equals=4)

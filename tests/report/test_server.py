@@ -44,30 +44,30 @@ def test_the_liveness_rule(settings, history, last_alive, clock):
     assert liveness.fault().startswith("last activity ")
 
 
-async def test_health_check_follows_the_loop(reporter_with, clock):
-    reporter = reporter_with()
-    async with reporter.serving() as address:
+async def test_health_check_follows_the_loop(reporting_with, clock):
+    reporting = reporting_with()
+    async with reporting.serving() as address:
         assert await get(address, "/health-check") == (200, "OK")
-        reporter.leading()
-        reporter.decided(plan(), "")
+        reporting.loop.leading()
+        reporting.loop.decided(plan())
         clock.now += 1000
-        reporter.loop_started()
+        reporting.loop.loop_started()
         expected = "Error: last activity 0s ago, last success 16m40s ago"
         assert await get(address, "/health-check") == (500, expected)
-        reporter.decided(plan(fault="too many unready nodes"), "")
+        reporting.loop.decided(plan(fault="too many unready nodes"))
         assert await get(address, "/health-check") == (200, "OK")
 
 
-async def test_a_taken_port_is_one_line(reporter_with):
-    async with reporter_with().serving() as taken:
+async def test_a_taken_port_is_one_line(reporting_with):
+    async with reporting_with().serving() as taken:
         with pytest.raises(UserError, match=f"--address={taken}: address already in use"):
-            await reporter_with(address=taken).serving().__aenter__()
-    async with reporter_with(address=taken).serving() as again:
+            await reporting_with(address=taken).serving().__aenter__()
+    async with reporting_with(address=taken).serving() as again:
         assert again == taken
 
 
-async def test_ipv6_is_served_or_its_absence_is_one_line(reporter_with):
-    serving = reporter_with(address=Address("::1", 0)).serving()
+async def test_ipv6_is_served_or_its_absence_is_one_line(reporting_with):
+    serving = reporting_with(address=Address("::1", 0)).serving()
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
     except OSError:
@@ -78,8 +78,8 @@ async def test_ipv6_is_served_or_its_absence_is_one_line(reporter_with):
             assert await get(address, "/health-check") == (200, "OK")
 
 
-async def test_a_malformed_request_is_refused_without_a_log_line(reporter_with, caplog):
-    async with reporter_with().serving() as address:
+async def test_a_malformed_request_is_refused_without_a_log_line(reporting_with, caplog):
+    async with reporting_with().serving() as address:
         reader, writer = await asyncio.open_connection(address.host, address.port)
         writer.write(b"GET / HTTP/1.1\r\nno header\r\n\r\n")
         assert b" 400 " in await reader.readline()
@@ -87,14 +87,14 @@ async def test_a_malformed_request_is_refused_without_a_log_line(reporter_with, 
     assert not caplog.records
 
 
-async def test_snapshotz_shows_the_latest_plan_when_enabled(reporter_with):
-    async with reporter_with().serving() as address:
+async def test_snapshotz_shows_the_latest_plan_when_enabled(reporting_with):
+    async with reporting_with().serving() as address:
         assert (await get(address, "/snapshotz"))[0] == 404
-    reporter = reporter_with(snapshots=True)
-    async with reporter.serving() as address:
+    reporting = reporting_with(snapshots=True)
+    async with reporting.serving() as address:
         assert (await get(address, "/snapshotz"))[0] == 503
         down = ScaleDown(kept={"n1": Kept(KeepReason.MIN_SIZE)})
-        reporter.decided(plan(up=ScaleUp(waiting=(unhelped(pod()),)), down=down), "")
+        reporting.loop.decided(plan(up=ScaleUp(waiting=(unhelped(pod()),)), down=down))
         snapshot = json.loads((await get(address, "/snapshotz"))[1])
     assert snapshot["version"] == 1
     assert [(each["name"], each["group"], each["kept"]["reason"]) for each in snapshot["nodes"]] == [

@@ -114,20 +114,22 @@ def test_groups_are_left_out_rather_than_overflow_the_config_map():
     assert "would not fit" in document["message"]
 
 
-async def test_state_and_other_keys_outlast_a_restart(api, reporter_with):
-    first = reporter_with(api)
-    assert await first.read_saved_state() is None
-    first.decided(plan(), "remember me")
+async def test_state_and_other_keys_outlast_a_restart(api, reporting_with):
+    first = reporting_with(api)
+    assert await first.status.read_saved_state() is None
+    first.status.saved_state = "remember me"
+    first.loop.decided(plan())
     await first.flush()
     await api.patch(PATH, {"metadata": {"annotations": {"team": "ops"}}, "data": {"note": "mine"}})
 
-    second = reporter_with(api)
-    second.leading()
+    second = reporting_with(api)
+    second.loop.leading()
     await second.flush()
     assert yaml.safe_load((await data(api))["status"])["autoscalerStatus"] == "Initializing"
-    assert await second.read_saved_state() == "remember me"
+    assert await second.status.read_saved_state() == "remember me"
 
-    first.decided(plan(), "newer")
+    first.status.saved_state = "newer"
+    first.loop.decided(plan())
     await first.flush()
     stored = await api.get(PATH)
     assert (stored["data"][STATE_KEY], stored["data"]["note"]) == ("newer", "mine")
@@ -135,22 +137,23 @@ async def test_state_and_other_keys_outlast_a_restart(api, reporter_with):
     assert stored["metadata"]["annotations"] == {"team": "ops", LAST_UPDATED: stamp}
 
 
-async def test_state_that_cannot_be_read_is_not_taken_for_none(control_plane, reporter_with):
+async def test_state_that_cannot_be_read_is_not_taken_for_none(control_plane, reporting_with):
     async with control_plane.connect("user-a") as client:
         with pytest.raises(Forbidden):
-            await reporter_with(client).read_saved_state()
+            await reporting_with(client).status.read_saved_state()
 
 
 async def test_a_deleted_config_map_comes_back(api):
     writer = StatusWriter(api, ReportSettings())
     for state in ("one", "two"):
-        writer.decided(plan(), state, NEW_YEAR)
+        writer.saved_state = state
+        writer.decided(plan(), NEW_YEAR)
         assert await writer.flush()
         assert (await data(api))[STATE_KEY] == state
         await api.delete(PATH)
 
 
-async def test_the_latest_status_wins_and_failures_are_retried(proxy, api, reporter_with, monkeypatch):
+async def test_the_latest_status_wins_and_failures_are_retried(proxy, api, reporting_with, monkeypatch):
     monkeypatch.setattr(status, "WRITE_INTERVAL", 0.05)
     slow = proxy.on("POST").hold()
     proxy.on("PUT", times=2).answer(500)
@@ -159,30 +162,32 @@ async def test_the_latest_status_wins_and_failures_are_retried(proxy, api, repor
         return (await data(api)).get(STATE_KEY)
 
     async with proxy.connect() as client:
-        reporter = reporter_with(client)
-        running = asyncio.create_task(reporter.run())
-        reporter.leading()
+        reporting = reporting_with(client)
+        running = asyncio.create_task(reporting.run())
+        reporting.loop.leading()
         await slow.reached()
         for number in range(20):
-            reporter.decided(plan(), str(number))
+            reporting.status.saved_state = str(number)
+            reporting.loop.decided(plan())
         with capture_logs() as logs:
             slow.release()
             await eventually(state, equals="19")
-        await reporter.flush()
+        await reporting.flush()
         running.cancel()
     assert [request.method for request in proxy.requests] == ["GET", "POST", "PUT", "PUT", "PUT"]
     assert {json.loads(request.body)["data"][STATE_KEY] for request in proxy.requests[2:]} == {"19"}
     assert len(logs) == 1
 
 
-async def test_with_status_writing_off_there_is_a_warning_and_no_request(proxy, reporter_with):
+async def test_with_status_writing_off_there_is_a_warning_and_no_request(proxy, reporting_with):
     async with proxy.connect() as client:
-        reporter = reporter_with(client, write_status=False)
+        reporting = reporting_with(client, write_status=False)
         with capture_logs() as logs:
-            reporter.leading()
-        assert await reporter.read_saved_state() is None
-        reporter.decided(plan(), "state")
-        reporter.resizing(Resize(GROUP, 0, 1, 5))
-        await reporter.flush()
+            reporting.loop.leading()
+        assert await reporting.status.read_saved_state() is None
+        reporting.status.saved_state = "state"
+        reporting.loop.decided(plan())
+        reporting.scale_up.resizing(Resize(GROUP, 0, 1, 5))
+        await reporting.flush()
     assert "a restart forgets" in logs[0]["event"]
     assert not proxy.requests

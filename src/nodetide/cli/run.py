@@ -19,7 +19,7 @@ from nodetide.providers.clusterapi.provider import ClusterApiProvider
 from nodetide.providers.protocol import Provider
 from nodetide.report.logs import configure_logging
 from nodetide.report.page.server import serving_page
-from nodetide.report.reporter import Reporter
+from nodetide.report.reporting import Reporting
 
 log = structlog.get_logger()
 
@@ -53,11 +53,11 @@ async def _run(options: RunOptions) -> None:
         leadership = Leadership(workload, election)
         client = workload.guarded(leadership.check)
         provider = ClusterApiProvider(management.guarded(leadership.check), options.cluster_api)
-        reporter = Reporter(client, options.report, options.settings)
+        reporting = Reporting(client, options.report, options.settings)
         loop = build_loop(
             client,
             provider,
-            reporter,
+            reporting,
             options.settings,
             options.loop,
             options.removal,
@@ -65,8 +65,8 @@ async def _run(options: RunOptions) -> None:
             options.buffers,
             time.time,
         )
-        address = await stack.enter_async_context(reporter.serving())
-        page = await stack.enter_async_context(serving_page(options.report.page_address, reporter.board))
+        address = await stack.enter_async_context(reporting.serving())
+        page = await stack.enter_async_context(serving_page(options.report.page_address, reporting.board))
         # Nothing is logged until here, so that a mistake in the set-up is the only line.
         await _check_briefly(provider, stop)
         log.info("starting", version=__version__)
@@ -78,7 +78,7 @@ async def _run(options: RunOptions) -> None:
         for notice in options.notices:
             log.info(notice)
         try:
-            await serve(loop, leadership, reporter, stop)
+            await serve(loop, leadership, reporting, stop)
         except* LeadershipLost:
             raise UserError(f"stopping: the Lease {options.election.name} was lost") from None
 

@@ -15,7 +15,7 @@ from nodetide.kube.pacing import RetryPause
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan, Removal
 from nodetide.providers import optional
-from nodetide.report.reporter import Reporter
+from nodetide.report.loop import LoopReporter
 
 
 class Actuator(Protocol):
@@ -45,7 +45,7 @@ class LiveActuator:
         soft_taints: SoftTaints,
         pacer: Pacer,
         background: Background,
-        reporter: Reporter,
+        reporter: LoopReporter,
     ) -> None:
         self._inputs = inputs
         self._resizer = resizer

@@ -21,7 +21,7 @@ from nodetide.model.settings import Settings
 from nodetide.planning.scale_up.expanders import priority_problem
 from nodetide.planning.wanted import is_pending
 from nodetide.providers import optional
-from nodetide.report.reporter import Reporter
+from nodetide.report.loop import LoopReporter
 from nodetide.saved_state import adopt_soft_taints, drop_untrustworthy_timers
 
 _RETRY_WITHIN = 0.5
@@ -36,7 +36,8 @@ class Loop:
         planner: Planner,
         actuator: Actuator,
         background: Background,
-        reporter: Reporter,
+        reporter: LoopReporter,
+        state: StateStore,
         settings: Settings,
         pace: LoopSettings,
         clock: WallClock,
@@ -52,7 +53,7 @@ class Loop:
         self._settings = settings
         self._pace = pace
         self._clock = clock
-        self._state = StateStore(reporter)
+        self._state = state
         self._memory = Memory()
         self._synced = False
         self._priorities_checked: Priorities | None = None
@@ -127,7 +128,8 @@ class Loop:
         await optional.find_lost(self.inputs.provider, self._view.confirm)
 
     def _report(self, plan: Plan) -> None:
-        self._reporter.decided(plan, self._state.dump(self._memory))
+        self._state.save(self._memory)
+        self._reporter.decided(plan)
 
     def _check_priorities(self, plan: Plan) -> None:
         """A mistake in the ConfigMap is reported at once. Other problems wait until a group grows."""

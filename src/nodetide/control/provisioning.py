@@ -20,7 +20,7 @@ from nodetide.planning import outcomes
 from nodetide.providers import optional
 from nodetide.providers.protocol import Outdated, Provider, ProviderError
 from nodetide.report import requests as wording
-from nodetide.report.reporter import Reporter
+from nodetide.report.actions import ScaleUpReporter
 
 _MOST_OUTDATED = 10
 """A request is refused after its groups were outdated this many times in a row."""
@@ -46,7 +46,7 @@ class RequestActuator:
         resizer: Resizer,
         requests: Requests,
         background: Background,
-        reporter: Reporter,
+        reporter: ScaleUpReporter,
         clock: WallClock,
     ) -> None:
         self._provider = provider

@@ -11,7 +11,7 @@ from nodetide.model.plan import Discard, Reprieve, Resize
 from nodetide.model.taints import HARD_TAINT
 from nodetide.providers import optional
 from nodetide.providers.protocol import Outdated, Provider, ProviderError
-from nodetide.report.reporter import Reporter
+from nodetide.report.actions import RepairReporter
 
 log = structlog.get_logger()
 
@@ -21,7 +21,7 @@ _REST = 2.0
 
 class Repairer:
     def __init__(
-        self, provider: Provider, taints: NodeTaints, background: Background, reporter: Reporter
+        self, provider: Provider, taints: NodeTaints, background: Background, reporter: RepairReporter
     ) -> None:
         self._provider = provider
         self._taints = taints

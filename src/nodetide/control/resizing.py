@@ -14,7 +14,7 @@ from nodetide.model.plan import Plan, Resize
 from nodetide.model.settings import HealthSettings
 from nodetide.planning import outcomes
 from nodetide.providers.protocol import Outdated, Provider, ProviderError, Unavailable
-from nodetide.report.reporter import Reporter
+from nodetide.report.actions import ScaleUpReporter
 
 _MOST_OUTDATED = 10
 """A group that is not as the decision saw it, this many times in a row, must give way to another."""
@@ -42,7 +42,7 @@ class Resizer:
         provider: Provider,
         pacer: Pacer,
         background: Background,
-        reporter: Reporter,
+        reporter: ScaleUpReporter,
         settings: HealthSettings,
         clock: WallClock,
     ) -> None:

@@ -19,6 +19,7 @@ from nodetide.control.removal.steps import RemovalSteps
 from nodetide.control.repairing import Repairer
 from nodetide.control.resizing import Resizer
 from nodetide.control.settings import LoopSettings, RemovalSettings, SoftTaintSettings
+from nodetide.control.state_store import StateStore
 from nodetide.control.taints import NodeTaints, SoftTaints
 from nodetide.control.view import ClusterView
 from nodetide.kube.client import ApiClient
@@ -27,13 +28,13 @@ from nodetide.model.kinds import Kind
 from nodetide.model.settings import Settings
 from nodetide.planning.planner import plan
 from nodetide.providers.protocol import Provider
-from nodetide.report.reporter import Reporter
+from nodetide.report.reporting import Reporting
 
 
 def build_loop(
     client: ApiClient,
     provider: Provider,
-    reporter: Reporter,
+    reporting: Reporting,
     settings: Settings,
     pace: LoopSettings,
     removal: RemovalSettings,
@@ -45,59 +46,60 @@ def build_loop(
     view = ClusterView(client, settings, pace.namespace)
     capacity = Capacity(client, settings, buffers, view.items(Kind.POD))
     if buffers.controller:
-        reporter.follow_buffers(capacity.buffers.oldest_reconciliation)
-    reporter.board.follow(view.items(Kind.POD), capacity.buffers.states, capacity.quotas.invalid)
+        reporting.metrics.follow_buffers(capacity.buffers.oldest_reconciliation)
+    reporting.board.follow(view.items(Kind.POD), capacity.buffers.states, capacity.quotas.invalid)
 
     inputs, pacer, background = Inputs(view, provider, capacity), Pacer(pace), Background()
     make_plan = DryRunPlanner().plan if pace.dry_run else plan
-    planner = Planner(inputs, settings, pacer, clock, reporter.timed, make_plan)
+    planner = Planner(inputs, settings, pacer, clock, reporting.loop.timed, make_plan)
     actuator: Actuator
     if pace.dry_run:
-        actuator = DryRunActuator(view, capacity.buffers, reporter, pace.scan_interval, clock)
+        actuator = DryRunActuator(view, capacity.buffers, reporting.loop, pace.scan_interval, clock)
     else:
         taints = NodeTaints(client, clock)
-        resizer = Resizer(provider, pacer, background, reporter, settings.health, clock)
+        resizer = Resizer(provider, pacer, background, reporting.scale_up, settings.health, clock)
         steps = RemovalSteps(
-            client, provider, view, planner, taints, reporter, removal, settings.blockers, clock
+            client, provider, view, planner, taints, reporting.scale_down, removal, settings.blockers, clock
         )
         actuator = LiveActuator(
             inputs,
             resizer,
-            RequestActuator(provider, resizer, capacity.requests, background, reporter, clock),
-            Remover(steps, pacer, background, reporter, settings.scale_down, clock),
-            Repairer(provider, taints, background, reporter),
+            RequestActuator(provider, resizer, capacity.requests, background, reporting.scale_up, clock),
+            Remover(steps, pacer, background, reporting.scale_down, settings.scale_down, clock),
+            Repairer(provider, taints, background, reporting.repairs),
             SoftTaints(taints, soft_taints),
             pacer,
             background,
-            reporter,
+            reporting.loop,
         )
-    return Loop(inputs, pacer, planner, actuator, background, reporter, settings, pace, clock)
+    state = StateStore(reporting.status)
+    return Loop(inputs, pacer, planner, actuator, background, reporting.loop, state, settings, pace, clock)
 
 
-async def serve(loop: Loop, leadership: Leadership, reporter: Reporter, stop: asyncio.Event) -> None:
+async def serve(loop: Loop, leadership: Leadership, reporting: Reporting, stop: asyncio.Event) -> None:
     """Return once `stop` is set. LeadershipLost or a UserError comes in an exception group."""
     async with asyncio.TaskGroup() as tasks:
         watching = tasks.create_task(loop.inputs.run())
-        working = tasks.create_task(_work(loop, leadership, reporter))
+        working = tasks.create_task(_work(loop, leadership, reporting))
         try:
             await stop.wait()
             working.cancel()
             await asyncio.wait([working])
             with contextlib.suppress(LeadershipLost):
                 await loop.wind_down()
-            await reporter.flush()
+            await reporting.flush()
         finally:
             working.cancel()
             await leadership.release()
         watching.cancel()
 
 
-async def _work(loop: Loop, leadership: Leadership, reporter: Reporter) -> None:
+async def _work(loop: Loop, leadership: Leadership, reporting: Reporting) -> None:
     await loop.synced()
-    reporter.synced()
+    reporting.loop.synced()
     gc.freeze()  # The caches hold no cycles, and walking them would stall the event loop.
     await leadership.acquire()
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(leadership.hold())
-        tasks.create_task(reporter.run())
+        tasks.create_task(reporting.run())
         tasks.create_task(loop.lead())

@@ -9,14 +9,14 @@ from nodetide.control.pacing import WallClock
 from nodetide.kube.errors import ApiError, Forbidden
 from nodetide.kube.pacing import RetryPause
 from nodetide.model.memory import Memory
-from nodetide.report.reporter import Reporter
+from nodetide.report.status import StatusWriter
 
 log = structlog.get_logger()
 
 
 class StateStore:
-    def __init__(self, reporter: Reporter) -> None:
-        self._reporter = reporter
+    def __init__(self, status: StatusWriter) -> None:
+        self._status = status
         self._set_aside = ""
         self._packed = (Memory(), saved_state.pack(Memory()))
 
@@ -34,19 +34,19 @@ class StateStore:
             log.warning("dropped an entry of the saved state with an impossible value", entry=entry)
         return memory
 
-    def dump(self, memory: Memory) -> str:
-        """Packing is skipped while nothing but the time has changed."""
+    def save(self, memory: Memory) -> None:
+        """The next status write carries it. Packing is skipped while only the time has changed."""
         previous, packed = self._packed
         previous.decided_at = memory.decided_at
         if memory != previous:
             self._packed = _, packed = memory.copy(), saved_state.pack(memory)
-        return saved_state.envelope(packed, memory.decided_at, self._set_aside)
+        self._status.saved_state = saved_state.envelope(packed, memory.decided_at, self._set_aside)
 
     async def _read(self) -> str | None:
         pause = RetryPause()
         while True:
             try:
-                return await self._reporter.read_saved_state()
+                return await self._status.read_saved_state()
             except Forbidden as error:
                 log.warning("the saved state may not be read, so timers start afresh", error=str(error))
                 return None

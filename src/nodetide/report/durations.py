@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -43,7 +44,16 @@ class StepDurations:
         self._steps: dict[str, _Step] = {}
         registry.register(self)
 
-    def observe(self, function: str, seconds: float) -> None:
+    @contextmanager
+    def timed(self, function: str) -> Iterator[None]:
+        """It may be used on the planner's thread."""
+        started = self._clock()
+        try:
+            yield
+        finally:
+            self._observe(function, self._clock() - started)
+
+    def _observe(self, function: str, seconds: float) -> None:
         step = self._steps.get(function) or self._steps.setdefault(function, _Step())
         step.buckets[bisect_left(_BOUNDS, seconds)] += 1
         step.total += seconds

@@ -16,11 +16,13 @@ from nodetide.kube.errors import ApiError, Conflict, NotFound
 from nodetide.kube.lease import LeadershipLost
 from nodetide.kube.pacing import RateLimit, RetryPause
 from nodetide.kube.resources import EVENTS
+from nodetide.model.demand import Share
 from nodetide.model.frozen import Value
 from nodetide.model.groups import ObjectRef
 from nodetide.model.node import Node
 from nodetide.model.pod import Pod
 from nodetide.report.settings import ReportSettings
+from nodetide.report.status import StatusWriter
 from nodetide.report.text import printable, rfc3339, truncated
 
 log = structlog.get_logger()
@@ -92,11 +94,14 @@ class _Series:
 
 
 class EventSink:
-    def __init__(self, client: ApiClient, settings: ReportSettings, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, client: ApiClient, settings: ReportSettings, clock: Callable[[], float], status: StatusWriter
+    ) -> None:
         # With a limit of their own, Events never use up the tokens that a resize or an eviction needs.
         self._client = client.unthrottled()
         rate = min(settings.event_qps, _MOST_PER_SECOND) if settings.event_qps > 0 else _MOST_PER_SECOND
         self._limit = RateLimit(rate, max(int(2 * rate), 1))
+        self._status = status
         self._muted = settings.dry_run
         self._repeats = settings.repeat_events
         self._throttle = Throttle(_REPEATS_BURST if settings.repeat_events else 1)
@@ -109,7 +114,7 @@ class EventSink:
         self._failures_logged = Throttle(1)
 
     def record(self, event: Event, lane: Lane = Lane.ACTIONS, *, by_message: bool = False) -> bool:
-        """False if it cannot be queued. That does not count against the throttle, so offer it again later."""
+        """Returns False if the lane is full. The throttle does not count that, so offer it again later."""
         if self._muted or len(self._lanes[lane]) >= LANE_SIZE:
             return False
         subject = event.subject
@@ -120,6 +125,15 @@ class EventSink:
             self._lanes[lane].append((event, time.time()))
             self._queued.set()
         return True
+
+    def on_status(self, reason: str, message: str, *, warning: bool = False) -> None:
+        if self._status.enabled:
+            self.record(Event(self._status.subject, reason, message, warning), by_message=True)
+
+    def on_buffer(self, share: Share, reason: str, message: str, lane: Lane) -> None:
+        """Unlike a pod, a buffer is served again and again, so each new message is sent."""
+        if buffer := share.demand.source:
+            self.record(Event(buffer, reason, message), lane, by_message=True)
 
     async def run(self) -> None:
         while True:

@@ -2,15 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from typing import get_args
 
 from prometheus_client.core import GaugeMetricFamily
 
 from nodetide.model.health import GroupHealth, NodeClass
 from nodetide.model.plan import Plan
 from nodetide.model.quantity import CPU, MEMORY
+from nodetide.model.quotas import UNREAD
 from nodetide.model.reasons import KeepReason
 from nodetide.model.settings import GIB, Bounds, Settings, TemplateSettings
 from nodetide.model.taints import HARD_TAINT, PASSING_TAINTS
+from nodetide.report.documents import RequestVerdict
+from nodetide.report.requests import request_fates
 
 PREFIX = "cluster_autoscaler_"
 
@@ -58,6 +62,10 @@ def plan_gauges(plan: Plan, settings: Settings) -> Gauges:
     yield from _node_gauges(plan, settings)
     yield from _scale_up_gauges(plan, settings)
     yield from _scale_down_gauges(plan)
+    if settings.limits.quotas:
+        yield from _quota_gauges(plan)
+    if settings.requests.enabled:
+        yield _request_gauge(plan)
 
 
 def _node_gauges(plan: Plan, settings: Settings) -> Gauges:
@@ -153,3 +161,27 @@ def _by(
     for key, value in values.items():
         family.add_metric([key], value)
     return family
+
+
+def _quota_gauges(plan: Plan) -> tuple[GaugeMetricFamily, ...]:
+    labels = "quota", "resource"
+    limits = GaugeMetricFamily("nodetide_capacity_quota_limit", "What a CapacityQuota allows.", labels=labels)
+    used = GaugeMetricFamily(
+        "nodetide_capacity_quota_used", "What its nodes add up to, with those on their way.", labels=labels
+    )
+    for use in plan.quotas:
+        for name, limit in use.quota.limits.items() if use.quota != UNREAD else ():
+            unit = 1000 if name == CPU else 1
+            limits.add_metric((use.quota.name, name), limit / unit)
+            used.add_metric((use.quota.name, name), (use.used[name] + use.arriving[name]) / unit)
+    return limits, used
+
+
+def _request_gauge(plan: Plan) -> GaugeMetricFamily:
+    gauge = GaugeMetricFamily(
+        "nodetide_provisioning_requests", "ProvisioningRequests that have not ended.", labels=("state",)
+    )
+    counts = Counter(fate.verdict for _, fate in request_fates(plan))
+    for verdict in get_args(RequestVerdict):
+        gauge.add_metric((verdict,), counts[verdict])
+    return gauge

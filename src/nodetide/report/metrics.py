@@ -146,6 +146,7 @@ class Metrics:
                 yield from group_gauges(self._plan.health.groups)
 
     def follow_buffers(self, oldest: Callable[[bool], float]) -> None:
+        """Each scrape asks `oldest` about new buffers, and then about the rest."""
         gauge = Gauge(
             PREFIX + "capacity_buffer_oldest_reconciliation_timestamp_seconds",
             "When the oldest unreconciled buffer was created, or the least recent reconcile ran.",

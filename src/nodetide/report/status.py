@@ -25,12 +25,13 @@ _MOST_BYTES = 1_000_000  # A ConfigMap holds 1 MiB, and others may have added ke
 
 class StatusWriter:
     def __init__(self, client: ApiClient, settings: ReportSettings) -> None:
+        self.enabled = settings.write_status and not settings.dry_run
+        self.saved_state: str | None = None
+        """The next write carries this. None leaves what is stored as it is."""
         self._client = client
         self._namespace, self._name = settings.namespace, settings.status_name
         self._path = CONFIG_MAPS.path(self._namespace, self._name)
         self._status = Status(0.0)
-        self._state: str | None = None
-        """None leaves what is stored as it is."""
         self._written = self._status
         self._stored: Json | None = None
         self._wanted = asyncio.Event()
@@ -43,8 +44,8 @@ class StatusWriter:
         return ObjectRef("v1", "ConfigMap", self._namespace, self._name, uid)
 
     async def read_saved_state(self) -> str | None:
-        """None if there is none. Raises ApiError if that cannot be told."""
-        stored = await self._read()
+        """Returns None if there is none. Raises ApiError if that cannot be told."""
+        stored = await self._read() if self.enabled else None
         state: str | None = stored.get("data", {}).get(STATE_KEY) if stored else None
         return state
 
@@ -52,9 +53,10 @@ class StatusWriter:
         self._status = Status(time.time())
         self._wanted.set()
 
-    def decided(self, plan: Plan, saved_state: str, now: float) -> None:
-        self._status, self._state = self._status.after(plan, now), saved_state
-        self._wanted.set()
+    def decided(self, plan: Plan, now: float) -> None:
+        if self.enabled:
+            self._status = self._status.after(plan, now)
+            self._wanted.set()
 
     async def run(self) -> None:
         pause = RetryPause(first=2 * WRITE_INTERVAL, longest=30.0)
@@ -69,9 +71,9 @@ class StatusWriter:
                 await asyncio.sleep(pause.take())
 
     async def flush(self) -> bool:
-        """Write the latest status, if that has not been done. False if it could not be."""
+        """Write the latest status, if that has not been done. Returns False if it could not be."""
         async with self._writing:
-            status, state = self._status, self._state
+            status, state = self._status, self.saved_state
             if status is self._written:
                 return True
             try:

@@ -17,5 +17,9 @@ def truncated(text: str, most_bytes: int, ending: str = "<truncated>") -> str:
     return encoded[: most_bytes - len(ending)].decode(errors="ignore") + ending
 
 
+def error_text(error: BaseException | str) -> str:
+    return str(error) or type(error).__name__
+
+
 def rfc3339(seconds: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))

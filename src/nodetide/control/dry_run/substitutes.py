@@ -20,7 +20,7 @@ from nodetide.model.taints import HARD_TAINT
 from nodetide.planning import outcomes
 from nodetide.planning.planner import Stopwatch, plan
 from nodetide.planning.snapshot import Snapshot
-from nodetide.report.reporter import Reporter
+from nodetide.report.loop import LoopReporter
 
 PATIENCE_IN_SCANS = 12
 
@@ -29,7 +29,12 @@ class DryRunActuator:
     """Holds each Plan against what the cluster really did, and carries nothing out."""
 
     def __init__(
-        self, view: ClusterView, buffers: Buffers, reporter: Reporter, scan_interval: float, clock: WallClock
+        self,
+        view: ClusterView,
+        buffers: Buffers,
+        reporter: LoopReporter,
+        scan_interval: float,
+        clock: WallClock,
     ) -> None:
         self._view = view
         self._buffers = buffers

@@ -13,7 +13,7 @@ from nodetide.kube.pacing import RetryPause, loop_time
 from nodetide.kube.resources import PODS
 from nodetide.model.plan import Removal
 from nodetide.model.pod import Pod
-from nodetide.report.reporter import Reporter
+from nodetide.report.actions import ScaleDownReporter
 
 _SHUTDOWN_ALLOWANCE = 30.0
 _UNCHANGED_FOR = 1.0
@@ -47,7 +47,7 @@ class Drain:
         removal: Removal,
         client: ApiClient,
         inspector: Inspector,
-        reporter: Reporter,
+        reporter: ScaleDownReporter,
         settings: RemovalSettings,
         revalidate: Callable[[], None],
     ) -> None:

@@ -12,7 +12,7 @@ from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan, Removal
 from nodetide.model.settings import ScaleDownSettings
 from nodetide.planning import outcomes
-from nodetide.report.reporter import Reporter
+from nodetide.report.actions import ScaleDownReporter
 
 _UNDO_ON_EXIT = 5.0
 _ORPHANED_PAUSE = 2.0
@@ -24,7 +24,7 @@ class Remover:
         steps: RemovalSteps,
         pacer: Pacer,
         background: Background,
-        reporter: Reporter,
+        reporter: ScaleDownReporter,
         settings: ScaleDownSettings,
         clock: WallClock,
     ) -> None:
@@ -70,7 +70,7 @@ class Remover:
         await wait_at_most(_UNDO_ON_EXIT, asyncio.gather(*undoing))
 
     async def _carry_out(self, run: RemovalRun, plan: Plan) -> None:
-        with self._reporter.timed("scaleDown:nodeDeletion"):
+        with self._reporter.timed_deletion():
             await self._steps.carry_out(run)
         if run.state is State.ORPHANED:  # The next decision takes it up again, and may well fare no better.
             await asyncio.sleep(_ORPHANED_PAUSE)

@@ -33,8 +33,8 @@ from nodetide.model.taints import HARD_TAINT
 from nodetide.planning.scale_down.second_thoughts import second_thoughts
 from nodetide.providers import optional
 from nodetide.providers.protocol import Outdated, Provider, ProviderError, Unavailable
+from nodetide.report.actions import ScaleDownReporter
 from nodetide.report.reasons import kept_text
-from nodetide.report.reporter import Reporter
 
 log = structlog.get_logger()
 
@@ -83,7 +83,7 @@ class RemovalSteps:
         view: ClusterView,
         planner: Planner,
         taints: NodeTaints,
-        reporter: Reporter,
+        reporter: ScaleDownReporter,
         settings: RemovalSettings,
         blockers: BlockerSettings,
         clock: WallClock,
