@@ -3,11 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
-from nodetide.report.page.board import Role
-from nodetide.report.page.excerpts import PAGE_SIZE, Excerpts
 from nodetide.report.page.server import serving_page
+from nodetide.report.page.state import PAGE_SIZE, Paginator, Role
 from nodetide.sandbox import manifests
-from tests.report.page.worlds import ANY_PORT, board_of, crowded
+from tests.report.page.worlds import ANY_PORT, crowded, page_state_of
 from tests.support.browser import find_chromium, open_browser
 from tests.support.waiting import eventually
 
@@ -61,19 +60,19 @@ async def test_the_page_follows_a_real_cluster_and_markup_stays_text(browser, cl
 
 
 async def test_the_page_is_usable_on_a_large_cluster_and_says_what_it_cannot_know(browser):
-    board = board_of(crowded(nodes=5000, waiting=50_000))
-    assert len(await Excerpts(board).answer({})) < 250_000
-    plan, board.plan, board.role = board.plan, None, Role.SYNCING
+    state = page_state_of(crowded(nodes=5000, waiting=50_000))
+    assert len(await Paginator(state).answer({})) < 250_000
+    plan, state.plan, state.role = state.plan, None, Role.SYNCING
 
-    async with serving_page(ANY_PORT, board) as url:
+    async with serving_page(ANY_PORT, state) as url:
         await browser.open(url)
         await browser.shows("#notices", "Still reading the cluster")
         assert await browser.text("#totals") == ""
 
-        board.role, board.dry_run = Role.LEADING, True
-        board.decided(replace(plan, stale=("pods",)))
-        board.failure = "the server is gone"
-        await browser.shows("#notices", "Dry run", "Caches are stale", "pods", "failing", board.failure)
+        state.role, state.dry_run = Role.LEADING, True
+        state.decided(replace(plan, stale=("pods",)))
+        state.failure = "the server is gone"
+        await browser.shows("#notices", "Dry run", "Caches are stale", "pods", "failing", state.failure)
         await browser.shows("#totals", "5,000", "50,000")
         assert await browser.count("#map .cells i") == 5000
         assert await browser.count("#nodes tbody tr") == PAGE_SIZE

@@ -3,9 +3,7 @@
 from types import SimpleNamespace
 
 from nodetide.fit.feasibility import judge
-from nodetide.report.reasons import (
-    cause_text,
-)
+from nodetide.report.reasons import cause_text
 from tests.referee import ours
 from tests.referee.dice import HOSTNAME, manifest
 

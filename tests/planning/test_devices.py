@@ -9,9 +9,7 @@ from nodetide.model.groups import ObjectRef
 from nodetide.model.health import NodeClass
 from nodetide.model.kinds import Kind
 from nodetide.model.pod import Pod
-from nodetide.report.reasons import (
-    kept_text,
-)
+from nodetide.report.reasons import kept_text
 from nodetide.sandbox import manifests
 from tests.support.devices import (
     DRIVER,

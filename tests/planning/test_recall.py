@@ -6,9 +6,7 @@ from msgspec.structs import replace
 from nodetide.model.groups import Hold, HoldKind, InstanceState
 from nodetide.model.taints import HARD_TAINT, Taint
 from nodetide.planning.scale_down.second_thoughts import second_thoughts
-from nodetide.report.reasons import (
-    kept_text,
-)
+from nodetide.report.reasons import kept_text
 from tests.support.world import World, removed, waiting
 
 

@@ -14,9 +14,7 @@ from nodetide.model.frozen import FrozenMap
 from nodetide.model.node import ZONE
 from nodetide.model.quotas import Quota
 from nodetide.model.requests import RequestStage
-from nodetide.report.reasons import (
-    refusal_text,
-)
+from nodetide.report.reasons import refusal_text
 from tests.support.batch import CHECK, REQUESTS_ON, consuming, request
 from tests.support.devices import claim_template, claiming, device_class
 from tests.support.world import World, near, removed, spread, waiting

@@ -10,9 +10,7 @@ from nodetide.model.pod import Stage
 from nodetide.model.taints import HARD_TAINT, Taint
 from nodetide.planning import outcomes
 from nodetide.planning.scale_down.second_thoughts import second_thoughts
-from nodetide.report.reasons import (
-    kept_text,
-)
+from nodetide.report.reasons import kept_text
 from nodetide.sandbox import manifests
 from tests.support.world import GPU, GPU_LABEL, World, apart, kept, near, removed, spread, template
 

@@ -10,8 +10,7 @@ from structlog.testing import capture_logs
 from nodetide.model.groups import GroupProblem
 from nodetide.model.plan import ScaleDown, ScaleUp
 from nodetide.model.reasons import KeepReason, Kept
-from nodetide.report.changes import MOST_LINES, ChangeLog
-from nodetide.report.journal import Journal
+from nodetide.report.decision_log import MOST_LINES, ChangeLog, DecisionLog
 from nodetide.report.logs import configure_logging
 from nodetide.report.settings import LogSettings
 from nodetide.report.text import printable, truncated
@@ -94,7 +93,7 @@ def test_only_changes_are_logged():
             changes.decided(decided)
         return [line["event"] for line in logs]
 
-    changes = ChangeLog(Journal())
+    changes = ChangeLog(DecisionLog())
     assert lines(plan()) == ["node group found"]
     assert lines(plan()) == []
     assert lines(troubled()) == [
@@ -117,5 +116,5 @@ def test_only_changes_are_logged():
 def test_a_mass_change_is_summed_up():
     kept = {f"n{n}": Kept(KeepReason.COOLDOWN, unneeded_since=0.0) for n in range(500)}
     with capture_logs() as logs:
-        ChangeLog(Journal()).decided(plan(groups=[], down=ScaleDown(kept=kept)))
+        ChangeLog(DecisionLog()).decided(plan(groups=[], down=ScaleDown(kept=kept)))
     assert (len(logs), logs[-1]["count"]) == (MOST_LINES + 1, 500 - MOST_LINES)

@@ -15,7 +15,7 @@ from nodetide.model.reasons import KeepReason, Kept
 from nodetide.report import status
 from nodetide.report.settings import ReportSettings
 from nodetide.report.status import LAST_UPDATED, STATE_KEY, StatusWriter
-from nodetide.report.status_text import Status
+from nodetide.report.status_text import AutoscalerStatus
 from tests.report.plans import GROUP, group, plan
 from tests.support.waiting import eventually
 
@@ -26,7 +26,7 @@ BACKOFF = Backoff(0, 300, "timeout", "é" * 300)
 
 def rendered(*plans, most_bytes=10**6):
     """The status after one Plan a minute."""
-    current = Status(0.0)
+    current = AutoscalerStatus(0.0)
     for minute, each in enumerate(plans):
         current = current.after(each, NEW_YEAR + 60 * minute + 0.25)
     return yaml.safe_load(current.render(most_bytes))

@@ -3,8 +3,7 @@ from structlog.testing import capture_logs
 from nodetide.model.frozen import FrozenMap
 from nodetide.model.plan import ScaleUp
 from nodetide.model.pod import Owner
-from nodetide.report.changes import ChangeLog
-from nodetide.report.journal import Journal
+from nodetide.report.decision_log import ChangeLog, DecisionLog
 from nodetide.report.page.demands import waiting_rows
 from nodetide.report.view import waiting_pods
 from tests.report.plans import plan, pod, unhelped
@@ -18,7 +17,7 @@ def test_the_plan_the_log_and_the_page_name_and_count_workloads_alike():
 
     assert {each.workload: each.count for each in waiting_pods(decided)} == expected
     with capture_logs() as logs:
-        ChangeLog(Journal()).decided(decided)
+        ChangeLog(DecisionLog()).decided(decided)
     assert {line["workload"]: line["pods"] for line in logs if "workload" in line} == expected
     rows = [each.cells for each in waiting_rows(decided)]
     assert {"{kind}/{namespace}/{owner}".format(**each): each["count"] for each in rows} == expected

@@ -24,10 +24,7 @@ from nodetide.model.taints import Taint
 from nodetide.planning import outcomes
 from nodetide.planning.planner import plan
 from nodetide.planning.snapshot import Snapshot
-from nodetide.report.reasons import (
-    refusal_detail,
-    refusal_text,
-)
+from nodetide.report.reasons import refusal_detail, refusal_text
 from nodetide.sandbox import manifests
 from tests.support.devices import resource_slice
 

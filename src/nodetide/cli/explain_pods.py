@@ -14,9 +14,7 @@ from nodetide.kube.files import read_files
 from nodetide.model.kinds import DEVICE_KINDS, STORAGE_KINDS, Kind
 from nodetide.model.settings import PodSettings
 from nodetide.planning.snapshot import Snapshot
-from nodetide.report.reasons import (
-    count_causes,
-)
+from nodetide.report.reasons import count_causes
 
 _READ_BY_SCHEDULER = (Kind.NODE, Kind.POD, Kind.NAMESPACE, *STORAGE_KINDS, *DEVICE_KINDS)
 _LOWEST_PRIORITY = -(2**31)

@@ -66,7 +66,7 @@ async def _run(options: RunOptions) -> None:
             time.time,
         )
         address = await stack.enter_async_context(reporting.serving())
-        page = await stack.enter_async_context(serving_page(options.report.page_address, reporting.board))
+        page = await stack.enter_async_context(serving_page(options.report.page_address, reporting.page))
         # Nothing is logged until here, so that a mistake in the set-up is the only line.
         await _check_briefly(provider, stop)
         log.info("starting", version=__version__)

@@ -8,10 +8,9 @@ from nodetide.cli.arguments import Option, help_text, parse_arguments
 from nodetide.cli.errors import UsageError
 from nodetide.cli.sources import CLUSTER_OPTIONS, clusters_of, read_cluster
 from nodetide.cli.terminal import FORMATS, progress, warn
-from nodetide.cli.texts import counted
 from nodetide.model.kinds import Kind
 from nodetide.offline.snapshot_file import SnapshotWriter, replacing
-from nodetide.report.text import printable
+from nodetide.report.text import counted, printable
 
 _OUTPUT = Option("output", "FILE", "Another way to name the file.", short="o")
 _OPTIONS = (_OUTPUT, *CLUSTER_OPTIONS)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import msgspec
 import yaml
 
-from nodetide.report.documents import Answer, Document
+from nodetide.report.documents import Document, TopLevelDocument
 from nodetide.report.text import printable
 
 FORMATS = ("table", "wide", "json", "yaml")
@@ -52,7 +52,7 @@ def show(answer: Document, output: str, as_text: Callable[[], Iterable[str]]) ->
         dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
         text = yaml.dump(msgspec.to_builtins(answer), Dumper=dumper, sort_keys=False).rstrip()
     else:
-        warn(answer.warnings if isinstance(answer, Answer) else ())
+        warn(answer.warnings if isinstance(answer, TopLevelDocument) else ())
         text = "\n".join(map(printable, as_text()))
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has a code page that lacks most letters.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -5,16 +5,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from nodetide.cli.terminal import table
 from nodetide.model.duration import format_duration
+from nodetide.model.reasons import WaitReason
 from nodetide.report.documents import (
     Basis,
     GroupExplanation,
     GroupVerdict,
     NodeExplanation,
-    NodeFate,
+    NodeVerdict,
     PlanReport,
     PodExplanation,
     WaitingPods,
 )
+from nodetide.report.text import counted
 
 _INDENT = "  "
 _MOST_ROWS = 30
@@ -26,10 +28,6 @@ _ROOMS = {
 }
 
 _Row = Sequence[object]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def of_plan(report: PlanReport, *, wide: bool) -> Iterator[str]:
@@ -113,7 +111,7 @@ def of_pod(pod: PodExplanation) -> Iterator[str]:
     verdicts = [(each.group, each.verdict, _why(each)) for each in pod.groups]
     yield from _section("Node groups", ("GROUP", "VERDICT", "WHY"), verdicts, wide=True)
     by_advice: dict[str, list[str]] = defaultdict(list)
-    for each in pod.groups if pod.reason in ("NoGroupHelps", "MaxNodesTotalReached") else ():
+    for each in pod.groups if pod.reason in (WaitReason.NO_GROUP_HELPS, WaitReason.MAX_NODES_TOTAL) else ():
         by_advice[each.advice].append(_short(each.group))
     yield from _advice(
         [f"{_some(groups)}: {text}" for text, groups in by_advice.items() if text] or [pod.advice]
@@ -214,14 +212,14 @@ def _why(verdict: GroupVerdict) -> str:
     )
 
 
-def _when(fate: NodeFate) -> str:
-    if fate.verdict != "Unneeded":
-        return "now" if fate.verdict == "Remove" else "no"
-    return "later" if fate.seconds_left is None else f"in {format_duration(fate.seconds_left)}"
+def _when(node: NodeVerdict) -> str:
+    if node.verdict != "Unneeded":
+        return "now" if node.verdict == "Remove" else "no"
+    return "later" if node.seconds_left is None else f"in {format_duration(node.seconds_left)}"
 
 
-def _percent(fate: NodeFate) -> str:
-    return "-" if fate.utilization is None else f"{fate.utilization:.0%}"
+def _percent(node: NodeVerdict) -> str:
+    return "-" if node.utilization is None else f"{node.utilization:.0%}"
 
 
 def _loads(workloads: Mapping[str, int], wide: bool) -> str:

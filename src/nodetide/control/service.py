@@ -47,7 +47,7 @@ def build_loop(
     capacity = Capacity(client, settings, buffers, view.items(Kind.POD))
     if buffers.controller:
         reporting.metrics.follow_buffers(capacity.buffers.oldest_reconciliation)
-    reporting.board.follow(view.items(Kind.POD), capacity.buffers.states, capacity.quotas.invalid)
+    reporting.page.follow(view.items(Kind.POD), capacity.buffers.states, capacity.quotas.invalid)
 
     inputs, pacer, background = Inputs(view, provider, capacity), Pacer(pace), Background()
     make_plan = DryRunPlanner().plan if pace.dry_run else plan

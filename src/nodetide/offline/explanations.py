@@ -11,7 +11,7 @@ from nodetide.model.health import GroupHealth
 from nodetide.model.plan import Plan
 from nodetide.model.pod import Pod, Stage
 from nodetide.model.quantity import PODS, add_resources, format_amount
-from nodetide.model.reasons import Refusal, RefusalReason, WaitReason
+from nodetide.model.reasons import KeepReason, Refusal, RefusalReason, WaitReason
 from nodetide.offline.scenario import Outcome
 from nodetide.planning.scale_up.refusals import obstacle_to, refusals_alone
 from nodetide.report import advice, view
@@ -21,28 +21,14 @@ from nodetide.report.documents import (
     GroupVerdict,
     NewNode,
     NodeExplanation,
-    NodeFate,
+    NodeVerdict,
     PodExplanation,
 )
-from nodetide.report.reasons import blocker_text, count_causes, refusal_text
-from nodetide.report.requests import request_fates
+from nodetide.report.reasons import blocker_text, count_causes, refusal_text, waiting_text
+from nodetide.report.requests import request_statuses
 
-_WAITS = {
-    WaitReason.FITS_EXISTING_NODE: "It fits on a node that exists, so none is added for it.",
-    WaitReason.NODE_ARRIVING: "A node that it fits on is on its way.",
-    WaitReason.NO_GROUP_HELPS: "No group can add a node for it.",
-    WaitReason.MAX_NODES_TOTAL: "It gets no node, as the cluster is at --max-nodes-total.",
-    WaitReason.NEXT_DECISION: "It is left for the next decision, as this one is at --max-nodes-per-scaleup.",
-    WaitReason.CLUSTER_UNHEALTHY: "Nothing is scaled while the cluster is unhealthy.",
-    WaitReason.UNTRIED: "Its scheduler has not refused it yet, so no node is added for it.",
-    WaitReason.TOO_NEW: "It is too new to have a node added for it.",
-    WaitReason.EXPENDABLE: "Its priority is too low to have a node added for it.",
-    WaitReason.TOO_COSTLY: "It exceeded its work budget, and is not tried again until it changes.",
-    WaitReason.DAEMON: "It is a DaemonSet's pod, which a new node cannot help.",
-}
-
-_Standing = tuple[str, str, str]
-"""A reason, a summary and advice."""
+_PodStatus = tuple[str, str, str]
+"""It holds a reason, a summary and advice."""
 
 
 def explain_pod(outcome: Outcome, pod: Pod) -> PodExplanation:
@@ -52,16 +38,14 @@ def explain_pod(outcome: Outcome, pod: Pod) -> PodExplanation:
     chosen = next((group_id for each, group_id in view.new_node_seats(plan) if each is pod), None)
     if chosen:
         resize = next(each for each in plan.scale_up.resizes if each.group_id == chosen)
-        standing = "TriggersScaleUp", f"{chosen} grows from {resize.current} to {resize.target} for it.", ""
+        status = "TriggersScaleUp", f"{chosen} grows from {resize.current} to {resize.target} for it.", ""
     elif waiting:
         hint = advice.for_waiting(waiting.reason, has_groups=bool(plan.health.groups))
         consumes = waiting.reason is WaitReason.PROVISIONING_REQUEST
-        summary = (
-            _of_its_request(plan, pod) if consumes else _WAITS.get(waiting.reason, "No node is added for it.")
-        )
-        standing = waiting.reason.value, summary, hint
+        summary = _of_its_request(plan, pod) if consumes else waiting_text(waiting.reason)
+        status = waiting.reason.value, summary, hint
     else:
-        standing = _outside_the_plan(outcome, pod)
+        status = _outside_the_plan(outcome, pod)
 
     fits, rejected, groups = [], {}, []
     if not pod.node_name:
@@ -77,19 +61,19 @@ def explain_pod(outcome: Outcome, pod: Pod) -> PodExplanation:
         workload=str(view.workload_of(pod)),
         requests=_amounts(pod.shape.requests),
         node=pod.node_name or None,
-        reason=standing[0],
-        summary=standing[1],
+        reason=status[0],
+        summary=status[1],
         seconds_left=view.seconds_until(plan, waiting.until if waiting else None),
         fits_nodes=fits,
         rejected=rejected,
         groups=groups,
-        advice=standing[2],
+        advice=status[2],
     )
 
 
 def _of_its_request(plan: Plan, pod: Pod) -> str:
     key = f"{pod.namespace}/{pod.policy.provisioning_request}"
-    fate = next((fate for _, fate in request_fates(plan) if fate.request == key), None)
+    fate = next((fate for _, fate in request_statuses(plan) if fate.request == key), None)
     state = (
         f"is {fate.verdict.lower()}{fate.detail and ': '}{fate.detail}"
         if fate
@@ -98,7 +82,7 @@ def _of_its_request(plan: Plan, pod: Pod) -> str:
     return f"It causes no growth itself, as it consumes ProvisioningRequest {key}, which {state}."
 
 
-def _outside_the_plan(outcome: Outcome, pod: Pod) -> _Standing:
+def _outside_the_plan(outcome: Outcome, pod: Pod) -> _PodStatus:
     if pod.node_name:
         kept = outcome.plan.scale_down.kept.get(pod.node_name)
         if kept and kept.blocker and kept.blocker.pod_key == pod.key:
@@ -115,13 +99,13 @@ def _outside_the_plan(outcome: Outcome, pod: Pod) -> _Standing:
     if pod.nominated_node:
         return "Nominated", f"It waits for pods to be preempted on {pod.nominated_node}.", ""
     reason = WaitReason.EXPENDABLE if outcome.snapshot.is_expendable(pod) else WaitReason.UNTRIED
-    return reason.value, _WAITS[reason], advice.for_waiting(reason)
+    return reason.value, waiting_text(reason), advice.for_waiting(reason)
 
 
 def _verdicts(
     outcome: Outcome, pod: Pod, planned: Iterable[Refusal], chosen: str | None
 ) -> list[GroupVerdict]:
-    """The Plan's own refusals, where it has any. For the rest, the same rules judge the pod alone."""
+    """Gives the Plan's own refusals, where it has any. For the rest, the same rules judge the pod alone."""
     alone = refusals_alone(outcome.snapshot.cluster, outcome.plan.health.groups, pod)
     numbers = {(group_id, each.cause): each.detail for each in alone for group_id in each.groups}
     verdicts = []
@@ -154,7 +138,7 @@ def _describe_room(health: GroupHealth, pod: Pod) -> str:
 
 def explain_node(outcome: Outcome, name: str) -> NodeExplanation:
     plan, cluster = outcome.plan, outcome.snapshot.cluster
-    fate = view.node_fates(plan, outcome.after_timers)[name]
+    fate = view.node_verdicts(plan, outcome.after_timers)[name]
     pods = list(cluster.columns.residents[cluster.row_of[name]])
     return NodeExplanation(
         version=VERSION,
@@ -175,12 +159,12 @@ def _bookings_on(plan: Plan, node: str) -> str:
     return f" It holds room for ProvisioningRequest {', '.join(keys)}." if keys else ""
 
 
-def _node_summary(fate: NodeFate) -> str:
+def _node_summary(fate: NodeVerdict) -> str:
     detail = f": {fate.detail}." if fate.detail else "."
     if fate.verdict == "Remove":
         return f"It goes now{detail}"
     if fate.verdict == "Keep":
-        return "It is being removed." if fate.reason == "CurrentlyBeingDeleted" else f"It stays{detail}"
+        return "It is being removed." if fate.reason == KeepReason.BEING_DELETED else f"It stays{detail}"
     if fate.seconds_left is None:
         return f"It is unneeded, and waits{detail}"
     return f"It is unneeded, and goes in {format_duration(fate.seconds_left)} at the earliest{detail}"
@@ -192,7 +176,9 @@ def explain_group(outcome: Outcome, group_id: str) -> GroupExplanation:
     group, template = health.group, health.template
     target = next((each.target for each in plan.scale_up.resizes if each.group_id == group_id), group.target)
     obstacle = obstacle_to(health)
-    nodes = [fate for fate in view.node_fates(plan, outcome.after_timers).values() if fate.group == group_id]
+    nodes = [
+        fate for fate in view.node_verdicts(plan, outcome.after_timers).values() if fate.group == group_id
+    ]
     refused = [
         replace(each, groups=own)
         for each in view.waiting_pods(plan)
@@ -203,7 +189,7 @@ def explain_group(outcome: Outcome, group_id: str) -> GroupExplanation:
     elif obstacle:
         summary = f"It cannot grow: {obstacle.detail or refusal_text(obstacle)}."
     elif plan.health.fault:
-        summary = _WAITS[WaitReason.CLUSTER_UNHEALTHY]
+        summary = waiting_text(WaitReason.CLUSTER_UNHEALTHY)
     else:
         summary = "It does not grow: " + (
             "it can help no pod that waits." if refused else "no pod needs it to."

@@ -15,8 +15,8 @@ from nodetide.model.plan import Discard, Plan, Removal, Resize
 from nodetide.model.pod import Pod
 from nodetide.model.requests import Request
 from nodetide.report import wording
+from nodetide.report.decision_log import DecisionLog
 from nodetide.report.events import Event, EventSink, Lane, node_ref, pod_ref
-from nodetide.report.journal import Journal
 from nodetide.report.metrics import PROVIDER_ERROR, Metrics
 from nodetide.report.text import error_text
 from nodetide.report.view import Workload
@@ -28,7 +28,7 @@ Failure = BaseException | str
 
 @dataclass(frozen=True, slots=True)
 class _ActionReporter:
-    _journal: Journal
+    _decisions: DecisionLog
     _events: EventSink
     _metrics: Metrics
 
@@ -40,7 +40,7 @@ class ScaleUpReporter(_ActionReporter):
         )
 
     def resized(self, plan: Plan, resize: Resize) -> None:
-        self._journal.info(
+        self._decisions.info(
             "scaled up", group=resize.group_id, old=resize.current, new=resize.target, max=resize.max_size
         )
         self._metrics.resized(plan, resize)
@@ -49,7 +49,7 @@ class ScaleUpReporter(_ActionReporter):
         )
 
     def resize_failed(self, plan: Plan, resize: Resize, error: Failure) -> None:
-        self._journal.warning(
+        self._decisions.warning(
             "scale-up failed", group=resize.group_id, new=resize.target, error=error_text(error)
         )
         self._metrics.scale_up_failed(plan, resize.group_id, PROVIDER_ERROR, resize.target - resize.current)
@@ -67,22 +67,24 @@ class ScaleUpReporter(_ActionReporter):
                     break
 
     def request_granted(self, request: Request, resizes: Sequence[Resize], message: str) -> None:
-        self._journal.info("request provisioned", workload=_workload(request), why=message)
+        self._decisions.info("request provisioned", workload=_workload(request), why=message)
         if resizes:
             message = f"request triggered scale-up: {wording.changes(resizes)}"
             self._events.record(Event(request.source, "TriggeredScaleUp", message))
 
     def request_refused(self, request: Request, message: str) -> None:
-        self._journal.info("request not provisioned", workload=_workload(request), why=message)
+        self._decisions.info("request not provisioned", workload=_workload(request), why=message)
         if request.may_grow:
             self._events.record(Event(request.source, "NotTriggerScaleUp", message), Lane.WAITING_PODS)
 
     def retracted(self, resize: Resize, staying: int, error: Failure | None = None) -> None:
         """A request's resize was taken back, except for `staying` machines."""
         if error is None:
-            self._journal.info("took back a request's scale-up", group=resize.group_id, machines_kept=staying)
+            self._decisions.info(
+                "took back a request's scale-up", group=resize.group_id, machines_kept=staying
+            )
         else:
-            self._journal.warning(
+            self._decisions.warning(
                 "cannot take back a request's scale-up", group=resize.group_id, error=error_text(error)
             )
             _not_reverted(self._events, resize, error)
@@ -97,7 +99,7 @@ class ScaleDownReporter(_ActionReporter):
 
     def removal_started(self, plan: Plan, removal: Removal) -> None:
         name, utilization = removal.node.name, round(removal.utilization, 3)
-        self._journal.info(
+        self._decisions.info(
             "removing node",
             node=name,
             group=removal.group_id,
@@ -137,7 +139,7 @@ class ScaleDownReporter(_ActionReporter):
     def removal_failed(
         self, removal: Removal, stage: Literal["taint", "drain", "delete"], cause: str
     ) -> None:
-        self._journal.warning("removal called off", node=removal.node.name, stage=stage, cause=cause)
+        self._decisions.warning("removal called off", node=removal.node.name, stage=stage, cause=cause)
         if stage == "taint":
             step = "mark the node as toBeDeleted/unschedulable"
         else:
@@ -148,7 +150,7 @@ class ScaleDownReporter(_ActionReporter):
 
     def removed(self, plan: Plan, removal: Removal) -> None:
         name = removal.node.name
-        self._journal.info("node removed", node=name, group=removal.group_id)
+        self._decisions.info("node removed", node=name, group=removal.group_id)
         self._metrics.removed(plan, removal)
         self._events.record(Event(node_ref(removal.node), "ScaleDown", "nodes removed by cluster autoscaler"))
         if removal.pods:
@@ -174,9 +176,9 @@ class RepairReporter(_ActionReporter):
     def discarded(self, discard: Discard, error: Failure | None = None) -> None:
         machines = {"group": discard.group_id, "machines": [instance.id for instance in discard.instances]}
         if error is None:
-            self._journal.info("removed machines that never had a node", **machines)
+            self._decisions.info("removed machines that never had a node", **machines)
         else:
-            self._journal.warning(
+            self._decisions.warning(
                 "cannot remove machines that never had a node", **machines, error=error_text(error)
             )
         for instance in discard.instances:
@@ -190,9 +192,9 @@ class RepairReporter(_ActionReporter):
     def target_repaired(self, resize: Resize, error: Failure | None = None) -> None:
         sizes = {"group": resize.group_id, "old": resize.current, "new": resize.target}
         if error is None:
-            self._journal.info("lowered a target whose machines never came", **sizes)
+            self._decisions.info("lowered a target whose machines never came", **sizes)
         else:
-            self._journal.warning(
+            self._decisions.warning(
                 "cannot lower a target whose machines never came", **sizes, error=error_text(error)
             )
             _not_reverted(self._events, resize, error)

@@ -9,9 +9,7 @@ from nodetide.model.node import Node
 from nodetide.model.plan import Plan
 from nodetide.model.reasons import Blocker
 from nodetide.report.events import THROTTLE_PERIOD, Event, EventSink, Lane, node_ref
-from nodetide.report.reasons import (
-    blocker_text,
-)
+from nodetide.report.reasons import blocker_text
 
 REASON = "ScaleDownBlocked"
 REPEAT_EVERY = 1800.0

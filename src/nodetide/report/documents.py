@@ -70,7 +70,7 @@ class WaitingPods(Document, frozen=True):
     pods: list[str]
 
 
-class NodeFate(Document, frozen=True):
+class NodeVerdict(Document, frozen=True):
     node: str
     group: str | None
     verdict: Literal["Remove", "Unneeded", "Keep"]
@@ -104,7 +104,7 @@ class QuotaLimit(Document, frozen=True):
     """By the quota as a whole."""
 
 
-class RequestFate(Document, frozen=True):
+class RequestStatus(Document, frozen=True):
     """A ProvisioningRequest that has not ended."""
 
     request: str
@@ -115,27 +115,27 @@ class RequestFate(Document, frozen=True):
     """By group."""
 
 
-class Answer(Document, frozen=True, tag_field="kind"):
+class TopLevelDocument(Document, frozen=True, tag_field="kind"):
     version: int
     basis: Basis
     warnings: list[str]
 
 
-class PlanReport(Answer, frozen=True, tag="Plan"):
+class PlanReport(TopLevelDocument, frozen=True, tag="Plan"):
     fault: str
     """Why nothing is scaled at all, or an empty string."""
     new_nodes: int
     resizes: list[GroupResize]
-    removable: list[NodeFate]
-    kept: list[NodeFate]
+    removable: list[NodeVerdict]
+    kept: list[NodeVerdict]
     placed: list[PlacedPods]
     waiting: list[WaitingPods]
     repairs: list[Repair]
     quotas: list[QuotaLimit]
-    requests: list[RequestFate]
+    requests: list[RequestStatus]
 
 
-class PodExplanation(Answer, frozen=True, tag="PodExplanation"):
+class PodExplanation(TopLevelDocument, frozen=True, tag="PodExplanation"):
     pod: str
     workload: str
     requests: dict[str, str]
@@ -150,8 +150,8 @@ class PodExplanation(Answer, frozen=True, tag="PodExplanation"):
     advice: str
 
 
-class NodeExplanation(Answer, frozen=True, tag="NodeExplanation"):
-    fate: NodeFate
+class NodeExplanation(TopLevelDocument, frozen=True, tag="NodeExplanation"):
+    fate: NodeVerdict
     summary: str
     state: str
     allocatable: dict[str, str]
@@ -168,7 +168,7 @@ class NewNode(Document, frozen=True):
     taints: list[str]
 
 
-class GroupExplanation(Answer, frozen=True, tag="GroupExplanation"):
+class GroupExplanation(TopLevelDocument, frozen=True, tag="GroupExplanation"):
     group: str
     summary: str
     min_size: int
@@ -185,4 +185,4 @@ class GroupExplanation(Answer, frozen=True, tag="GroupExplanation"):
     workloads: dict[str, int]
     refused: list[WaitingPods]
     """Each with this group's verdict alone."""
-    nodes: list[NodeFate]
+    nodes: list[NodeVerdict]

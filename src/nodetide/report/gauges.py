@@ -14,7 +14,7 @@ from nodetide.model.reasons import KeepReason
 from nodetide.model.settings import GIB, Bounds, Settings, TemplateSettings
 from nodetide.model.taints import HARD_TAINT, PASSING_TAINTS
 from nodetide.report.documents import RequestVerdict
-from nodetide.report.requests import request_fates
+from nodetide.report.requests import request_statuses
 
 PREFIX = "cluster_autoscaler_"
 
@@ -181,7 +181,7 @@ def _request_gauge(plan: Plan) -> GaugeMetricFamily:
     gauge = GaugeMetricFamily(
         "nodetide_provisioning_requests", "ProvisioningRequests that have not ended.", labels=("state",)
     )
-    counts = Counter(fate.verdict for _, fate in request_fates(plan))
+    counts = Counter(status.verdict for _, status in request_statuses(plan))
     for verdict in get_args(RequestVerdict):
         gauge.add_metric((verdict,), counts[verdict])
     return gauge

@@ -15,12 +15,11 @@ from nodetide.model.plan import IncidentKind, Plan
 from nodetide.model.settings import Settings
 from nodetide.report import wording
 from nodetide.report.blockers import BlockerEvents
-from nodetide.report.changes import ChangeLog
+from nodetide.report.decision_log import ChangeLog, DryRunFinding
 from nodetide.report.events import Event, EventSink
-from nodetide.report.findings import Finding
 from nodetide.report.liveness import Liveness
 from nodetide.report.metrics import PROVIDER_ERROR, TIMEOUT, Metrics
-from nodetide.report.page.board import Board, Role
+from nodetide.report.page.state import PageState, Role
 from nodetide.report.settings import ReportSettings
 from nodetide.report.status import StatusWriter
 from nodetide.report.text import error_text
@@ -40,7 +39,7 @@ class LoopReporter:
         metrics: Metrics,
         events: EventSink,
         status: StatusWriter,
-        board: Board,
+        page: PageState,
     ) -> None:
         self.timed = metrics.steps.timed
         self._settings = settings
@@ -49,23 +48,23 @@ class LoopReporter:
         self._metrics = metrics
         self._events = events
         self._status = status
-        self._board = board
-        self._journal = board.journal
-        self._changes = ChangeLog(board.journal)
+        self._page = page
+        self._decisions = page.decisions
+        self._changes = ChangeLog(page.decisions)
         self._blockers = BlockerEvents(events, planning.scale_down.unneeded_time, clock)
         self._priority_problem = ""
 
     def synced(self) -> None:
-        self._board.role = Role.STANDBY
+        self._page.role = Role.STANDBY
 
     def leading(self) -> None:
-        self._board.role = Role.LEADING
+        self._page.role = Role.LEADING
         self._liveness.leading()
         self._metrics.leading()
         if self._status.enabled:
             self._status.initializing()
         elif self._settings.dry_run:
-            self._journal.info("this is a dry run: nothing is written, and no Lease is taken")
+            self._decisions.info("this is a dry run: nothing is written, and no Lease is taken")
         else:
             log.warning(
                 "--write-status-configmap=false: a restart forgets timers, backoff and learned templates"
@@ -77,7 +76,7 @@ class LoopReporter:
 
     def loop_failed(self, error: BaseException) -> None:
         self._metrics.loop_failed(error)
-        self._board.failure = error_text(error)
+        self._page.failure = error_text(error)
         expected = isinstance(error, ApiError | UserError | TimeoutError)
         log.error("loop failed", error=error_text(error), exc_info=None if expected else error)
 
@@ -88,7 +87,7 @@ class LoopReporter:
 
         def overran() -> None:
             self._metrics.overruns.inc()
-            self._journal.warning(
+            self._decisions.warning(
                 "a decision overruns; nothing is scaled until it ends",
                 after=format_duration(liveness.overrun_after),
             )
@@ -107,10 +106,10 @@ class LoopReporter:
 
     def decided(self, plan: Plan) -> None:
         """Call it in every loop, also with a Plan that is reused."""
-        is_new = plan is not self._board.plan
+        is_new = plan is not self._page.plan
         self._liveness.succeeded()
         self._metrics.decided(plan)
-        self._board.decided(plan)
+        self._page.decided(plan)
         self._status.decided(plan, time.time())
         if is_new:
             self._changes.decided(plan)
@@ -126,15 +125,15 @@ class LoopReporter:
         subject = ObjectRef("v1", "ConfigMap", self._settings.namespace, PRIORITY_CONFIG_MAP, uid)
         self._events.record(Event(subject, reason, message, warning=True))
 
-    def found(self, finding: Finding) -> None:
+    def found(self, finding: DryRunFinding) -> None:
         """A dry run reports findings in place of actions."""
-        self._journal.info(finding.verdict.value, **finding.facts)
+        self._decisions.info(finding.kind.value, **finding.facts)
         self._metrics.found(finding)
 
     def _report_incidents(self, plan: Plan) -> None:
         for incident in plan.incidents:
             message = wording.incident_message(incident)
-            self._journal.warning(
+            self._decisions.warning(
                 "scale-up failed; the group is backed off", group=incident.group_id, why=message
             )
             reason = TIMEOUT if incident.kind is IncidentKind.TIMED_OUT else incident.code or PROVIDER_ERROR

@@ -11,8 +11,8 @@ from nodetide.model.node import Node
 from nodetide.model.plan import Plan, Removal, RemovalKind, Resize
 from nodetide.model.quantity import CPU, GPU_RESOURCES, MEMORY
 from nodetide.model.settings import Settings
+from nodetide.report.decision_log import DIFFERENCES, DryRunFinding
 from nodetide.report.durations import RemovalLatency, StepDurations
-from nodetide.report.findings import DIFFERENCES, Finding
 from nodetide.report.gauges import PREFIX, group_gauges, limit_gauges, plan_gauges
 from nodetide.report.heterogeneity import Heterogeneity
 from nodetide.report.settings import ReportSettings
@@ -179,9 +179,9 @@ class Metrics:
         for resource in plan.scale_up.exhausted & _LIMIT_REASONS.keys():
             self._skipped.labels("up", _LIMIT_REASONS[resource]).inc()
 
-    def found(self, finding: Finding) -> None:
-        if finding.verdict in DIFFERENCES:
-            self._differences.labels(DIFFERENCES[finding.verdict]).inc()
+    def found(self, finding: DryRunFinding) -> None:
+        if finding.kind in DIFFERENCES:
+            self._differences.labels(DIFFERENCES[finding.kind]).inc()
 
     def resized(self, plan: Plan, resize: Resize) -> None:
         self._added.add(max(resize.target - resize.current, 0), _gpu(plan, resize.group_id))

@@ -15,6 +15,7 @@ from nodetide.model.reasons import (
     Refusal,
     RefusalReason,
     Stranded,
+    WaitReason,
 )
 
 ANNOTATION = "cluster-autoscaler.kubernetes.io/"
@@ -71,6 +72,19 @@ _CAUSES = {
     RefusalReason.MAX_NODES_TOTAL: "max total nodes in cluster reached",
     RefusalReason.QUOTA: "{quotas}",
     RefusalReason.DECISION_FULL: "needs more nodes than one decision plans for",
+}
+_WAITS = {
+    WaitReason.FITS_EXISTING_NODE: "It fits on a node that exists, so none is added for it.",
+    WaitReason.NODE_ARRIVING: "A node that it fits on is on its way.",
+    WaitReason.NO_GROUP_HELPS: "No group can add a node for it.",
+    WaitReason.MAX_NODES_TOTAL: "It gets no node, as the cluster is at --max-nodes-total.",
+    WaitReason.NEXT_DECISION: "It is left for the next decision, as this one is at --max-nodes-per-scaleup.",
+    WaitReason.CLUSTER_UNHEALTHY: "Nothing is scaled while the cluster is unhealthy.",
+    WaitReason.UNTRIED: "Its scheduler has not refused it yet, so no node is added for it.",
+    WaitReason.TOO_NEW: "It is too new to have a node added for it.",
+    WaitReason.EXPENDABLE: "Its priority is too low to have a node added for it.",
+    WaitReason.TOO_COSTLY: "It exceeded its work budget, and is not tried again until it changes.",
+    WaitReason.DAEMON: "It is a DaemonSet's pod, which a new node cannot help.",
 }
 _KEPT: dict[KeepReason | KeepCase, str] = {
     KeepReason.NOT_AUTOSCALED: "it belongs to no node group",
@@ -163,6 +177,10 @@ def counted_refusals(refusals: Iterable[Refusal]) -> str:
         groups[refusal_text(refusal)].update(refusal.groups)
     counts = ", ".join(f"{len(ids)} {text}" for text, ids in sorted(groups.items()))
     return counts or "no node group was found"
+
+
+def waiting_text(reason: WaitReason) -> str:
+    return _WAITS.get(reason, "No node is added for it.")
 
 
 def kept_text(kept: Kept) -> str:

@@ -9,12 +9,12 @@ from nodetide.kube.client import ApiClient
 from nodetide.kube.pacing import wait_at_most
 from nodetide.model.settings import Settings
 from nodetide.report.actions import RepairReporter, ScaleDownReporter, ScaleUpReporter
+from nodetide.report.decision_log import DecisionLog
 from nodetide.report.events import EventSink
-from nodetide.report.journal import Journal
 from nodetide.report.liveness import Liveness
 from nodetide.report.loop import LoopReporter
 from nodetide.report.metrics import Metrics
-from nodetide.report.page.board import Board
+from nodetide.report.page.state import PageState
 from nodetide.report.server import serving
 from nodetide.report.settings import Address, ReportSettings
 from nodetide.report.snapshot import snapshot_json
@@ -34,18 +34,18 @@ class Reporting:
         planning: Settings,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        journal = Journal()
+        decisions = DecisionLog()
         self._settings = settings
         self._liveness = liveness = Liveness(settings, clock)
         self.status = status = StatusWriter(client, settings)
         self._events = events = EventSink(client, settings, clock, status)
         self.metrics = metrics = Metrics(settings, planning, clock)
         metrics.decision_time.set_function(liveness.decision_time)
-        self.board = Board(journal, dry_run=settings.dry_run)
-        self.loop = LoopReporter(settings, planning, clock, liveness, metrics, events, status, self.board)
-        self.scale_up = ScaleUpReporter(journal, events, metrics)
-        self.scale_down = ScaleDownReporter(journal, events, metrics)
-        self.repairs = RepairReporter(journal, events, metrics)
+        self.page = PageState(decisions, dry_run=settings.dry_run)
+        self.loop = LoopReporter(settings, planning, clock, liveness, metrics, events, status, self.page)
+        self.scale_up = ScaleUpReporter(decisions, events, metrics)
+        self.scale_down = ScaleDownReporter(decisions, events, metrics)
+        self.repairs = RepairReporter(decisions, events, metrics)
 
     def serving(self) -> AbstractAsyncContextManager[Address]:
         """Serve HTTP on `--address`. Enter it before the election, as standbys are probed too."""
@@ -70,4 +70,4 @@ class Reporting:
             await wait_at_most(_EVENT_FLUSH_TIME, self._events.drain())
 
     def _snapshot(self) -> bytes | None:
-        return snapshot_json(plan) if (plan := self.board.plan) else None
+        return snapshot_json(plan) if (plan := self.page.plan) else None

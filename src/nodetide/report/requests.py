@@ -6,15 +6,13 @@ from collections.abc import Iterator, Sequence
 from nodetide.model.plan import Plan, Resize
 from nodetide.model.reasons import WaitReason
 from nodetide.model.requests import Answer, Request, RequestStage
-from nodetide.report.documents import RequestFate, RequestVerdict
-from nodetide.report.reasons import (
-    counted_refusals,
-    too_costly,
-)
+from nodetide.report.documents import RequestStatus, RequestVerdict
+from nodetide.report.reasons import counted_refusals, too_costly
+from nodetide.report.text import counted
 
 
 def grant(answer: Answer, resizes: Sequence[Resize]) -> str:
-    room = f"There is room for {_pods(answer.request.pods)}"
+    room = f"There is room for {counted(answer.request.pods, 'pod')}"
     growth = ", ".join(f"{each.group_id} grows from {each.current} to {each.target}" for each in resizes)
     return f"{room} once {growth}" if growth else room
 
@@ -22,7 +20,7 @@ def grant(answer: Answer, resizes: Sequence[Resize]) -> str:
 def refusal(answer: Answer) -> str:
     if answer.too_costly:
         return f"It is {too_costly(answer.too_costly)}"
-    lack = f"There is no room for {answer.missing:,} of its {_pods(answer.request.pods)}"
+    lack = f"There is no room for {answer.missing:,} of its {counted(answer.request.pods, 'pod')}"
     return f"{lack}: {counted_refusals(answer.refusals)}" if answer.request.may_grow else lack
 
 
@@ -31,7 +29,7 @@ def failure(error: Exception, staying: int) -> str:
     return f"A resize failed, and {undone}: {error}"
 
 
-def request_fates(plan: Plan) -> Iterator[tuple[Request, RequestFate]]:
+def request_statuses(plan: Plan) -> Iterator[tuple[Request, RequestStatus]]:
     answers = {answer.request.key: answer for answer in plan.scale_up.answers}
     lost: Counter[object] = Counter()
     for waiting in plan.scale_up.waiting:
@@ -46,14 +44,14 @@ def request_fates(plan: Plan) -> Iterator[tuple[Request, RequestFate]]:
             verdict, detail = "Booked", _booking(request, lost[request.source])
         else:
             verdict, detail = "Waiting", request.detail or plan.health.fault
-        fate = RequestFate(
+        status = RequestStatus(
             request=request.key,
             pods=request.pods,
             verdict=verdict,
             detail=detail,
             new_nodes=answer.additions if answer else {},
         )
-        yield request, fate
+        yield request, status
 
 
 def _growth(answer: Answer) -> str:
@@ -62,9 +60,5 @@ def _growth(answer: Answer) -> str:
 
 
 def _booking(request: Request, lost: int) -> str:
-    held = f"Room is held for {_pods(sum(demand.count for demand in request.demands) - lost)}"
+    held = f"Room is held for {counted(sum(demand.count for demand in request.demands) - lost, 'pod')}"
     return f"{held}; that for {lost:,} more is taken or gone" if lost else held
-
-
-def _pods(count: int) -> str:
-    return f"{count:,} pod{'' if count == 1 else 's'}"

@@ -8,12 +8,7 @@ from nodetide.model.health import GroupHealth
 from nodetide.model.node import Node
 from nodetide.model.plan import Plan, Waiting
 from nodetide.model.reasons import Kept
-from nodetide.report.reasons import (
-    blocker_text,
-    kept_text,
-    refusal_detail,
-    refusal_text,
-)
+from nodetide.report.reasons import blocker_text, kept_text, refusal_detail, refusal_text
 
 FORMAT_VERSION = 1
 

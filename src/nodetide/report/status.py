@@ -13,7 +13,7 @@ from nodetide.kube.resources import CONFIG_MAPS
 from nodetide.model.groups import ObjectRef
 from nodetide.model.plan import Plan
 from nodetide.report.settings import ReportSettings
-from nodetide.report.status_text import Status
+from nodetide.report.status_text import AutoscalerStatus
 
 log = structlog.get_logger()
 
@@ -31,7 +31,7 @@ class StatusWriter:
         self._client = client
         self._namespace, self._name = settings.namespace, settings.status_name
         self._path = CONFIG_MAPS.path(self._namespace, self._name)
-        self._status = Status(0.0)
+        self._status = AutoscalerStatus(0.0)
         self._written = self._status
         self._stored: Json | None = None
         self._wanted = asyncio.Event()
@@ -50,7 +50,7 @@ class StatusWriter:
         return state
 
     def initializing(self) -> None:
-        self._status = Status(time.time())
+        self._status = AutoscalerStatus(time.time())
         self._wanted.set()
 
     def decided(self, plan: Plan, now: float) -> None:
@@ -90,7 +90,7 @@ class StatusWriter:
             self._written, self._failure = status, ""
             return True
 
-    async def _write(self, status: Status, state: str | None) -> None:
+    async def _write(self, status: AutoscalerStatus, state: str | None) -> None:
         data = {} if state is None else {STATE_KEY: state}
         room = _MOST_BYTES - len((state or "").encode())
         data["status"] = await asyncio.to_thread(status.render, room)

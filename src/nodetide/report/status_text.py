@@ -20,24 +20,24 @@ _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
 @dataclass(frozen=True, slots=True)
-class _Condition:
+class _Transition:
     status: str
     since: float
 
 
 @dataclass(frozen=True, slots=True)
-class Status:
+class AutoscalerStatus:
     """Cheap to make for every loop. Only those that are written get rendered."""
 
     time: float
     plan: Plan | None = None
-    conditions: dict[tuple[str, str], _Condition] = field(default_factory=dict)
+    conditions: dict[tuple[str, str], _Transition] = field(default_factory=dict)
     """By group id and section."""
     candidates: Counter[str] = field(default_factory=Counter)
 
-    def after(self, plan: Plan, now: float) -> "Status":
+    def after(self, plan: Plan, now: float) -> "AutoscalerStatus":
         if plan is self.plan:
-            return Status(now, plan, self.conditions, self.candidates)
+            return AutoscalerStatus(now, plan, self.conditions, self.candidates)
         health, unneeded = plan.health, plan.scale_down.unneeded
         candidates = Counter(health.group_of_node.get(name, _CLUSTER) for name in unneeded)
         candidates[_CLUSTER] = len(unneeded)
@@ -53,8 +53,8 @@ class Status:
             ):
                 earlier = self.conditions.get((scope, section))
                 unchanged = earlier if earlier and earlier.status == status else None
-                conditions[scope, section] = unchanged or _Condition(status, now)
-        return Status(now, plan, conditions, candidates)
+                conditions[scope, section] = unchanged or _Transition(status, now)
+        return AutoscalerStatus(now, plan, conditions, candidates)
 
     @property
     def stamp(self) -> str:

@@ -4,7 +4,7 @@ import time
 
 
 def printable(text: str) -> str:
-    """One line, with control characters and direction marks spelt out as escapes."""
+    """Returns one line, with control characters and direction marks spelt out as escapes."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
@@ -15,6 +15,10 @@ def truncated(text: str, most_bytes: int, ending: str = "<truncated>") -> str:
     if len(encoded) <= most_bytes:
         return text
     return encoded[: most_bytes - len(ending)].decode(errors="ignore") + ending
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def error_text(error: BaseException | str) -> str:

@@ -22,7 +22,7 @@ from nodetide.report.documents import (
     Basis,
     GroupResize,
     GroupVerdict,
-    NodeFate,
+    NodeVerdict,
     PlacedPods,
     PlanReport,
     QuotaLimit,
@@ -30,12 +30,8 @@ from nodetide.report.documents import (
     Room,
     WaitingPods,
 )
-from nodetide.report.reasons import (
-    kept_text,
-    refusal_detail,
-    refusal_text,
-)
-from nodetide.report.requests import request_fates
+from nodetide.report.reasons import kept_text, refusal_detail, refusal_text
+from nodetide.report.requests import request_statuses
 
 ROOMS: dict[WaitReason, Room] = {
     WaitReason.FITS_EXISTING_NODE: "ExistingNode",
@@ -74,7 +70,7 @@ class PodSet:
 def plan_report(
     plan: Plan, basis: Basis, warnings: Iterable[str], after_timers: Mapping[str, Kept]
 ) -> PlanReport:
-    fates = node_fates(plan, after_timers).values()
+    nodes = node_verdicts(plan, after_timers).values()
     loads = new_node_loads(plan)
     repairs = [
         Repair(group=each.group_id, count=len(each.instances), machines=[one.id for one in each.instances])
@@ -99,13 +95,13 @@ def plan_report(
             )
             for each in plan.scale_up.resizes
         ],
-        removable=[fate for fate in fates if fate.verdict != "Keep"],
-        kept=[fate for fate in fates if fate.verdict == "Keep"],
+        removable=[node for node in nodes if node.verdict != "Keep"],
+        kept=[node for node in nodes if node.verdict == "Keep"],
         placed=_placed(plan),
         waiting=waiting_pods(plan),
         repairs=repairs,
         quotas=list(quota_limits(plan)),
-        requests=[fate for _, fate in request_fates(plan)],
+        requests=[status for _, status in request_statuses(plan)],
     )
 
 
@@ -207,18 +203,18 @@ def _placed(plan: Plan) -> list[PlacedPods]:
     ]
 
 
-def node_fates(plan: Plan, after_timers: Mapping[str, Kept]) -> dict[str, NodeFate]:
+def node_verdicts(plan: Plan, after_timers: Mapping[str, Kept]) -> dict[str, NodeVerdict]:
     """`after_timers` holds what a node would wait for once its own timer has run."""
-    fates = {
+    nodes = {
         name: _kept(plan, name, kept, after_timers.get(name)) for name, kept in plan.scale_down.kept.items()
     }
-    fates |= {removal.node.name: _removed(removal) for removal in plan.scale_down.removals}
-    return dict(sorted(fates.items()))
+    nodes |= {removal.node.name: _removed(removal) for removal in plan.scale_down.removals}
+    return dict(sorted(nodes.items()))
 
 
-def _removed(removal: Removal) -> NodeFate:
+def _removed(removal: Removal) -> NodeVerdict:
     count = len(removal.pods)
-    return NodeFate(
+    return NodeVerdict(
         node=removal.node.name,
         group=removal.group_id,
         verdict="Remove",
@@ -234,11 +230,11 @@ def _removed(removal: Removal) -> NodeFate:
     )
 
 
-def _kept(plan: Plan, name: str, kept: Kept, then: Kept | None) -> NodeFate:
+def _kept(plan: Plan, name: str, kept: Kept, then: Kept | None) -> NodeVerdict:
     if then and (then.reason in _NO_SET_TIME or (then.until or 0) > (kept.until or 0)):
         kept = then
     unneeded = kept.unneeded_since is not None
-    return NodeFate(
+    return NodeVerdict(
         node=name,
         group=plan.health.group_of_node.get(name),
         verdict="Unneeded" if unneeded else "Keep",

@@ -9,11 +9,7 @@ from nodetide.model.plan import Incident, IncidentKind, Plan, Resize, Waiting
 from nodetide.model.reasons import Cause, RefusalReason, WaitReason
 from nodetide.model.settings import Settings
 from nodetide.report.events import Event, EventSink, Lane, pod_ref
-from nodetide.report.reasons import (
-    cause_text,
-    counted_refusals,
-    refusal_text,
-)
+from nodetide.report.reasons import cause_text, counted_refusals, refusal_text
 
 UNHELPED = (WaitReason.NO_GROUP_HELPS, WaitReason.MAX_NODES_TOTAL, WaitReason.TOO_COSTLY)
 _MOST_CONSUMER_EVENTS = 50

@@ -12,11 +12,12 @@ from nodetide.model.buffers import BufferState
 from nodetide.model.demand import Demand, Origin
 from nodetide.model.errors import UserError
 from nodetide.model.groups import ObjectRef
-from nodetide.report.page import excerpts, server
-from nodetide.report.page.excerpts import PAGE_SIZE, Excerpts
+from nodetide.report.page import server
+from nodetide.report.page import state as page_state
 from nodetide.report.page.server import serving_page
+from nodetide.report.page.state import PAGE_SIZE, Paginator
 from nodetide.report.settings import Address, ReportSettings
-from tests.report.page.worlds import ANY_PORT, board_of
+from tests.report.page.worlds import ANY_PORT, page_state_of
 from tests.support.world import World
 
 
@@ -26,16 +27,16 @@ async def fetch(url, method="GET", **headers):
         return reply
 
 
-async def state(board, **query):
-    return json.loads(await Excerpts(board).answer(query))
+async def state(page, **query):
+    return json.loads(await Paginator(page).answer(query))
 
 
 @pytest.mark.flags("page-address")
 async def test_the_flag_moves_the_page_or_turns_it_off():
     def serving(text):
-        return serving_page(parse_run_flags([f"--page-address={text}"], {}).report.page_address, board)
+        return serving_page(parse_run_flags([f"--page-address={text}"], {}).report.page_address, page)
 
-    board = board_of(World())
+    page = page_state_of(World())
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
         with pytest.raises(UserError, match=f"--page-address={address}: address already in use"):
@@ -50,14 +51,14 @@ async def test_the_default_is_on_loopback_and_gives_way_when_taken(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         default = Address(*taken.getsockname())
         monkeypatch.setattr(server, "PAGE_ADDRESS", default)
-        async with serving_page(default, board_of(World())) as url:
+        async with serving_page(default, page_state_of(World())) as url:
             assert url.startswith("http://127.0.0.1:")
             assert str(default) not in url
             assert (await fetch(url)).status == 200
 
 
 async def test_it_answers_only_reads_of_its_own_files_under_a_local_name():
-    async with serving_page(ANY_PORT, board_of(World())) as url:
+    async with serving_page(ANY_PORT, page_state_of(World())) as url:
         for host in ("localhost:9999", "LOCALHOST", "127.0.0.1:1", "[::1]:8433", "[::1]"):
             assert (await fetch(f"{url}state", Host=host)).status == 200, host
         for host in ("example.test", "localhost.example.test:8433", "127.0.0.1.example.test", "10.0.0.1", ""):
@@ -71,20 +72,20 @@ async def test_it_answers_only_reads_of_its_own_files_under_a_local_name():
 
 
 async def test_tables_are_made_only_when_asked_for_and_once_for_each_plan(monkeypatch):
-    made, tabulate = [], excerpts.tabulate
-    monkeypatch.setattr(excerpts, "tabulate", lambda *given: made.append(1) or tabulate(*given))
-    monkeypatch.setattr(excerpts, "_REST_FACTOR", 0)
+    made, tabulate = [], page_state.tabulate
+    monkeypatch.setattr(page_state, "tabulate", lambda *given: made.append(1) or tabulate(*given))
+    monkeypatch.setattr(page_state, "_REST_FACTOR", 0)
     world = World()
-    board = board_of(world)
-    shared = Excerpts(board)
-    board.decided(world.decide())
+    page = page_state_of(world)
+    shared = Paginator(page)
+    page.decided(world.decide())
     assert made == []
 
     edition = json.loads(await shared.answer({}))["edition"]
-    board.decided(board.plan)
+    page.decided(page.plan)
     assert json.loads(await shared.answer({"have": edition})).keys() == {"status", "edition"}
     assert made == [1]
-    board.decided(world.decide())
+    page.decided(world.decide())
     assert "sections" in json.loads(await shared.answer({"have": edition}))
 
 
@@ -95,7 +96,7 @@ async def test_every_node_has_a_load_and_a_reason():
     world.pods("web", on=[pinned, busy, world.node("control")], cpu="3")
     world.pods("bare", on=blocked, owner=None, cpu="1")
 
-    rows = (await state(board_of(world)))["sections"]["nodes"]["rows"]
+    rows = (await state(page_state_of(world)))["sections"]["nodes"]["rows"]
 
     assert [(each["name"], each["load"], each["fate"], each["label"]) for each in rows] == [
         (empty, 0, "unneeded", "Unneeded"),
@@ -112,16 +113,16 @@ async def test_waiting_pods_are_listed_by_workload_and_found_by_name_or_reason()
     for index in range(PAGE_SIZE + 2):
         world.pods(f"app{index}", 2)
     *_, last = world.pods("huge", 3, cpu="6")
-    board = board_of(world)
+    page = page_state_of(world)
 
-    everything = await state(board, waiting="99")
+    everything = await state(page, waiting="99")
     assert (everything["totals"]["waiting"], everything["totals"]["unhelped"]) == (2 * PAGE_SIZE + 7, 3)
     assert [len(everything["sections"]["waiting"]["rows"]), everything["sections"]["waiting"]["page"]] == [
         3,
         1,
     ]
     for search in (last, "no GROUP can", "insufficient"):
-        (found,) = (await state(board, q=search))["sections"]["waiting"]["rows"]
+        (found,) = (await state(page, q=search))["sections"]["waiting"]["rows"]
         assert (found["owner"], found["count"], found["refusals"][0]["groups"]) == ("huge", 3, ["md"])
 
 
@@ -129,7 +130,7 @@ async def test_a_queue_of_like_jobs_is_one_row():
     world = World()
     keys = [key for index in range(60) for key in world.pods(f"job{index}", owner="Job", labels={"app": "q"})]
 
-    (found,) = (await state(board_of(world), q=keys[-1]))["sections"]["waiting"]["rows"]
+    (found,) = (await state(page_state_of(world), q=keys[-1]))["sections"]["waiting"]["rows"]
 
     assert found["count"] == len(keys)
 
@@ -141,10 +142,10 @@ async def test_a_buffer_shows_the_room_that_it_holds_awaits_and_lacks():
     world.delete_pods([sample.key])
     source = ObjectRef("v1", "CapacityBuffer", "default", "room")
     world.snapshot.buffers = (Demand(replace(sample, owner=None), 5, Origin.BUFFER, source=source),)
-    board = board_of(world)
-    board.buffers = lambda: [BufferState("default/room", "", 5), BufferState("default/bad", "", None, "typo")]
+    page = page_state_of(world)
+    page.buffers = lambda: [BufferState("default/room", "", 5), BufferState("default/bad", "", None, "typo")]
 
-    sections = (await state(board))["sections"]
+    sections = (await state(page))["sections"]
 
     bad, room = sections["buffers"]["rows"]
     assert (room["held"], room["coming"], room["reason"]) == (2, 2, "NoGroupHelps")

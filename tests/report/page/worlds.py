@@ -1,21 +1,21 @@
-"""Boards that show real decisions."""
+"""Page states that show real decisions."""
 
 from nodetide.model.kinds import Kind
 from nodetide.model.pod import Pod, Stage
-from nodetide.report.journal import Journal
-from nodetide.report.page.board import Board, Role
+from nodetide.report.decision_log import DecisionLog
+from nodetide.report.page.state import PageState, Role
 from nodetide.report.settings import Address
 from tests.support.world import World
 
 ANY_PORT = Address("127.0.0.1", 0)
 
 
-def board_of(world):
-    board = Board(Journal(), dry_run=False)
-    board.role = Role.LEADING
-    board.follow(world.snapshot.pods, list)
-    board.decided(world.decide())
-    return board
+def page_state_of(world):
+    page = PageState(DecisionLog(), dry_run=False)
+    page.role = Role.LEADING
+    page.follow(world.snapshot.pods, list)
+    page.decided(world.decide())
+    return page
 
 
 def crowded(nodes=5000, waiting=50_000):

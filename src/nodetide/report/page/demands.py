@@ -13,10 +13,7 @@ from nodetide.model.pod import Pod
 from nodetide.model.quantity import Resources
 from nodetide.model.reasons import Refusal
 from nodetide.report.page.rows import Row, amounts, row, shown
-from nodetide.report.reasons import (
-    refusal_detail,
-    refusal_text,
-)
+from nodetide.report.reasons import refusal_detail, refusal_text
 from nodetide.report.view import PodSet, Workload, by_workload
 from nodetide.report.wording import UNHELPED
 
@@ -26,7 +23,7 @@ _MOST_REFUSALS = 6
 _MOST_GROUPS_NAMED = 3
 
 
-def _fates(plan: Plan) -> Iterator[tuple[Share, str, tuple[Refusal, ...], float | None]]:
+def _answers(plan: Plan) -> Iterator[tuple[Share, str, tuple[Refusal, ...], float | None]]:
     for share in plan.scale_up.triggers:
         yield share, _PLANNED, (), None
     for waiting in plan.scale_up.waiting:
@@ -36,7 +33,7 @@ def _fates(plan: Plan) -> Iterator[tuple[Share, str, tuple[Refusal, ...], float 
 def waiting_rows(plan: Plan) -> list[Row]:
     """Pods for which no node is coming are first, and then the most numerous."""
     found: dict[tuple[Workload, str, tuple[Refusal, ...], Resources], PodSet] = {}
-    for share, reason, refusals, until in _fates(plan):
+    for share, reason, refusals, until in _answers(plan):
         if share.demand.origin not in (Origin.BUFFER, Origin.REQUEST):
             for workload, pods, count in _summarized(share):
                 key = workload, reason, refusals, share.demand.sample.shape.requests
@@ -79,7 +76,7 @@ def buffer_rows(plan: Plan, buffers: Iterable[BufferState]) -> Iterator[Row]:
                 exists = plan.health.node_classes.get(node) not in (None, NodeClass.NOT_STARTED)
                 (held if exists else coming)[key] += count
     refused: dict[str, tuple[str, tuple[Refusal, ...]]] = {}
-    for share, reason, refusals, _ in _fates(plan):
+    for share, reason, refusals, _ in _answers(plan):
         if key := _buffer_key(share.demand):
             samples[key] = share.demand.sample
             if reason in UNHELPED:

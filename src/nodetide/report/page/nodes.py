@@ -11,13 +11,11 @@ from nodetide.model.pod import Pod
 from nodetide.model.quantity import CPU, MEMORY
 from nodetide.model.reasons import KeepReason, Kept
 from nodetide.report.page.rows import Row, row, shown
-from nodetide.report.reasons import (
-    kept_text,
-)
+from nodetide.report.reasons import kept_text
 
 
-class Fate(StrEnum):
-    """In the order in which they deserve attention."""
+class NodeStatus(StrEnum):
+    """These are in the order in which they deserve attention."""
 
     LEAVING = "leaving"
     UNNEEDED = "unneeded"
@@ -27,11 +25,11 @@ class Fate(StrEnum):
     STAYING = "staying"
 
 
-_RANKS = {fate: rank for rank, fate in enumerate(Fate)}
+_RANKS = {status: rank for rank, status in enumerate(NodeStatus)}
 _BY_CLASS = {
-    NodeClass.UNREADY: Fate.UNREADY,
-    NodeClass.NOT_STARTED: Fate.STARTING,
-    NodeClass.BEING_DELETED: Fate.LEAVING,
+    NodeClass.UNREADY: NodeStatus.UNREADY,
+    NodeClass.NOT_STARTED: NodeStatus.STARTING,
+    NodeClass.BEING_DELETED: NodeStatus.LEAVING,
 }
 
 
@@ -48,32 +46,32 @@ def node_rows(plan: Plan, pods: Iterable[Pod]) -> list[Row]:
             "group": plan.health.group_of_node.get(name, ""),
             "load": round(100 * loads[name]),
         }
-        fate = _BY_CLASS.get(plan.health.node_classes.get(name, NodeClass.READY), Fate.STAYING)
+        status = _BY_CLASS.get(plan.health.node_classes.get(name, NodeClass.READY), NodeStatus.STAYING)
         if removal := removals.get(name):
             detail = f"it is {removal.kind}" + (
                 f"; pods to move: {len(removal.pods)}" if removal.pods else ""
             )
-            cells |= {"fate": Fate.LEAVING, "reason": "Due", "detail": detail}
+            cells |= {"fate": NodeStatus.LEAVING, "reason": "Due", "detail": detail}
         elif kept := verdicts.get(name):
             reason = kept.rule_or_reason
-            cells |= {"fate": _fate(kept) or fate, "reason": reason, "detail": shown(kept_text(kept))}
+            cells |= {"fate": _status(kept) or status, "reason": reason, "detail": shown(kept_text(kept))}
             cells |= {"until": kept.until} if kept.until else {}
         else:  # Between scans only growth is decided.
-            cells |= {"fate": fate, "reason": "AwaitingScan", "detail": ""}
+            cells |= {"fate": status, "reason": "AwaitingScan", "detail": ""}
         rows.append(row(cells, f"is:{cells['fate']}"))
     return sorted(rows, key=lambda each: (_RANKS[each.cells["fate"]], each.cells["load"], each.cells["name"]))
 
 
-def _fate(kept: Kept) -> Fate | None:
+def _status(kept: Kept) -> NodeStatus | None:
     if kept.reason is KeepReason.BEING_DELETED:
-        return Fate.LEAVING
+        return NodeStatus.LEAVING
     if kept.unneeded_since is not None:
-        return Fate.UNNEEDED
-    return Fate.BLOCKED if kept.blocker else None
+        return NodeStatus.UNNEEDED
+    return NodeStatus.BLOCKED if kept.blocker else None
 
 
 def _measured(nodes: Collection[Node], pods: Iterable[Pod]) -> dict[str, float]:
-    """The requested share of nodes that stay whatever it is, such as those of a group at its minimum."""
+    """Measures the nodes that the planner did not, such as those of a group at its minimum."""
     kinds = {node.name: (node.gpu_resource,) if node.gpu_resource else (CPU, MEMORY) for node in nodes}
     requested: dict[str, Counter[str]] = defaultdict(Counter)
     for pod in pods if kinds else ():

@@ -11,8 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from nodetide.model.errors import UserError
-from nodetide.report.page.board import Board
-from nodetide.report.page.excerpts import Excerpts
+from nodetide.report.page.state import PageState, Paginator
 from nodetide.report.server import listen, listening
 from nodetide.report.settings import PAGE_ADDRESS, Address
 
@@ -32,14 +31,14 @@ _HEADERS = {
 
 
 @contextlib.asynccontextmanager
-async def serving_page(address: Address | None, board: Board) -> AsyncIterator[str | None]:
+async def serving_page(address: Address | None, state: PageState) -> AsyncIterator[str | None]:
     """Yields the page's URL, or None if it is off. Raises UserError, but never for the default address."""
     listener = _listen(address) if address else None
     if listener is None:
         yield None
         return
     local = _is_loopback(listener.getsockname()[0])
-    async with listening(_application(board, local=local), listener) as bound:
+    async with listening(_application(state, local=local), listener) as bound:
         yield f"http://{bound}/"
 
 
@@ -52,12 +51,12 @@ def _listen(address: Address) -> socket.socket | None:
     return None
 
 
-def _application(board: Board, *, local: bool) -> web.Application:
-    excerpts = Excerpts(board)
+def _application(state: PageState, *, local: bool) -> web.Application:
+    paginator = Paginator(state)
     assets = {each.name: each for each in (files(__package__) / "static").iterdir()}
 
     async def serve_state(request: web.Request) -> web.Response:
-        return web.Response(body=await excerpts.answer(request.query), content_type="application/json")
+        return web.Response(body=await paginator.answer(request.query), content_type="application/json")
 
     async def serve_asset(request: web.Request) -> web.Response:
         name = request.match_info["name"] or "index.html"

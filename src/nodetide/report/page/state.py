@@ -1,16 +1,21 @@
-"""The part of the tables that one browser asks for. Its size does not grow with the number of pods."""
+"""What the page may show, and the part of it that one browser asks for."""
 
 import asyncio
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from enum import StrEnum
 from typing import Any
 
 import msgspec
 
 from nodetide import __version__
-from nodetide.report.page.board import Board
+from nodetide.model.buffers import BufferState
+from nodetide.model.plan import Plan
+from nodetide.model.pod import Pod
+from nodetide.model.quotas import InvalidQuota
+from nodetide.report.decision_log import DecisionLog
 from nodetide.report.page.rows import Row, shown
 from nodetide.report.page.tables import Tables, tabulate
 
@@ -18,14 +23,51 @@ PAGE_SIZE = 15
 MOST_MAPPED_NODES = 10_000
 _MOST_TERMS = 8
 _REST_FACTOR = 9
-"""So that making tables takes at most a tenth of the time, however large the cluster."""
+"""Making tables takes at most a tenth of the time, however large the cluster."""
 
 
-class Excerpts:
-    """Shared by all browsers, which are served one at a time and off the event loop."""
+class Role(StrEnum):
+    SYNCING = "syncing"
+    STANDBY = "standby"
+    LEADING = "leading"
 
-    def __init__(self, board: Board) -> None:
-        self._board = board
+
+class PageState:
+    """Keeping it current takes a few assignments, since mostly nobody looks."""
+
+    def __init__(self, decisions: DecisionLog, *, dry_run: bool) -> None:
+        self.decisions = decisions
+        self.dry_run = dry_run
+        self.role = Role.SYNCING
+        self.plan: Plan | None = None
+        self.plans_seen = 0
+        self.decided_at: float | None = None
+        """When the Plan was last found to hold."""
+        self.failure = ""
+        """Why the loops since then have failed."""
+        self.pods: Mapping[str, Pod] = {}
+        self.buffers: Callable[[], list[BufferState]] = list
+        self.invalid_quotas: Callable[[], list[InvalidQuota]] = list
+
+    def follow(
+        self,
+        pods: Mapping[str, Pod],
+        buffers: Callable[[], list[BufferState]],
+        invalid_quotas: Callable[[], list[InvalidQuota]] = list,
+    ) -> None:
+        """A Plan leaves out the load of nodes that it never weighed, and objects that have no effect."""
+        self.pods, self.buffers, self.invalid_quotas = pods, buffers, invalid_quotas
+
+    def decided(self, plan: Plan) -> None:
+        self.plans_seen += plan is not self.plan
+        self.plan, self.decided_at, self.failure = plan, time.time(), ""
+
+
+class Paginator:
+    """Serves all browsers, one at a time and off the event loop. A reply does not grow with the pods."""
+
+    def __init__(self, state: PageState) -> None:
+        self._state = state
         self._turn = asyncio.Lock()
         self._tables: Tables | None = None
         self._made_from: object = None
@@ -40,36 +82,36 @@ class Excerpts:
             reply = {"status": self._status(), "edition": self._edition}
             if self._tables is None or query.get("have") == self._edition:
                 return msgspec.json.encode(reply)
-            return await asyncio.to_thread(_with_excerpt, reply, self._tables, query)
+            return await asyncio.to_thread(_with_sections, reply, self._tables, query)
 
     async def _refresh(self) -> None:
-        board, started = self._board, time.monotonic()
-        if board.plan is None or started < self._rest_until:
+        state, started = self._state, time.monotonic()
+        if state.plan is None or started < self._rest_until:
             return
-        buffers, invalid, decided_at = board.buffers(), board.invalid_quotas(), board.decided_at
-        sources = board.plans_seen, board.journal.written, buffers, invalid
+        buffers, invalid, decided_at = state.buffers(), state.invalid_quotas(), state.decided_at
+        sources = state.plans_seen, state.decisions.written, buffers, invalid
         if sources != self._made_from:
-            pods, entries = list(board.pods.values()), list(board.journal.entries)
-            self._tables = await asyncio.to_thread(tabulate, board.plan, pods, buffers, entries, invalid)
+            pods, entries = list(state.pods.values()), list(state.decisions.entries)
+            self._tables = await asyncio.to_thread(tabulate, state.plan, pods, buffers, entries, invalid)
             self._made_from, self._edition = sources, secrets.token_hex(6)
             self._rest_until = time.monotonic() + _REST_FACTOR * (time.monotonic() - started)
         self._decided_at = decided_at  # Of what is shown, which during a rest may not be the latest.
 
     def _status(self) -> dict[str, Any]:
-        board, plan = self._board, self._board.plan
+        state, plan = self._state, self._state.plan
         return {
             "version": __version__,
             "now": time.time(),
-            "role": board.role,
-            "dry_run": board.dry_run,
+            "role": state.role,
+            "dry_run": state.dry_run,
             "decided_at": self._decided_at,
-            "failure": shown(board.failure),
+            "failure": shown(state.failure),
             "fault": plan.health.fault if plan else "",
             "stale": plan.stale if plan else (),
         }
 
 
-def _with_excerpt(reply: dict[str, Any], tables: Tables, query: Mapping[str, str]) -> bytes:
+def _with_sections(reply: dict[str, Any], tables: Tables, query: Mapping[str, str]) -> bytes:
     terms = query.get("q", "").lower().split()[:_MOST_TERMS]
     sections, mapped = {}, []
     for name, rows in tables.rows.items():
@@ -91,7 +133,7 @@ def _page(rows: list[Row], asked: str) -> dict[str, Any]:
 
 
 def _map(rows: list[Row]) -> list[dict[str, Any]]:
-    """By group, fullest first. Nodes in no group come last."""
+    """Lists each group's nodes, fullest first. Nodes in no group come last."""
     groups: dict[str, list[tuple[str, int, str]]] = defaultdict(list)
     for cells in (each.cells for each in rows[:MOST_MAPPED_NODES]):
         groups[cells["group"]].append((cells["name"], cells["load"], cells["fate"]))
