@@ -32,7 +32,7 @@ class Footprint(NamedTuple):
     """What placing a pod of some shape touches."""
 
     needs: tuple[tuple[int, int], ...]
-    """Amounts by index in `Columns.free`."""
+    """The amount of each resource, with its index in `Columns.free`."""
     trackers: tuple[Rule, ...]
 
 
@@ -118,7 +118,7 @@ class Cluster:
         return verdict
 
     def admitting(self, pod: Pod, rows: Rows) -> Mask:
-        """The rows that would take the pod if there were no other pods to consider."""
+        """Returns the rows that would take the pod if there were no other pods to consider."""
         if self.work.charge_check(pod, len(self.columns.nodes)).exceeded:
             return np.zeros(len(rows), np.bool_)
         verdict = Verdict(rows, explain=False)
@@ -128,7 +128,7 @@ class Cluster:
         return verdict.fits
 
     def needs_only_room(self, pod: Pod) -> bool:
-        """Whether the pod fits on any admitting row that has its footprint free."""
+        """Returns whether the pod fits on any admitting row that has its footprint free."""
         return not any(rule.concerns(pod) for rule in self._beyond_room)
 
     def has_room(self, pod: Pod, row: int) -> bool:
@@ -169,7 +169,7 @@ class Cluster:
         self._undo.append((pod, row, -count))
 
     def pour(self, queue: deque[tuple[Pod, int]], row: int) -> bool:
-        """Place pods that need only room from the front of the queue, while they have it. True if any did."""
+        """Place pods that need only room from the front of the queue. Returns whether any had room."""
         footprints, poured = self.footprints, dict[Pod, int]()
         free = self.columns.free[:, row].tolist()
         while queue:
@@ -288,7 +288,7 @@ class Cluster:
 
 
 def _take(free: list[int], needs: tuple[tuple[int, int], ...], count: int) -> bool:
-    """All that `count` pods need, or nothing."""
+    """Take all that `count` pods need, or nothing."""
     for index, amount in needs:
         if index >= len(free) or free[index] < amount * count:
             return False

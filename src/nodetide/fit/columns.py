@@ -26,7 +26,7 @@ UNKNOWN_NODE = Node("")
 
 
 class Column(Generic[S]):
-    """One value a row. `values` is replaced when the table grows, so do not keep it."""
+    """An array with one value for each row. Growing the table replaces `values`, so do not keep it."""
 
     __slots__ = ("values",)
 
@@ -80,19 +80,19 @@ class Columns:
         return self.present.values[: len(self.nodes)]
 
     def resource(self, name: str) -> int:
-        """The resource's index in `free`."""
+        """Returns the resource's index in `free`."""
         if name not in self._resources:
             self._resources[name] = len(self.free)
             self._set_free(np.pad(self.free, ((0, 1), (0, 0))))
         return self._resources[name]
 
     def allocatable(self, row: int) -> list[int]:
-        """What the row's part of `free` would be without pods."""
+        """Returns what the row's part of `free` would be without pods."""
         offered = self.nodes[row].allocatable
         return [offered.get(name, 0) for name in self._resources]
 
     def label(self, key: str) -> Codes[str | None]:
-        """Built on first use, then kept current."""
+        """The column is built on first use, and then kept current."""
         column = self._labels.get(key)
         if column is None:
             column = self._labels[key] = Codes(self.capacity, None)
@@ -104,7 +104,7 @@ class Columns:
         return self.names[row] if value == OWN_NAME else value
 
     def derived(self, dtype: type[S]) -> Column[S]:
-        """A column for a rule's own cache. A row's value returns to zero whenever its node is written."""
+        """Adds a column for a rule's own cache. A row's value is zeroed whenever its node is written."""
         column = Column(self.capacity, dtype)
         self._derived.append(column)
         return column
@@ -148,7 +148,7 @@ class Columns:
             derived.values[cells] = 0
 
     def retaint(self, row: int, node: Node) -> None:
-        """A quicker `write`, for a node that differs from the row's in its taints alone."""
+        """This is a quicker `write`, for a node that differs from the row's in its taints alone."""
         self.nodes[row] = node
         self.taints.values[row] = self.taints.encode(_repelling(node.taints))
 

@@ -13,7 +13,6 @@ from nodetide.fit.work import WorkBudget
 from nodetide.model.pod import Pod
 
 PodsByRow = dict[int, int]
-"""Pods by row."""
 
 _STEPS_PER_NEW_NODE = 15
 _STEPS_PER_ROW_USED = 8
@@ -25,10 +24,10 @@ class NodeSupply(Protocol):
 
     @property
     def template_rows(self) -> Rows:
-        """One row for each kind of node on offer."""
+        """Each kind of node that can be added has one row."""
 
     def reserve(self, template_rows: Sequence[int]) -> int | None:
-        """Commit to one more node like one of these rows and say which, or None if none can be had."""
+        """Commit to one more node like one of these rows. Returns that row, or None if none can be had."""
 
     def open(self, template_row: int, count: int) -> range:
         """Add reserved nodes to the cluster."""

@@ -32,7 +32,7 @@ class _Cohort(NamedTuple):
 
 
 class PodCounts(NamedTuple):
-    """So many pods on each of these rows. A row may be listed more than once."""
+    """The number of pods on each of some rows. A row may be listed more than once."""
 
     rows: Rows
     counts: Ints
@@ -44,14 +44,14 @@ class PodCounts(NamedTuple):
         return cls(rows, np.fromiter(chain.from_iterable(map(dict.values, tables)), np.int64, size))
 
     def by_domain(self, domains: Codes[str | None], counted: Mask) -> Ints:
-        """Totals by label code, over the `counted` rows. Rows without the label are in no domain."""
+        """Sums the `counted` rows by label code. Rows without the label are in no domain."""
         weights = self.counts * counted[self.rows]
         totals = np.bincount(domains.values[self.rows], weights, len(domains.meanings)).astype(np.int64)
         totals[0] = 0
         return totals
 
     def unseen_on(self, rows: Rows, present: Mask) -> Ints | int:
-        """A template row's own DaemonSet pods, which count for that template row alone."""
+        """Counts a template row's own DaemonSet pods, which no other row sees."""
         hidden = ~present[self.rows]
         if not hidden.any():
             return 0
@@ -102,7 +102,7 @@ class PodIndex:
         self._forget_answers()
 
     def selects(self, query: PodQuery, namespace: str, labels: Labels) -> bool:
-        """For a term of the pod being placed."""
+        """The query is a term of the pod being placed."""
         # The scheduler also tries such a term's namespace selector on no labels at all, so one made only of
         # NotIn and DoesNotExist takes in every namespace.
         everywhere = query.namespace_selector is not None and matches(query.namespace_selector, {})
@@ -117,7 +117,7 @@ class PodIndex:
         return matches(query.namespace_selector, labels)
 
     def find(self, queries: tuple[PodQuery, ...], *, terminating: bool) -> PodCounts:
-        """The pods that all the queries select, with or without those that are terminating."""
+        """Returns the pods that all the queries select, with or without those that are terminating."""
         if not self.counting:
             self._count_all()
         question = (queries, terminating)
@@ -129,7 +129,7 @@ class PodIndex:
         return PodCounts.of(tables)
 
     def table_for(self, pod: Pod) -> RowCounts:
-        """Where its cohort is. While `counting`, whoever moves the pod must keep that current."""
+        """Returns the pod's cohort. While `counting`, whoever moves the pod must keep it current."""
         key = (pod.shape.namespace, self.visible[pod.labels], pod.gone_by is not None)
         table = self._cohorts.get(key)
         return self._add_cohort(_Cohort(*key)) if table is None else table
@@ -199,7 +199,7 @@ class HolderIndex(Generic[H]):
         return self._holders.get(thing, ())
 
     def held_on(self, things: Iterable[H], rows: Rows, size: int) -> Mask:
-        """Which of `rows`, in a table of `size`, hold any of the things."""
+        """Marks those of `rows` that hold any of the things. The cluster has `size` rows."""
         held = np.zeros(size, np.bool_)
         for thing in things:
             if table := self._holders.get(thing):

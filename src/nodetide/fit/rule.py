@@ -26,7 +26,7 @@ class Rule(ABC):
     devices: Allocations
 
     def concerns(self, pod: Pod) -> bool:
-        """False if `check` would say nothing, wherever the other pods are."""
+        """Returns False if `check` would say nothing, wherever the other pods are."""
         return True
 
     @abstractmethod
@@ -34,11 +34,11 @@ class Rule(ABC):
         """Narrow the verdict on `verdict.rows`."""
 
     def recheck(self, pod: Pod, nominees: list[Pod], verdict: Verdict) -> None:
-        """The scheduler's second look at one row, on which the pods nominated for it have been placed."""
+        """The scheduler checks a row again once the pods nominated for it have been placed."""
         self.check(pod, verdict)
 
     def tracks(self, shape: PodShape) -> bool:
-        """Whether the methods below need to hear of such pods."""
+        """Returns whether the methods below need to hear of such pods."""
         return False
 
     def pod_moved(self, pod: Pod, row: int, count: int) -> None:  # noqa: B027 (optional)
@@ -57,4 +57,4 @@ class Rule(ABC):
         return None
 
     def forget_unused(self) -> None:  # noqa: B027 (optional)
-        """Called between decisions, to free what no pod needs any more."""
+        """This runs between decisions, to free what no pod needs any more."""

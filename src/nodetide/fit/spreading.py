@@ -27,7 +27,7 @@ _OWN_DOMAIN = -1
 class Distribution:
     on_rows: dict[int, int]
     on_new_nodes: dict[int, list[int]] = field(default_factory=dict)
-    """By template row: the number of pods on each new node like it."""
+    """The number of pods on each new node, by its template row."""
 
 
 @dataclass(slots=True)
@@ -57,7 +57,7 @@ class _DomainCounts:
         return PLENTY if domain == _NO_DOMAIN else self.ceiling - self.counts[domain]
 
     def crowd(self, domain: int, unseen: int) -> int:
-        """What the domain would hold once a new node joined it."""
+        """Returns what the domain would hold once a new node joined it."""
         return unseen + (0 if domain == _OWN_DOMAIN else self.counts[domain])
 
     def admits_new_node(self, domain: int, unseen: int) -> bool:

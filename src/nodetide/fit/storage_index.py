@@ -26,7 +26,7 @@ class StorageIndex:
         self.capacities_by_class: dict[str, dict[str, StorageCapacity]] = {}
         self.attachments_by_node: dict[str, dict[str, Attachment]] = {}
         self.revision = 1
-        """Rises with every change, so that what was derived from the index can tell its age."""
+        """It rises with every change, so that what was derived from the index can tell its age."""
         self._tables: dict[Kind, dict[str, Any]] = {
             Kind.CLAIM: self.claims,
             Kind.VOLUME: self.volumes,
@@ -52,7 +52,7 @@ class StorageIndex:
             index.setdefault(heading, {})[key] = item
 
     def claims_of(self, pod: Pod) -> list[Claim]:
-        """Those of the pod's claims that exist."""
+        """Returns those of the pod's claims that exist."""
         keys = (volume.key for volume in pod.volumes if isinstance(volume, ClaimRef))
         return [self.claims[key] for key in keys if key in self.claims]
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from nodetide.fit.arrays import PLENTY, Ints, Mask, Rows
-from nodetide.model.reasons import Cause
+from nodetide.model.reasons import Cause, RefusalReason
 
 Detail = Callable[[int], str]
-"""Words a refusal for one row, with its numbers. Valid until the cluster changes."""
+"""A function that gives the numbers behind one row's refusal, until the cluster changes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ class SkewLimit:
     domains: Mask
     """The label codes that count as domains."""
     unseen: Ints | int
-    """For each row asked about: pods that would join its domain if the template row became a node."""
+    """The pods that would join each row's domain if it is a template row and became a node."""
     skew: int
     min_domains: int
 
@@ -55,7 +55,7 @@ class Verdict:
 
     @property
     def fits(self) -> Mask:
-        """The rows that would take one such pod now."""
+        """Returns the rows that would take one such pod now."""
         return self.room > 0 if self.held is None else (self.room > 0) & ~self.held
 
     def next_rule(self) -> None:
@@ -63,22 +63,28 @@ class Verdict:
         if self.rejections:
             self._undecided = self.fits
 
-    def refuse(self, refused: Mask | bool, cause: Cause, detail: Detail | None = None) -> None:
+    def refuse(
+        self, refused: Mask | bool, cause: Cause | RefusalReason, detail: Detail | None = None
+    ) -> None:
         self.room[refused] = 0
         self._record(refused, cause, detail)
 
-    def hold(self, refused: Mask, cause: Cause, detail: Detail | None = None) -> None:
+    def hold(self, refused: Mask, cause: Cause | RefusalReason, detail: Detail | None = None) -> None:
         self.held = refused if self.held is None else self.held | refused
         self._record(refused, cause, detail)
 
-    def limit(self, room: Ints | int, cause: Cause | None = None, detail: Detail | None = None) -> None:
+    def limit(
+        self, room: Ints | int, cause: Cause | RefusalReason | None = None, detail: Detail | None = None
+    ) -> None:
         """Take no more than `room` on each row. `cause` explains the rows left with none."""
         np.minimum(self.room, np.maximum(room, 0), out=self.room)
         if cause and self.rejections is not None:
             self._record(room <= 0, cause, detail)
 
-    def _record(self, refused: Mask | bool, cause: Cause, detail: Detail | None) -> None:
+    def _record(self, refused: Mask | bool, cause: Cause | RefusalReason, detail: Detail | None) -> None:
         if self.rejections is not None:
             news = np.ones(len(self.rows), np.bool_) & refused & self._undecided
             if news.any():
-                self.rejections.append(Rejection(news, cause, detail))
+                self.rejections.append(
+                    Rejection(news, cause if isinstance(cause, Cause) else Cause(cause), detail)
+                )

@@ -82,12 +82,12 @@ class Work:
 
 
 def steps_per_pod(nodes: int) -> int:
-    """What a budget gains for each time that one pod is expected to be placed."""
+    """Returns what a budget gains for each time that one pod is expected to be placed."""
     return 200 + nodes // 10
 
 
 def _check_steps(shape: PodShape) -> int:
-    """For each thousand nodes. Every label key and resource name also adds a column to the cluster."""
+    """Returns the steps for each thousand nodes. Every label key and resource name also adds a column."""
     selectors, keys = list(shape.node_selector), set[str]()
     rules = shape.affinity + shape.anti_affinity + shape.spread
     steps = len(shape.tolerations) + 2 * len(shape.host_ports) + 10 * len(shape.device_claims)

@@ -8,6 +8,6 @@ class BufferState(Value, frozen=True):
     follows: str
     """The template or workload that gives its pods their shape."""
     replicas: int | None
-    """None until a controller has resolved it."""
+    """It is None until a controller has resolved the buffer."""
     trouble: str = ""
     """Why it holds less room than it asks for."""

@@ -8,7 +8,7 @@ from nodetide.model.pod import Pod
 
 
 class Origin(Enum):
-    """Served in this order, whatever their priorities."""
+    """Demands are served in this order, whatever their priorities."""
 
     PENDING = auto()
     EXPECTED = auto()
@@ -25,13 +25,13 @@ class Demand(Value, frozen=True):
     pods: tuple[Pod, ...] = ()
     """The `count` pods themselves, where they exist."""
     source: ObjectRef | None = None
-    """Otherwise, the object that asks for the room."""
+    """The object that asks for the room, where no pods exist."""
     provisional: bool = False
     """Whether it is too uncertain to buy for. It still holds room that exists."""
 
 
 class Share(Value, frozen=True):
-    """A run of a demand's pods that meet the same fate."""
+    """A run of a demand's pods for which the Plan has the same answer."""
 
     demand: Demand
     start: int

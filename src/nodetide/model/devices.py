@@ -7,10 +7,10 @@ from nodetide.model.frozen import FrozenMap, Value, empty_map
 from nodetide.model.selectors import ANY_NODE, NodeSelector
 
 DeviceId = tuple[str, str, str]
-"""Driver, pool and device name."""
+"""A device is known by its driver, its pool and its name."""
 
 MOST_DEVICES = 32
-"""In one claim."""
+"""One claim may hold this many."""
 
 NEW_POOL = "(new)"
 """How the name of a template's pool starts. No real name has brackets, so no claim holds its devices."""
@@ -44,7 +44,7 @@ class Slice(Value, frozen=True):
     slices_in_pool: int = 1
     node_name: str = ""
     nodes: NodeSelector | None = None
-    """Set for devices that are not on one node: the nodes that reach them."""
+    """The nodes that reach the devices, where those are not on one node."""
 
 
 class Pool(Value, frozen=True):
@@ -75,7 +75,7 @@ def pools_of(slices: Iterable[Slice]) -> list[Pool]:
 
 
 def template_slices(slices: Iterable[Slice]) -> tuple[Slice, ...]:
-    """What a node's successors will publish: each complete pool as one slice, under a name of its own."""
+    """A node's successors will publish each complete pool as one slice, under a name of its own."""
     complete = (pool for pool in pools_of(slices) if pool.complete)
     return tuple(Slice(pool.driver, f"{NEW_POOL}{n}", pool.devices) for n, pool in enumerate(complete))
 
@@ -90,7 +90,7 @@ class DeviceRequest(Value, frozen=True):
     """A request for some devices of one class."""
 
     name: str
-    """`request`, or `request/alternative`."""
+    """The name is `request`, or `request/alternative`."""
     device_class: str
     selectors: tuple[str, ...] = ()
     count: int | None = 1
@@ -121,7 +121,7 @@ class ClaimSpec(Value, frozen=True):
 
     @property
     def size(self) -> int:
-        """Roughly how many devices it takes, for placing large claims first."""
+        """Estimates how many devices it takes, so that large claims are placed first."""
         return sum(
             request.count or MOST_DEVICES
             for alternatives in self.requests
@@ -132,7 +132,7 @@ class ClaimSpec(Value, frozen=True):
 
 class Allocation(Value, frozen=True):
     devices: tuple[DeviceId, ...] = ()
-    """Without those given for admin access."""
+    """Devices that were given for admin access are left out."""
     nodes: NodeSelector = ANY_NODE
 
 
@@ -152,4 +152,4 @@ class ClaimUse(Value, frozen=True):
     claim: str = ""
     template: str = ""
     spec: ClaimSpec | None = None
-    """Stands for the claim where that is unallocated and no other pod's, so that like pods share a shape."""
+    """This stands for a claim that is unallocated and no other pod's, so that like pods share a shape."""

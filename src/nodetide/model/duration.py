@@ -18,7 +18,7 @@ def parse_duration(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """`15m0s`, `1h30m0s`, `2.5s`, `250ms`."""
+    """The result reads like `15m0s`, `1h30m0s`, `2.5s` or `250ms`."""
     millis = round(seconds * 1000)
     if millis < 0:
         return "-" + format_duration(-seconds)

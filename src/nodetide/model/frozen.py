@@ -43,7 +43,7 @@ EMPTY: FrozenMap[Any, Any] = FrozenMap()
 
 
 def empty_map() -> Any:
-    """The default for a FrozenMap field of a Value."""
+    """Returns the default for a FrozenMap field of a Value."""
     return msgspec.field(default_factory=lambda: EMPTY)
 
 
@@ -57,7 +57,7 @@ class Memo(dict[K, V]):
         self._size = size
 
     def forget_if_large(self) -> None:
-        """For use between decisions: its keys keep alive what nothing else may need any more."""
+        """Call it between decisions: its keys keep alive what nothing else may need any more."""
         if len(self) > _KEPT_BETWEEN_DECISIONS:
             self.clear()
 

@@ -14,7 +14,7 @@ class InstanceState(Enum):
     RUNNING = auto()
     """It has or had a node, so it is never removed as unregistered."""
     DELETING = auto()
-    """Leaving, and no longer part of the target."""
+    """It is leaving, and no longer part of the target."""
 
 
 class Instance(Value, frozen=True):
@@ -28,7 +28,7 @@ class Instance(Value, frozen=True):
     error_code: str = ""
     error: str = ""
     outdated: bool = False
-    """Made from an earlier definition, so it tells nothing about the group's next node."""
+    """It was made from an earlier definition, so it tells nothing about the group's next node."""
     marked: bool = False
     """A removal of ours marked it, and has not lowered the target yet."""
     recallable: bool = False
@@ -39,13 +39,13 @@ class Instance(Value, frozen=True):
 
 class HoldKind(Enum):
     PAUSED = auto()
-    """Neither grows nor shrinks."""
+    """The group neither grows nor shrinks."""
     FOREIGN = auto()
-    """Belongs to another workload cluster: neither grows nor shrinks."""
+    """The group belongs to another workload cluster, and neither grows nor shrinks."""
     ROLLOUT = auto()
-    """Grows, but loses no machine."""
+    """The group grows, but loses no machine."""
     NO_VICTIM_CHOICE = auto()
-    """Grows, but cannot be told which machine to lose."""
+    """The group grows, but cannot be told which machine to lose."""
     SETTLING = auto()
     """Another change is under way. Nodes turn unneeded, but their removal waits."""
 
@@ -66,11 +66,11 @@ class Stall(Value, frozen=True):
     since: float = 0.0
     """When the last of them began to leave."""
     current: bool = True
-    """False while the provider has not seen the latest target."""
+    """It is False while the provider has not seen the latest target."""
 
 
 class GroupOptions(Value, frozen=True):
-    """Where one is None, the flag applies."""
+    """A group's own settings. Where one is None, the flag applies."""
 
     utilization_threshold: float | None = None
     gpu_utilization_threshold: float | None = None
@@ -82,7 +82,7 @@ class GroupOptions(Value, frozen=True):
 
 
 class ObjectRef(Value, frozen=True):
-    """Enough to attach an Event to an object."""
+    """The identity of an object, which is enough to attach an Event to it."""
 
     api_version: str
     kind: str
@@ -123,7 +123,7 @@ class GroupProblem(Value, frozen=True):
     """Something wrong with a group or with discovery, for the log, the status and an Event."""
 
     group_id: str
-    """Empty where it concerns no single group."""
+    """It is empty where the problem concerns no single group."""
     message: str
     source: ObjectRef | None = None
     """The group's object, in the provider's own cluster."""

@@ -30,7 +30,7 @@ class Node(Value, frozen=True):
     own_cordon: bool = False
     """Whether it was a removal of ours that cordoned it."""
     ready: bool = True
-    """By its conditions and their taints. Planning adds what depends on flags and on the group."""
+    """Its conditions and their taints decide this. Planning adds what depends on flags and the group."""
     ready_since: float = 0.0
     """When the Ready condition last changed, either way."""
     suspended: bool = False
@@ -40,7 +40,7 @@ class Node(Value, frozen=True):
     provider_id: str = ""
     scale_down_disabled: bool = False
     annotations: FrozenMap[str, str] = empty_map()
-    """Only those by which a provider finds the node's machine."""
+    """Only those by which a provider finds the node's machine are kept."""
     unreadable: str = ""
     """Why the object did not parse. Such a node takes no pod and is never removed."""
     slices: tuple[Slice, ...] = ()
@@ -58,7 +58,7 @@ class Node(Value, frozen=True):
 
     @property
     def gpu_resource(self) -> str:
-        """The kind of GPU that it offers, or an empty string."""
+        """Returns the kind of GPU that it offers, or an empty string."""
         return next((name for name in GPU_RESOURCES if name in self.allocatable), "")
 
 

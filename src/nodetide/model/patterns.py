@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 _MOST_BYTES = 1 << 20
-"""For a compiled pattern. This also bounds the time that compiling takes."""
+"""A compiled pattern may take this much, which also bounds the time that compiling takes."""
 _MOST_REPEATS = 1000
 # Quoted text, escapes and classes are matched only to step over them.
 _REPEAT = (

@@ -95,13 +95,13 @@ class Owner(Value, frozen=True, weakref=True):
 
 class Stage(Enum):
     UNTRIED = auto()
-    """Unbound, and not yet refused by a scheduler."""
+    """The pod is unbound, and no scheduler has refused it yet."""
     GATED = auto()
     UNSCHEDULABLE = auto()
     STARTING = auto()
-    """Bound, and still in phase Pending."""
+    """The pod is bound, and still in phase Pending."""
     RUNNING = auto()
-    """Running, but not Ready."""
+    """The pod is running, but not Ready."""
     READY = auto()
     FINISHED = auto()
 
@@ -117,11 +117,11 @@ class Pod(Value, frozen=True, gc=False):  # Pods hold no cycles, and are too man
     policy: EvictionPolicy = EvictionPolicy()
     created: float = 0.0
     gone_by: float | None = None
-    """Set once the pod is terminating: the time after which it is taken to be stuck."""
+    """The time after which a terminating pod is taken to be stuck. Other pods have None."""
     nominated_node: str = ""
     volumes: tuple[ClaimRef | Disk, ...] = ()
     generated_claims: tuple[str | None, ...] = ()
-    """For each of the shape's device claims: the key of the claim that was made from its template.
+    """The key of the claim that was made from its template, for each of the shape's device claims.
 
     Empty while there is none, and None where the pod turned out to need none.
     """
@@ -136,7 +136,7 @@ class Pod(Value, frozen=True, gc=False):  # Pods hold no cycles, and are too man
 
     @property
     def outlives_its_node(self) -> bool:
-        """Whether it, or its replacement, needs room elsewhere when its node goes."""
+        """Returns whether it, or its replacement, needs room elsewhere when its node goes."""
         policy = self.policy
         if policy.daemon or policy.mirror or policy.safe_to_evict is SafeToEvict.ON_COMPLETION:
             return False

@@ -11,7 +11,7 @@ class Priorities(Value, frozen=True):
     uid: str = ""
 
     def of(self, group_id: str) -> int | None:
-        """The highest number with a pattern found in the id. Numbers under -1 never win."""
+        """Returns the highest number with a pattern found in the id. Numbers under -1 never win."""
         matched = (
             number for number, patterns in self.tiers if any(each.search(group_id) for each in patterns)
         )

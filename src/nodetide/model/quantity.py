@@ -31,12 +31,12 @@ _SCALES: dict[str, Fraction] = {
 }
 
 Quantity = str | int | float
-"""As written in an object. YAML turns an unquoted one into a number."""
+"""A quantity as an object spells it. YAML turns an unquoted one into a number."""
 
 
 @lru_cache(maxsize=4096)
 def parse_quantity(text: Quantity) -> Fraction:
-    """The exact value. Raises ValueError."""
+    """Returns the exact value. Raises ValueError."""
     match = _SYNTAX.fullmatch(str(text).strip()) if len(str(text)) < 100 else None
     if not match:
         raise ValueError(f"{text!r} is not a quantity such as 500m, 2 or 16Gi")
@@ -46,7 +46,7 @@ def parse_quantity(text: Quantity) -> Fraction:
 
 @lru_cache(maxsize=4096)
 def to_milli(text: Quantity) -> int:
-    """Thousandths, rounded up, which is all the precision that the API server keeps."""
+    """Returns thousandths, rounded up, which is all the precision that the API server keeps."""
     return math.ceil(parse_quantity(text) * 1000)
 
 
@@ -73,7 +73,7 @@ def add_resources(parts: Iterable[Mapping[str, int]]) -> dict[str, int]:
 
 
 def format_amount(resource: str, amount: int) -> str:
-    """For people: `3.4` cores, `1.5Gi`."""
+    """Writes an amount for people, such as `3.4` cores or `1.5Gi`."""
     if resource == CPU:
         return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")
     if resource in (MEMORY, EPHEMERAL_STORAGE) or resource.startswith("hugepages-"):

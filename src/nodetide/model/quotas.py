@@ -11,7 +11,7 @@ class Quota(Value, frozen=True):
     name: str
     selector: Selector
     limits: Resources
-    """By NODES, the name of a resource, or a GPU type."""
+    """Each key is NODES, the name of a resource, or a GPU type."""
 
     @property
     def id(self) -> str:
@@ -19,7 +19,7 @@ class Quota(Value, frozen=True):
 
 
 UNREAD = Quota("", (), FrozenMap({NODES: 0}))
-"""Stands in for the quotas until they have been read, so that no growth gets ahead of them."""
+"""This stands in for the quotas until they have been read, so that no growth gets ahead of them."""
 
 
 class QuotaUse(Value, frozen=True):
@@ -27,13 +27,13 @@ class QuotaUse(Value, frozen=True):
 
     quota: Quota
     used: Resources
-    """By nodes that exist."""
+    """What the nodes that exist add up to."""
     arriving: Resources
-    """By those that were asked for before this decision."""
+    """What the nodes that were asked for before this decision add up to."""
 
 
 class InvalidQuota(Value, frozen=True):
-    """It limits nothing."""
+    """A quota that cannot be used, and so limits nothing."""
 
     name: str
     why: str

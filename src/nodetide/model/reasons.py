@@ -84,7 +84,7 @@ class RefusalReason(Enum):
 
 class ExceededQuota(Value, frozen=True):
     quota_id: str
-    """Empty for the cluster-wide limits."""
+    """It is empty for the cluster-wide limits."""
     resources: tuple[str, ...]
 
 
@@ -100,7 +100,7 @@ class Cause(Value, frozen=True):
     taint: Taint | None = None
     denied: tuple[Kind, ...] = ()
     quotas: tuple[ExceededQuota, ...] = ()
-    """All that are exceeded, since raising only one of them would not help."""
+    """Every exceeded quota is listed, since raising only one of them would not help."""
 
 
 class Refusal(Value, frozen=True):
@@ -221,7 +221,7 @@ class Kept(Value, frozen=True):
     stranded: Stranded | None = None
     utilization: float | None = None
     unneeded_since: float | None = None
-    """Set where the node is unneeded and only waits."""
+    """It is set where the node is unneeded and only waits."""
     until: float | None = None
     """When this reason runs out, if time alone ends it."""
 

@@ -10,22 +10,22 @@ from nodetide.model.reasons import Refusal
 
 class RequestStage(StrEnum):
     DUE = "Due"
-    """To be answered by this decision."""
+    """This decision answers the request."""
     WAITING = "Waiting"
-    """For its next try. It holds no room."""
+    """The request waits for its next try, and holds no room."""
     BOOKED = "Booked"
 
 
 class Request(Value, frozen=True):
-    """One that has neither failed nor ended."""
+    """A ProvisioningRequest that has neither failed nor ended."""
 
     source: ObjectRef
     stage: RequestStage
     pods: int
     demands: tuple[Demand, ...] = ()
-    """Once booked, only the pods that have not been placed yet."""
+    """Once it is booked, these hold only the pods that have not been placed yet."""
     may_grow: bool = False
-    """False where it only asks whether there is room."""
+    """It is False where the request only asks whether there is room."""
     avoid: frozenset[str] = frozenset()
     """Groups that refused a resize for it. They are used only if there is no other way."""
     until: float | None = None
@@ -44,7 +44,7 @@ class Answer(Value, frozen=True):
     """How many of its pods found no room. Unless that is 0, it gets nothing."""
     refusals: tuple[Refusal, ...] = ()
     additions: dict[str, int] = {}
-    """By group: its part of the decision's resizes."""
+    """The request's part of the decision's resizes, by group."""
     leans_on: frozenset[str] = frozenset()
     """The groups whose growth in this decision it needs, whoever that growth is for."""
     too_costly: str = ""

@@ -11,7 +11,7 @@ _SYNTAX = re.compile(
 
 
 class Version(NamedTuple):
-    """Compares by precedence, in which build metadata plays no part."""
+    """Versions compare by precedence, in which build metadata plays no part."""
 
     major: int
     minor: int
@@ -32,6 +32,6 @@ def parse_version(text: str) -> Version:
 
 
 def normalized(text: str) -> str:
-    """Without a leading `v` or leading zeros, and with three numbers: `v1.02` becomes `1.2.0`."""
+    """Drops a leading `v` and leading zeros, and pads to three numbers: `v1.02` becomes `1.2.0`."""
     parts = [re.sub("^0+(?=[0-9])", "", part) for part in text.removeprefix("v").split(".", 2)]
     return ".".join(parts + ["0"] * (3 - len(parts)))

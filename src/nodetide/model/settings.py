@@ -9,7 +9,7 @@ GIB = 2**30
 
 @dataclass(frozen=True, slots=True)
 class PodSettings:
-    """Which pods count."""
+    """The settings that decide which pods count."""
 
     expendable_below: int = -10
     allowed_schedulers: tuple[str, ...] = ()
@@ -25,7 +25,7 @@ class PodSettings:
 class TemplateSettings:
     startup_taints: tuple[str, ...] = ()
     startup_taint_prefixes: tuple[str, ...] = ()
-    """In addition to the two built-in prefixes."""
+    """These add to the two built-in prefixes."""
     status_taints: tuple[str, ...] = ()
     force_daemon_sets: bool = False
     lesson_lifetime: float = 87600 * HOUR
@@ -37,7 +37,7 @@ class ScaleUpSettings:
     expanders: tuple[str, ...] = ("least-waste",)
     enforce_min_size: bool = False
     max_nodes_per_scale_up: int = 1000
-    """Per choice of the expander. 0 means no limit."""
+    """The limit applies to each choice of the expander. 0 means no limit."""
     from_zero: bool = True
 
 
@@ -64,7 +64,7 @@ class LimitSettings:
     cores: Bounds = Bounds(0, 320_000)
     memory_gib: Bounds = Bounds(0, 6_400_000)
     gpus: dict[str, Bounds] = field(default_factory=dict)
-    """By GPU type."""
+    """Each GPU type has its own bounds."""
     quotas: bool = False
     """Whether CapacityQuotas are read."""
 
@@ -105,7 +105,7 @@ class ScaleDownSettings:
 
 @dataclass(frozen=True, slots=True)
 class BlockerSettings:
-    """Which pods keep their node."""
+    """The settings that decide which pods keep their node."""
 
     custom_controllers: bool = True
     local_storage: bool = True
@@ -116,8 +116,6 @@ class BlockerSettings:
 
 @dataclass(frozen=True, slots=True)
 class RequestSettings:
-    """ProvisioningRequests."""
-
     enabled: bool = False
     instance: str = ""
     initial_backoff: float = MINUTE

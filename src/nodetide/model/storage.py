@@ -64,7 +64,7 @@ class Volume(Value, frozen=True):
     attributes_class: str = ""
     node_selector: NodeSelector = ANY_NODE
     migrated_node_selector: NodeSelector | None = None
-    """Replaces `node_selector` on nodes that have migrated this volume's in-tree plugin."""
+    """This replaces `node_selector` on nodes that have migrated this volume's in-tree plugin."""
     handle: Handle | None = None
     claim_key: str = ""
     claim_uid: str = ""

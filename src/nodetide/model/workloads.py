@@ -16,14 +16,14 @@ class Controller(Value, frozen=True):
     pinned_to: str = ""
     """The node that its template names, to which every replacement would return."""
     daemon: Pod | None = None
-    """For a DaemonSet: the pod that it puts on each node it matches."""
+    """The pod that a DaemonSet puts on each node it matches."""
 
 
 class DisruptionBudget(Value, frozen=True):
     key: str
     selector: Selector
     allowed: int = 0
-    """0 while its status lags behind its spec, as the Eviction API then refuses too."""
+    """It is 0 while the budget's status lags behind its spec, as the Eviction API then refuses too."""
     healthy: int = 0
     wanted_healthy: int = 0
     expected: int = 0

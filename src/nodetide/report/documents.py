@@ -16,7 +16,7 @@ RequestVerdict = Literal["Granted", "Refused", "Booked", "Waiting"]
 
 class Document(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
     def to_json(self) -> str:
-        """ASCII alone, so that it is harmless in any terminal and the same in every code page."""
+        """The text is ASCII, so that it is harmless in any terminal and the same in every code page."""
         return json.dumps(msgspec.to_builtins(self), indent=2)
 
 
@@ -40,14 +40,14 @@ class GroupResize(Document, frozen=True):
     target: int
     max_size: int
     workloads: dict[str, int]
-    """How many pods of each are planned on its new nodes."""
+    """How many pods of each workload are planned on its new nodes."""
 
 
 class GroupVerdict(Document, frozen=True):
     group: str
     verdict: Literal["Chosen", "Fits", "Refused"]
     cause: str
-    """As Events word it. Empty unless refused."""
+    """The cause as Events word it. It is empty unless the group is refused."""
     detail: str
     advice: str
 
@@ -57,7 +57,7 @@ class PlacedPods(Document, frozen=True):
     count: int
     on: Room
     pods: list[str]
-    """As `namespace/name`. Empty for a buffer, whose pods do not exist."""
+    """Each is `namespace/name`. A buffer has none, as its pods do not exist."""
 
 
 class WaitingPods(Document, frozen=True):
@@ -91,7 +91,7 @@ class Repair(Document, frozen=True):
     group: str
     count: int
     machines: list[str]
-    """Empty where they were never created, and only the target is lowered."""
+    """It is empty where they were never created, and only the target is lowered."""
 
 
 class QuotaLimit(Document, frozen=True):
@@ -99,9 +99,9 @@ class QuotaLimit(Document, frozen=True):
     resource: str
     limit: str
     used: str
-    """By nodes that exist or are on their way, before this plan."""
+    """What the nodes that exist or are on their way add up to, before this plan."""
     pods_held_back: int
-    """By the quota as a whole."""
+    """This counts for the quota as a whole, not for this resource alone."""
 
 
 class RequestStatus(Document, frozen=True):
@@ -112,7 +112,7 @@ class RequestStatus(Document, frozen=True):
     verdict: RequestVerdict
     detail: str
     new_nodes: dict[str, int]
-    """By group."""
+    """The nodes that are added for it, by group."""
 
 
 class TopLevelDocument(Document, frozen=True, tag_field="kind"):
@@ -163,7 +163,7 @@ class NewNode(Document, frozen=True):
     origin: Literal["Learned", "Declared"]
     allocatable: dict[str, str]
     free: dict[str, str]
-    """After DaemonSet and mirror pods."""
+    """What is left after DaemonSet and mirror pods."""
     labels: dict[str, str]
     taints: list[str]
 
@@ -180,9 +180,9 @@ class GroupExplanation(TopLevelDocument, frozen=True, tag="GroupExplanation"):
     obstacle: GroupVerdict | None
     """Why it may not grow for any pod."""
     seconds_left: int | None
-    """Of its backoff."""
+    """The time until its backoff ends."""
     new_node: NewNode | None
     workloads: dict[str, int]
     refused: list[WaitingPods]
-    """Each with this group's verdict alone."""
+    """Each entry holds this group's verdict alone."""
     nodes: list[NodeVerdict]

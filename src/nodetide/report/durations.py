@@ -33,7 +33,7 @@ class _Step:
 
 
 class StepDurations:
-    """A histogram and a summary.
+    """Exports each step's duration as a histogram and as a summary.
 
     prometheus-client's summary has no quantiles, and its text for so many buckets would cost more than an
     idle loop does.

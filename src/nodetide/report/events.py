@@ -72,7 +72,7 @@ class _Recent(OrderedDict[Hashable, V], Generic[V]):
 
 
 class Throttle:
-    """For each key: a burst, and then one more in each period."""
+    """Allows each key a burst, and then one more in each period."""
 
     def __init__(self, burst: int) -> None:
         self._credit = (burst - 1) * THROTTLE_PERIOD

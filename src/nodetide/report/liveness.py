@@ -35,17 +35,17 @@ class Liveness:
         self._deciding_since = self._clock() if running else None
 
     def decision_time(self) -> float:
-        """How long the present decision has run. It is 0 between decisions."""
+        """Returns how long the present decision has run. It is 0 between decisions."""
         return 0.0 if self._deciding_since is None else self._clock() - self._deciding_since
 
     def overrun(self) -> str:
-        """Words a decision that is running for too long, or is an empty string."""
+        """Describes a decision that is running for too long. Otherwise it returns an empty string."""
         if (seconds := self.decision_time()) <= self.overrun_after:
             return ""
         return f"a decision has been running for {format_duration(seconds)}"
 
     def fault(self) -> str:
-        """Why the process should be restarted, or an empty string."""
+        """Returns why the process should be restarted, or an empty string."""
         if 0 < self._settings.max_decision_time < self.decision_time():
             return self.overrun()
         most_idle, most_failing = self._settings.max_inactivity, self._settings.max_failing_time

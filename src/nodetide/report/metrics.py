@@ -205,7 +205,7 @@ class Metrics:
 
 
 def _gpu(plan: Plan, group_id: str, node: Node | None = None) -> tuple[str, str]:
-    """The GPU labels of a node, or of the group's template. Cluster API lists no GPU types."""
+    """Returns the GPU labels of a node, or of the group's template. Cluster API lists no GPU types."""
     health = plan.health.groups.get(group_id)
     promised = health.template.node if health and health.template else Node("")
     node = node or promised

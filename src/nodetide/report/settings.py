@@ -10,7 +10,7 @@ from nodetide.model.settings import MINUTE
 @dataclass(frozen=True, slots=True)
 class Address:
     host: str
-    """Empty for every interface."""
+    """An empty host stands for every interface."""
     port: int
 
     def __str__(self) -> str:
@@ -18,7 +18,7 @@ class Address:
 
 
 PAGE_ADDRESS = Address("127.0.0.1", 8433)
-"""Not next to 8085, where a second autoscaler on the same machine is likely to be put."""
+"""The port is not next to 8085, where a second autoscaler on the same machine is likely to be put."""
 
 
 @dataclass(frozen=True, slots=True)

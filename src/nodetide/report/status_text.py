@@ -27,12 +27,12 @@ class _Transition:
 
 @dataclass(frozen=True, slots=True)
 class AutoscalerStatus:
-    """Cheap to make for every loop. Only those that are written get rendered."""
+    """One loop's status. It is cheap to make, as only those that are written get rendered."""
 
     time: float
     plan: Plan | None = None
     conditions: dict[tuple[str, str], _Transition] = field(default_factory=dict)
-    """By group id and section."""
+    """Each key is a group id and a section."""
     candidates: Counter[str] = field(default_factory=Counter)
 
     def after(self, plan: Plan, now: float) -> "AutoscalerStatus":
@@ -58,7 +58,7 @@ class AutoscalerStatus:
 
     @property
     def stamp(self) -> str:
-        """The time as Go prints it."""
+        """Returns the time as Go prints it."""
         precise = datetime.fromtimestamp(self.time, UTC).strftime("%Y-%m-%d %H:%M:%S.%f")
         return f"{precise.rstrip('0').rstrip('.')} +0000 UTC"
 

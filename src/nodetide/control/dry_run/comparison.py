@@ -18,13 +18,13 @@ _ONLY_QUEUED = (KeepReason.REMOVAL_TURN, KeepReason.BUDGET_TURN, KeepReason.GROU
 
 @dataclass(slots=True)
 class _Wait:
-    """For someone else to do what a Plan asks."""
+    """The time spent waiting for someone else to do what a Plan asks."""
 
     since: float
     missed: bool = False
 
     def runs_out(self, now: float, patience: float) -> bool:
-        """True only once."""
+        """Returns True once only."""
         was_missed, self.missed = self.missed, self.missed or now >= self.since + patience
         return self.missed and not was_missed
 
@@ -82,7 +82,7 @@ class Comparison:
         return _finding(FindingKind.OTHER_SIZE, group=key, old=old, new=new, would=would)
 
     def _dispensable(self, key: str) -> int:
-        """How many machines the group could lose. Whether the right nodes went is judged node by node."""
+        """Counts the machines that the group could lose. Each node that went is judged separately."""
         verdicts = [last.verdict for last in self._nodes.values() if last.group_id == key]
         unneeded = sum(isinstance(each, Removal) or each.unneeded_since is not None for each in verdicts)
         repairs = [each.facts for each in self._repairs.values() if each.facts["group"] == key]
@@ -186,6 +186,6 @@ def _is_rolling_out(plan: Plan, key: str) -> bool:
 
 
 def _awaited_nodes(plan: Plan) -> Counter[str]:
-    """By group: how many nodes that do not exist yet have pods planned on them."""
+    """Counts, by group, the nodes that do not exist yet and have pods planned on them."""
     names = {name for placement in plan.scale_up.placements for name in placement.nodes}
     return Counter(name.rpartition("#")[0] for name in names if "#" in name)

@@ -23,18 +23,18 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 Steps = list[Callable[[], object]]
-"""What undoes a change, when called from last to first."""
+"""Calling these from last to first undoes a change."""
 
 _NEEDED_KINDS = frozenset({Kind.DEVICE_CLASS, Kind.DEVICE_SLICE, Kind.DEVICE_CLAIM})
 
 
 class ClaimState(NamedTuple):
-    """A claim's."""
+    """The allocation and the consumers of one shared ResourceClaim."""
 
     nodes: NodeSelector | None
     """Where it can be used, or None while it is not allocated."""
     holders: frozenset[str]
-    """Its real consumers."""
+    """The names of its real consumers."""
     guests: int = 0
     """The pods that a trial has added."""
     grant: tuple[int, Grant] | None = None
@@ -60,12 +60,12 @@ class Allocations:
         self.allocator = Allocator(columns, self.inventory)
         self._columns = columns
         self._claim_states: dict[str, ClaimState] = {}
-        """Where a trial has changed them."""
+        """The claims that a trial has changed."""
         self._own: dict[tuple[Pod, int], tuple[Grants, ...]] = {}
-        """For each time that a trial put the pod on the row."""
+        """The grants to a pod's own claims, for each time that a trial put it on the row."""
 
     def needs(self, pod: Pod) -> Needs:
-        """For a bound pod, those of the pod that would replace it."""
+        """For a bound pod, it returns the needs of the pod that would replace it."""
         needs = Needs()
         if denied := self.inventory.denied & _NEEDED_KINDS:
             needs.fault = Cause(RefusalReason.ACCESS_DENIED, denied=tuple(sorted(denied)))

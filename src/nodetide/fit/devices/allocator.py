@@ -45,10 +45,10 @@ class Solution(Value, frozen=True):
     pods: tuple[tuple[Pick, ...], ...]
     """What one pod after another would get."""
     endless: bool = False
-    """Whether the last takes nothing, so that any number can follow."""
+    """Whether the last pod takes nothing, so that any number can follow."""
     fault: str = ""
     steps: int = 0
-    """What finding it took, beyond what is free."""
+    """The steps that the search took, beyond the free ones."""
 
     @property
     def room(self) -> int:
@@ -61,10 +61,10 @@ class Grant(NamedTuple):
     own: tuple[DeviceId, ...]
     shared: tuple[DeviceId, ...]
     reached_by: tuple[NodeSelector | None, ...]
-    """For each device, those for admin access included."""
+    """The nodes that reach each device, those for admin access included."""
 
     def nodes(self, node_name: str) -> NodeSelector:
-        """Where other pods can use the claim."""
+        """Returns where other pods can use the claim."""
         nodes = ANY_NODE
         for selector in dict.fromkeys(self.reached_by):
             terms = selector or ((Requirement(NODE_NAME, Operator.IN, (node_name,)),),)
@@ -73,23 +73,23 @@ class Grant(NamedTuple):
 
 
 Grants = tuple[Grant, ...]
-"""To the claims of one pod."""
+"""The grants to the claims of one pod."""
 
 
 @dataclass(slots=True)
 class AllocationCache:
-    """For one set of claims."""
+    """The cases that one set of claims has met so far."""
 
     by_code: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    """An index into `cases`, or -1."""
+    """Each row code has an index into `cases`, or -1."""
     cases: list[Case] = field(default_factory=list)
     numbers: dict[Case, int] = field(default_factory=dict)
     doubtful: bool = False
     """Whether any case may end in a fault, or takes steps."""
     selector_steps: dict[int, int] = field(default_factory=dict)
-    """By code, where its selectors take more than is free."""
+    """The steps that the selectors take beyond the free ones, by row code."""
     too_costly: dict[int, str] = field(default_factory=dict)
-    """By code: why its selectors were not run to the end."""
+    """Why the selectors were not run to the end, by row code."""
 
 
 class Allocator:
@@ -135,11 +135,11 @@ class Allocator:
         return self._taken(row, enumerate(reach.ids)) | self._taken(_EVERY_ROW, reach.layout.shared)
 
     def assumed(self, row: int) -> set[DeviceId]:
-        """The row's own devices that trials have taken."""
+        """Returns the row's own devices that trials have taken."""
         return self._assumed.get(row, set())
 
     def cases_for(self, specs: Specs) -> tuple[AllocationCache, Ints]:
-        """With each row's case. Raises TooCostly."""
+        """Returns the claims' cache, and each row's case in it. Raises TooCostly."""
         if self._budgets and (budget := self._budgets.get(specs)) and budget.exceeded:
             raise TooCostly(budget.exceeded)
         self._refresh()
@@ -170,7 +170,7 @@ class Allocator:
     # Trying
 
     def offer(self, specs: Specs, row: int) -> tuple[Grants, ...]:
-        """What the row would give to one such pod after another. It may have more to offer after those."""
+        """Returns what the row would give to one such pod after another. It may have more after those."""
         self.reach(row)
         cache, code = self._caches[specs], self._codes.values.item(row) or self._code(row)
         self._make_room(cache)

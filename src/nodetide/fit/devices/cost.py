@@ -24,7 +24,7 @@ _PYTHON_CALL = 200
 _UNICODE_CLASS = 200
 _NUMBER_TEXT = 32
 _LONGEST_NUMBER_TEXT = 1400
-"""Of a quantity, or of a double that is formatted with the highest precision."""
+"""No quantity is longer, nor a double that is formatted with the highest precision."""
 
 _Scope = Mapping[str, Size]
 
@@ -116,7 +116,7 @@ class _CostEstimate:
 
 
 def _effect(name: str, given: list[Size]) -> tuple[int, Size]:  # noqa: C901 (it is a table)
-    """The operations of one call, and a bound on its result."""
+    """Returns the operations of one call, and a bound on its result."""
     first, second, third, *_ = *given, NOTHING, NOTHING, NOTHING
     reading = sum(each.weight for each in given)
     match name:
@@ -179,7 +179,7 @@ def _effect(name: str, given: list[Size]) -> tuple[int, Size]:  # noqa: C901 (it
 
 
 def _unicode_classes(pattern: bytes) -> int:
-    """An upper bound. They are slow to parse, even where they compile to little."""
+    """Returns an upper bound. Such classes are slow to parse, even where they compile to little."""
     beyond_ascii = sum(byte >= 0xC0 for byte in pattern) if b"[" in pattern else 0
     return pattern.lower().count(b"\\p") + pattern.count(b"\\x{") + beyond_ascii
 

@@ -18,7 +18,7 @@ _ITEM_TYPES = ("bool", "int", "uint", "double", "string", "bytes")
 
 class Function(NamedTuple):
     signature: str
-    """Such as `bytes.add(int)` for a method, or `quantity(string)`."""
+    """A method reads `bytes.add(int)`, and a function `quantity(string)`."""
     call: Callable[..., object]
 
 

@@ -22,19 +22,19 @@ class DeviceInventory:
         self.classes: dict[str, DeviceClass] = {}
         self.claims: dict[str, DeviceClaim] = {}
         self.shared_slices: dict[str, Slice] = {}
-        """Those that are not on one node."""
+        """The slices that are not on one node."""
         self.allocated: Counter[DeviceId] = Counter()
         self.users: dict[str, dict[str, Pod]] = {}
-        """By claim, then by the pod's key."""
+        """The pods that use each claim, by the claim's key and then by their own."""
         self.denied: frozenset[Kind] = frozenset()
         self.supply_revision = 0
-        """Rises when a class or a shared slice changes."""
+        """It rises when a class or a shared slice changes."""
         self.allocation_revision = 0
         self._templates: dict[str, ClaimSpec] = {}
         self._slices: dict[str, Slice] = {}
         self._slices_by_node: dict[str, dict[str, Slice]] = {}
         self._offspring: dict[str, dict[str, str]] = {}
-        """By template, then by the pod's key: the claim that was generated."""
+        """The claims that were generated, by template and then by the pod's key."""
         self._shapes: Memo[tuple[PodShape, tuple[ClaimUse, ...]], PodShape] = Memo(
             lambda parts: replace(parts[0], device_claims=parts[1]), size=2000
         )
@@ -90,7 +90,7 @@ class DeviceInventory:
         return self._exemplars[key] if Kind.DEVICE_CLAIM_TEMPLATE in self.denied else self._templates.get(key)
 
     def likened(self, pod: Pod) -> Pod:
-        """An unbound pod, with a shape that is equal for pods whose claims come to the same."""
+        """Returns the unbound pod with a shape that is equal for pods whose claims come to the same."""
         uses = []
         for use, key in claims_of(pod):
             claim = self.claims.get(key or "")
@@ -112,7 +112,7 @@ class DeviceInventory:
 
 
 def claims_of(pod: Pod) -> Iterator[tuple[ClaimUse, str | None]]:
-    """Each use with its claim's key, which is empty until it is generated, and None if none is needed."""
+    """Yields each use with its claim's key: empty until that is generated, and None if none is needed."""
     for use, generated in zip(pod.shape.device_claims, pod.generated_claims or repeat(""), strict=False):
         yield use, generated if use.template else use.claim
 

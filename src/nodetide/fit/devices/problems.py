@@ -39,7 +39,7 @@ class Reach(NamedTuple):
     layout: Layout
     ids: tuple[DeviceId, ...]
     nodes: tuple[NodeSelector | None, ...]
-    """For each device: the nodes that reach it, or None if it is this node's own."""
+    """The nodes that reach each device, or None if it is this node's own."""
 
     @property
     def own(self) -> tuple[DeviceId, ...]:
@@ -100,7 +100,7 @@ def selection(
 def pose(
     specs: Sequence[ClaimSpec], classes: Mapping[str, DeviceClass], layout: Layout, evaluations: Evaluations
 ) -> tuple[Problem, str]:
-    """The problem, and any feature that is not modelled for which devices were left out of it.
+    """Returns the problem, and any unmodelled feature for which devices were left out of it.
 
     Raises TooCostly.
     """

@@ -15,11 +15,11 @@ from nodetide.model.frozen import Value
 TOO_HARD = "its claims have too many combinations of devices to try"
 
 _MOST_STEPS = 100_000
-"""For one pod on one node. That is 20,000 tries of a device, or fewer where there are many requests."""
+"""One pod on one node gets this many: 20,000 tries of a device, or fewer with many requests."""
 _STEPS_PER_TRY = 5
 
 _Pins = dict[int, int]
-"""By constraint: the value that the devices chosen so far have."""
+"""The value that the devices chosen so far have, by constraint."""
 
 
 class Fault(Exception):
@@ -30,7 +30,7 @@ class Alternative(Value, frozen=True):
     """One way to meet a request."""
 
     devices: int
-    """Those that its selectors accept, free or not."""
+    """The devices that its selectors accept, free or not."""
     count: int | None
     admin: bool
     constraints: tuple[int, ...]
@@ -41,9 +41,9 @@ class Alternative(Value, frozen=True):
 
 class Problem(Value, frozen=True):
     requests: tuple[tuple[int, tuple[Alternative, ...]], ...]
-    """Each with the number of its claim."""
+    """Each request has the number of its claim, and its alternatives."""
     values: tuple[tuple[int, ...], ...]
-    """By constraint and device: a number for the attribute's value, or -1 where it has none."""
+    """A number for the attribute's value, by constraint and device, or -1 where the device has none."""
     fault: str = ""
 
 

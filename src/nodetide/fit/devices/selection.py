@@ -41,7 +41,7 @@ _TEXT_OR_RENAMED = re.compile(
 
 
 def select(expressions: tuple[str, ...], traits: Traits) -> Answer:
-    """Whether all are true of one device."""
+    """Returns whether all the expressions are true of one device."""
     try:
         return Evaluations().select(expressions, traits)
     except TooCostly as error:
@@ -58,7 +58,7 @@ class Evaluations:
         self._characters = 0
 
     def select(self, expressions: tuple[str, ...], traits: Traits) -> Answer:
-        """Whether all are true of the device. It stops at the first that is not. Raises TooCostly."""
+        """Returns whether all are true of the device, stopping at the first that is not. Raises TooCostly."""
         for expression in expressions:
             if expression not in self._compiled:
                 self._count_compiling(expression)
@@ -95,7 +95,7 @@ class _CompiledSelector:
             self._fault = _tidy(str(error))
 
     def answer(self, traits: Traits) -> tuple[Answer, int]:
-        """With the steps that it takes. Raises TooCostly."""
+        """Returns the answer, and the steps that it takes. Raises TooCostly."""
         if self._fault:
             return self._fault, 1
         if (known := self._answers.get(traits)) is None:
@@ -158,7 +158,7 @@ def _variable(traits: Traits) -> dict[str, Any]:
 
 
 def _dimensions(device: dict[str, Any]) -> tuple[int, int, int]:
-    """Bounds on its number of domains, on the names in a domain, and on the length of its texts."""
+    """Returns bounds on the device's domains, the names in a domain, and the length of its texts."""
     attributes, capacity = device["attributes"], device["capacity"]
     names = max(map(len, (*attributes.values(), *capacity.values())), default=0)
     text = max(map(len, (*attributes, *capacity)), default=0)

@@ -38,7 +38,7 @@ SCALAR = Size(literals=frozenset())
 
 
 def either(*sizes: Size) -> Size:
-    """A bound on a value that may be any of these."""
+    """Returns a bound on a value that may be any of these."""
     return reduce(_wider, sizes, NOTHING)
 
 

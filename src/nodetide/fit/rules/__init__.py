@@ -38,4 +38,4 @@ RULES: tuple[type[Rule], ...] = (
     PodAntiAffinity,
     DeviceClaims,
 )
-"""In the scheduler's order, so that a node is refused for the reason that the scheduler would give."""
+"""The order is the scheduler's, so that a node is refused for the reason that it would give."""

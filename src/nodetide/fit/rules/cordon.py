@@ -3,11 +3,10 @@
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod
-from nodetide.model.reasons import Cause, RefusalReason
+from nodetide.model.reasons import RefusalReason
 from nodetide.model.taints import CORDON_TAINT, Taint, first_untolerated
 
 _CORDON = (Taint(CORDON_TAINT),)
-_CORDONED = Cause(RefusalReason.CORDONED)
 
 
 class Cordon(Rule):
@@ -15,4 +14,4 @@ class Cordon(Rule):
 
     def check(self, pod: Pod, verdict: Verdict) -> None:
         if first_untolerated(_CORDON, pod.shape.tolerations):
-            verdict.refuse(self.columns.cordoned.values[verdict.rows], _CORDONED)
+            verdict.refuse(self.columns.cordoned.values[verdict.rows], RefusalReason.CORDONED)

@@ -16,12 +16,9 @@ from nodetide.fit.verdict import Verdict
 from nodetide.fit.work import TooCostly
 from nodetide.model.devices import NEW_POOL, DeviceRequest
 from nodetide.model.pod import Pod, PodShape
-from nodetide.model.reasons import Cause, RefusalReason
+from nodetide.model.reasons import RefusalReason
 
 _MOST_CONSUMERS = 256
-_DEVICE_CLAIM_FULL = Cause(RefusalReason.DEVICE_CLAIM_FULL)
-_DEVICE_CLAIM_ELSEWHERE = Cause(RefusalReason.DEVICE_CLAIM_ELSEWHERE)
-_NO_FREE_DEVICES = Cause(RefusalReason.NO_FREE_DEVICES)
 
 
 class DeviceClaims(Rule):
@@ -58,12 +55,14 @@ class DeviceClaims(Rule):
         consumers = len(state.holders) + state.guests
         if consumers >= _MOST_CONSUMERS and pod.name not in state.holders:
             verdict.refuse(
-                True, _DEVICE_CLAIM_FULL, lambda _: f"{key} has {consumers} consumers, the most allowed"
+                True,
+                RefusalReason.DEVICE_CLAIM_FULL,
+                lambda _: f"{key} has {consumers} consumers, the most allowed",
             )
         elif (nodes := state.nodes) is not None:
             verdict.refuse(
                 ~masks.selected(self.columns, nodes, verdict.rows),
-                _DEVICE_CLAIM_ELSEWHERE,
+                RefusalReason.DEVICE_CLAIM_ELSEWHERE,
                 lambda row: f"{key} is allocated, and {masks.explain_mismatch(self.columns, nodes, row)}",
             )
         verdict.next_rule()
@@ -91,7 +90,7 @@ class DeviceClaims(Rule):
                     cases == number, unmodelled(f"a device that it selects uses {case.unmodelled}")
                 )
         verdict.next_rule()
-        verdict.limit(room[cases], _NO_FREE_DEVICES, partial(self._shortfall, specs))
+        verdict.limit(room[cases], RefusalReason.NO_FREE_DEVICES, partial(self._shortfall, specs))
 
     def _stopper(
         self, pod: Pod, specs: Specs, cache: AllocationCache, case_of_row: Ints, verdict: Verdict
@@ -128,7 +127,7 @@ class DeviceClaims(Rule):
         return "; ".join(each[0][1] for each in requests) + f"; but not {together}"
 
     def _supply(self, request: DeviceRequest, row: int) -> tuple[bool, str]:
-        """Whether the row could meet this request alone, and the numbers."""
+        """Returns whether the row could meet this request alone, and the numbers."""
         allocator = self.devices.allocator
         layout = allocator.reach(row).layout
         devices = selection(request, self.devices.inventory.classes, layout, Evaluations()).devices

@@ -7,10 +7,8 @@ from nodetide.fit.pod_index import HolderIndex
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod, PodShape
-from nodetide.model.reasons import Cause, RefusalReason
+from nodetide.model.reasons import RefusalReason
 from nodetide.model.storage import Disk
-
-_DISK_CONFLICT = Cause(RefusalReason.DISK_CONFLICT)
 
 
 @dataclass
@@ -30,7 +28,9 @@ class DiskConflicts(Rule):
     def check(self, pod: Pod, verdict: Verdict) -> None:
         exclusive = [device for device, shareable in _mounts(pod) if not shareable]
         rivals = [(device, False) for device, _ in _mounts(pod)] + [(device, True) for device in exclusive]
-        verdict.refuse(self._mounted.held_on(rivals, verdict.rows, len(self.columns)), _DISK_CONFLICT)
+        verdict.refuse(
+            self._mounted.held_on(rivals, verdict.rows, len(self.columns)), RefusalReason.DISK_CONFLICT
+        )
         if exclusive:
             verdict.limit(1)
 

@@ -6,10 +6,9 @@ from nodetide.fit.pod_index import HolderIndex
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import ANY_ADDRESS, Pod, PodShape
-from nodetide.model.reasons import Cause, RefusalReason
+from nodetide.model.reasons import RefusalReason
 
 _SOME_ADDRESS = ""
-_HOST_PORTS = Cause(RefusalReason.HOST_PORTS)
 
 
 @dataclass
@@ -35,7 +34,7 @@ class HostPorts(Rule):
         ]
         verdict.refuse(
             self._taken.held_on(rivals, verdict.rows, len(self.columns)),
-            _HOST_PORTS,
+            RefusalReason.HOST_PORTS,
             lambda _: "needs host port " + ", ".join(str(port.port) for port in pod.shape.host_ports),
         )
         verdict.limit(1)

@@ -6,10 +6,8 @@ from nodetide.fit import masks
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod
-from nodetide.model.reasons import Cause, RefusalReason
+from nodetide.model.reasons import RefusalReason
 from nodetide.model.selectors import ANY_NODE
-
-_NODE_AFFINITY = Cause(RefusalReason.NODE_AFFINITY)
 
 
 class NodeAffinity(Rule):
@@ -22,6 +20,6 @@ class NodeAffinity(Rule):
         selector = pod.shape.node_selector
         verdict.refuse(
             ~masks.selected(self.columns, selector, verdict.rows),
-            _NODE_AFFINITY,
+            RefusalReason.NODE_AFFINITY,
             partial(masks.explain_mismatch, self.columns, selector),
         )

@@ -5,9 +5,7 @@ import numpy as np
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod
-from nodetide.model.reasons import Cause, RefusalReason
-
-_POD_AFFINITY = Cause(RefusalReason.POD_AFFINITY)
+from nodetide.model.reasons import RefusalReason
 
 
 class PodAffinity(Rule):
@@ -36,6 +34,6 @@ class PodAffinity(Rule):
             accompanied[:] = verdict.one_at_a_time = True
         verdict.refuse(
             ~(labelled & accompanied),
-            _POD_AFFINITY,
+            RefusalReason.POD_AFFINITY,
             lambda _: f"needs a matching pod in the same {' and '.join(keys)}",
         )

@@ -9,11 +9,8 @@ from nodetide.fit.pod_index import PodCounts, RowCounts, add_count
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import SkewLimit, Verdict
 from nodetide.model.pod import AffinityTerm, Pod, PodShape
-from nodetide.model.reasons import Cause, RefusalReason
+from nodetide.model.reasons import RefusalReason
 from nodetide.model.selector_index import SelectorIndex
-
-_POD_ANTI_AFFINITY = Cause(RefusalReason.POD_ANTI_AFFINITY)
-_EXISTING_ANTI_AFFINITY = Cause(RefusalReason.EXISTING_ANTI_AFFINITY)
 
 
 @dataclass
@@ -82,7 +79,7 @@ class PodAntiAffinity(Rule):
         if len(found.rows):
             verdict.refuse(
                 self._near(found, term.topology_key, verdict.rows),
-                _POD_ANTI_AFFINITY if own else _EXISTING_ANTI_AFFINITY,
+                RefusalReason.POD_ANTI_AFFINITY if own else RefusalReason.EXISTING_ANTI_AFFINITY,
                 lambda _: f"a pod in the same {term.topology_key} rules it out",
             )
             verdict.next_rule()

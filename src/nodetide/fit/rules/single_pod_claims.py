@@ -7,10 +7,8 @@ from nodetide.fit.pod_index import HolderIndex
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod, PodShape
-from nodetide.model.reasons import Cause, RefusalReason
+from nodetide.model.reasons import RefusalReason
 from nodetide.model.storage import ClaimRef, Disk
-
-_CLAIM_IN_USE = Cause(RefusalReason.CLAIM_IN_USE)
 
 
 @dataclass
@@ -31,7 +29,7 @@ class SinglePodClaims(Rule):
         for key in self._exclusive(pod):
             verdict.one_at_a_time = True
             if any(self.columns.present.values[row] for row in self._users.holders(key)):
-                verdict.refuse(True, _CLAIM_IN_USE)
+                verdict.refuse(True, RefusalReason.CLAIM_IN_USE)
                 return
 
     def recheck(self, pod: Pod, nominees: list[Pod], verdict: Verdict) -> None:
@@ -39,7 +37,8 @@ class SinglePodClaims(Rule):
         if any(isinstance(volume, Disk) and volume.devices for volume in pod.volumes):
             theirs = {key.partition("/")[2] for nominee in nominees for key in _named_claims(nominee)}
             verdict.refuse(
-                any(key.partition("/")[2] in theirs for key in self._exclusive(pod)), _CLAIM_IN_USE
+                any(key.partition("/")[2] in theirs for key in self._exclusive(pod)),
+                RefusalReason.CLAIM_IN_USE,
             )
 
     def _exclusive(self, pod: Pod) -> Iterator[str]:

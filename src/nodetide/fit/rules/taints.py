@@ -7,8 +7,6 @@ from nodetide.model.pod import Pod
 from nodetide.model.reasons import Cause, RefusalReason
 from nodetide.model.taints import Taint, first_untolerated
 
-_TAINT = Cause(RefusalReason.TAINT)
-
 
 class Taints(Rule):
     reads_node_only = True
@@ -19,7 +17,7 @@ class Taints(Rule):
     def check(self, pod: Pod, verdict: Verdict) -> None:
         refused = ~masks.tolerated(self.columns, pod.shape.tolerations, verdict.rows)
         if verdict.rejections is None:
-            verdict.refuse(refused, _TAINT)
+            verdict.refuse(refused, RefusalReason.TAINT)
             return
         codes = self.columns.taints.values[verdict.rows]
         for code in sorted(set(codes[refused].tolist())):

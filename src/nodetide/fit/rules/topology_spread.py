@@ -11,11 +11,8 @@ from nodetide.fit.pod_index import PodCounts, RowCounts
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import SkewLimit, Verdict
 from nodetide.model.pod import Pod, PodShape, Spread
-from nodetide.model.reasons import Cause, RefusalReason
+from nodetide.model.reasons import RefusalReason
 from nodetide.model.selectors import ANY_NODE, matches
-
-_SPREAD_LABEL_MISSING = Cause(RefusalReason.SPREAD_LABEL_MISSING)
-_SPREAD = Cause(RefusalReason.SPREAD)
 
 
 class TopologySpread(Rule):
@@ -43,7 +40,7 @@ class TopologySpread(Rule):
     def _check_one(self, pod: Pod, spread: Spread, found: PodCounts, counted: Mask, verdict: Verdict) -> None:
         key, column = spread.topology_key, self.columns.label(spread.topology_key)
         codes = column.values[verdict.rows]
-        verdict.refuse(codes == 0, _SPREAD_LABEL_MISSING, lambda _: f"needs the label {key}")
+        verdict.refuse(codes == 0, RefusalReason.SPREAD_LABEL_MISSING, lambda _: f"needs the label {key}")
         verdict.next_rule()
 
         totals = found.by_domain(column, counted)
@@ -62,16 +59,16 @@ class TopologySpread(Rule):
             return f"{key}={column.meanings[code]} has {totals[code]} such pods, the emptiest {emptiest}"
 
         if counts_itself and spread.pods.selector:
-            verdict.hold(crowded, _SPREAD, detail)
+            verdict.hold(crowded, RefusalReason.SPREAD, detail)
             verdict.skew_limits.append(
                 SkewLimit(key, totals, domains, unseen, spread.max_skew, spread.min_domains)
             )
         else:
-            verdict.refuse(crowded, _SPREAD, detail)
+            verdict.refuse(crowded, RefusalReason.SPREAD, detail)
 
 
 def counted_rows(columns: Columns, shape: PodShape) -> Iterator[tuple[Spread, Mask]]:
-    """Each of the shape's constraints, with the rows that make up its domains."""
+    """Yields each of the shape's constraints, with the rows that make up its domains."""
     labelled = columns.present_mask().copy()
     for spread in shape.spread:
         labelled &= columns.label(spread.topology_key).values[: len(labelled)] != 0
@@ -85,7 +82,7 @@ def counted_rows(columns: Columns, shape: PodShape) -> Iterator[tuple[Spread, Ma
 
 
 def gains_a_domain(columns: Columns, shape: PodShape, first_new: int) -> bool:
-    """Whether the rows from `first_new` on give such pods a domain that the rows before do not."""
+    """Returns whether the rows from `first_new` on give such pods a domain that the rows before do not."""
     for spread, counted in counted_rows(columns, shape):
         column = columns.label(spread.topology_key)
         known = np.zeros(len(column.meanings), np.bool_)
@@ -96,7 +93,7 @@ def gains_a_domain(columns: Columns, shape: PodShape, first_new: int) -> bool:
 
 
 def _emptiest_other(totals: Ints, domains: Mask, codes: Ints, spread: Spread) -> Ints:
-    """For each code: the least total among the other domains, were its own a domain too.
+    """Returns, for each code, the least total among the other domains, were its own a domain too.
 
     A template row whose DaemonSet pods match raises its own domain, which may have been the emptiest.
     """

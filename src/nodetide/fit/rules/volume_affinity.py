@@ -8,11 +8,9 @@ from nodetide.fit import masks
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod
-from nodetide.model.reasons import Cause, RefusalReason
+from nodetide.model.reasons import RefusalReason
 from nodetide.model.selectors import ANY_NODE, NodeSelector
 from nodetide.model.storage import Volume
-
-_VOLUME_AFFINITY = Cause(RefusalReason.VOLUME_AFFINITY)
 
 
 class VolumeAffinity(Rule):
@@ -31,7 +29,7 @@ class VolumeAffinity(Rule):
                 reachable[migrated] = masks.selected(
                     self.columns, volume.migrated_node_selector, rows[migrated]
                 )
-            verdict.refuse(~reachable, _VOLUME_AFFINITY, partial(self._mismatch, volume))
+            verdict.refuse(~reachable, RefusalReason.VOLUME_AFFINITY, partial(self._mismatch, volume))
             verdict.next_rule()
 
     def _has_migrated(self, volume: Volume, row: int) -> bool:

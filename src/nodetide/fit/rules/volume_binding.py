@@ -10,19 +10,17 @@ from nodetide.fit.arrays import Mask, Rows, as_rows
 from nodetide.fit.rule import Rule, Undo
 from nodetide.fit.verdict import Verdict
 from nodetide.model.pod import Pod, PodShape
-from nodetide.model.reasons import Cause, RefusalReason
+from nodetide.model.reasons import RefusalReason
 from nodetide.model.selectors import NODE_NAME, Operator, Requirement, matches
 from nodetide.model.storage import Claim, StorageClass, Volume
 
 _NO_PROVISIONER = ("", "kubernetes.io/no-provisioner")
-_NO_VOLUME_TO_BIND = Cause(RefusalReason.NO_VOLUME_TO_BIND)
-_NO_FREE_STORAGE = Cause(RefusalReason.NO_FREE_STORAGE)
 
 
 @dataclass
 class VolumeBinding(Rule):
     _assumed: dict[str, Volume | str] = field(default_factory=dict)
-    """By claim: the volume that a trial gave it, or the node at which it is to be provisioned."""
+    """A trial gives each claim a volume, or the node at which it is to be provisioned."""
     _assumed_volumes: set[str] = field(default_factory=set)
 
     def tracks(self, shape: PodShape) -> bool:
@@ -81,7 +79,9 @@ class VolumeBinding(Rule):
                 self.columns, (Requirement(NODE_NAME, Operator.NOT_IN, (node,)),), verdict.rows
             )
             verdict.refuse(
-                elsewhere, _NO_VOLUME_TO_BIND, lambda _: f"claim {claim.key} is being provisioned at {node}"
+                elsewhere,
+                RefusalReason.NO_VOLUME_TO_BIND,
+                lambda _: f"claim {claim.key} is being provisioned at {node}",
             )
             verdict.next_rule()
 
@@ -123,12 +123,14 @@ class VolumeBinding(Rule):
     def _provision(self, claim: Claim, needed: Mask, verdict: Verdict) -> None:
         storage_class = self.storage.classes[claim.storage_class]
         if storage_class.provisioner in _NO_PROVISIONER:
-            verdict.refuse(needed, _NO_VOLUME_TO_BIND, lambda _: f"no free volume suits claim {claim.key}")
+            verdict.refuse(
+                needed, RefusalReason.NO_VOLUME_TO_BIND, lambda _: f"no free volume suits claim {claim.key}"
+            )
             return
         allowed = storage_class.allowed_nodes
         verdict.refuse(
             needed & ~masks.selected(self.columns, allowed, verdict.rows),
-            _NO_VOLUME_TO_BIND,
+            RefusalReason.NO_VOLUME_TO_BIND,
             lambda row: (
                 f"storage class {storage_class.name} {masks.explain_mismatch(self.columns, allowed, row)}"
             ),
@@ -138,7 +140,7 @@ class VolumeBinding(Rule):
         if driver and driver.reports_capacity and claim.size is not None:
             verdict.refuse(
                 needed & ~self._has_space(storage_class, claim.size, verdict.rows),
-                _NO_FREE_STORAGE,
+                RefusalReason.NO_FREE_STORAGE,
                 lambda _: (
                     f"no CSIStorageCapacity of class {storage_class.name} covers the node for {claim.key}"
                 ),

@@ -21,7 +21,6 @@ from nodetide.model.reasons import Cause, RefusalReason
 from nodetide.model.storage import IN_TREE_DRIVERS, Claim, CsiNode, Disk, Handle
 
 _PORTWORX = "kubernetes.io/portworx-volume"
-_VOLUME_LIMIT = Cause(RefusalReason.VOLUME_LIMIT)
 
 
 @dataclass
@@ -61,7 +60,7 @@ class VolumeLimits(Rule):
             self._require_driver(driver, verdict)
             new = np.sum([self._is_new(handle, rows) for handle in handles.values()], axis=0)
             full = (new > 0) & (new > self._slots[driver].values[rows] + PLENTY)
-            verdict.refuse(full, _VOLUME_LIMIT, partial(self._shortfall, driver))
+            verdict.refuse(full, RefusalReason.VOLUME_LIMIT, partial(self._shortfall, driver))
 
     def _require_driver(self, driver: str, verdict: Verdict) -> None:
         known = self.storage.drivers.get(driver)

@@ -9,13 +9,12 @@ from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.node import BETA_REGION, BETA_ZONE, REGION, ZONE
 from nodetide.model.pod import Pod
-from nodetide.model.reasons import Cause, RefusalReason
+from nodetide.model.reasons import RefusalReason
 from nodetide.model.selectors import NodeSelector, Operator, Requirement
 from nodetide.model.storage import ClaimRef, Volume
 
 _STABLE_KEY = {BETA_ZONE: ZONE, BETA_REGION: REGION, ZONE: ZONE, REGION: REGION}
 _IN_NO_ZONE = tuple(Requirement(key, Operator.DOES_NOT_EXIST) for key in _STABLE_KEY)
-_VOLUME_ZONE = Cause(RefusalReason.VOLUME_ZONE)
 
 
 class VolumeZone(Rule):
@@ -30,12 +29,12 @@ class VolumeZone(Rule):
         for selector in (selector for volume in volumes for selector in _places(volume)):
             refused = np.logical_not(masks.selected(self.columns, (*selector, _IN_NO_ZONE), verdict.rows))
             detail = partial(masks.explain_mismatch, self.columns, selector[:1])
-            verdict.refuse(refused, _VOLUME_ZONE, detail)
+            verdict.refuse(refused, RefusalReason.VOLUME_ZONE, detail)
             verdict.next_rule()
 
 
 def _places(volume: Volume) -> list[NodeSelector]:
-    """For each zone or region label: the nodes that have it, or lack it and have its stable successor."""
+    """Selects, for each zone or region label, the nodes that have it or else its stable successor."""
     places: list[NodeSelector] = []
     for key, stable in _STABLE_KEY.items():
         values = tuple(value.strip() for value in volume.labels.get(key, "").split("__"))

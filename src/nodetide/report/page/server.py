@@ -73,7 +73,7 @@ def _application(state: PageState, *, local: bool) -> web.Application:
 
 @web.middleware
 async def _refuse_foreign_hosts(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Or any web site could read the page, by pointing a name of its own at 127.0.0.1.
+    """Without this, any web site could read the page, by pointing a name of its own at 127.0.0.1.
 
     The port is not compared, since `kubectl port-forward` may choose another.
     """
