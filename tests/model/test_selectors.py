@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodetide.model.selector_index import SelectorIndex
-from nodetide.model.selectors import NOTHING, Operator, Requirement, equalities, matches
+from nodetide.model.selectors import NOTHING, Operator, Requirement, SelectorIndex, equalities, matches
 
 
 @pytest.mark.parametrize(

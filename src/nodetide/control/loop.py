@@ -12,11 +12,11 @@ from nodetide.control.planner import Planner
 from nodetide.control.settings import LoopSettings
 from nodetide.control.state_store import StateStore
 from nodetide.kube.lease import LeadershipLost
+from nodetide.model.groups import Priorities
 from nodetide.model.kinds import Kind
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan, Removal
 from nodetide.model.pod import Pod
-from nodetide.model.priorities import Priorities
 from nodetide.model.settings import Settings
 from nodetide.planning.scale_up.expanders import priority_problem
 from nodetide.planning.wanted import is_pending

@@ -23,8 +23,8 @@ from nodetide.kube.decode.priorities import CONFIG_MAP, decode_priorities
 from nodetide.kube.decode.readers import READERS
 from nodetide.kube.errors import ApiError, NotFound
 from nodetide.kube.resources import UNFINISHED, Resource
+from nodetide.model.groups import Priorities
 from nodetide.model.kinds import Kind
-from nodetide.model.priorities import Priorities
 
 T = TypeVar("T")
 

@@ -15,8 +15,7 @@ from nodetide.fit.arrays import Ints, Mask, Rows
 from nodetide.fit.columns import Codes, Columns
 from nodetide.model.frozen import FOR_A_WHOLE_CLUSTER, FrozenMap, Memo
 from nodetide.model.pod import Pod, PodQuery, PodShape
-from nodetide.model.selector_index import SelectorIndex
-from nodetide.model.selectors import Labels, Operator, matches
+from nodetide.model.selectors import Labels, Operator, SelectorIndex, matches
 
 H = TypeVar("H", bound=Hashable)
 

@@ -40,3 +40,15 @@ class Share(Value, frozen=True):
     @property
     def pods(self) -> tuple[Pod, ...]:
         return self.demand.pods[self.start : self.start + self.count]
+
+
+class BufferState(Value, frozen=True):
+    """A CapacityBuffer as operators see it, whether or not it comes to any demand."""
+
+    key: str
+    follows: str
+    """The template or workload that gives its pods their shape."""
+    replicas: int | None
+    """It is None until a controller has resolved the buffer."""
+    trouble: str = ""
+    """Why it holds less room than it asks for."""

@@ -1,9 +1,10 @@
-"""Node groups as a provider reports them."""
+"""Node groups as a provider reports them, and the priorities that users give them."""
 
 from enum import Enum, auto
 
 from nodetide.model.frozen import Value
 from nodetide.model.node import NodeTemplate
+from nodetide.model.patterns import Pattern
 
 
 class InstanceState(Enum):
@@ -134,3 +135,19 @@ class GroupListing(Value, frozen=True):
     problems: tuple[GroupProblem, ...] = ()
     gpu_label: str = ""
     """The node label whose value is the GPU type."""
+
+
+class Priorities(Value, frozen=True):
+    """The priority expander's configuration."""
+
+    tiers: tuple[tuple[int, tuple[Pattern, ...]], ...] = ()
+    fault: str = ""
+    """Why the ConfigMap is invalid. Any tiers are then those of its last valid version."""
+    uid: str = ""
+
+    def of(self, group_id: str) -> int | None:
+        """Returns the highest number with a pattern found in the id. Numbers under -1 never win."""
+        matched = (
+            number for number, patterns in self.tiers if any(each.search(group_id) for each in patterns)
+        )
+        return max((number for number in matched if number >= -1), default=None)

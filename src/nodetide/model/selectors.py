@@ -1,10 +1,13 @@
-"""Label selectors and node selectors."""
+"""Label selectors and node selectors, and an index of them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from enum import StrEnum
+from typing import Generic, TypeVar
 
 from nodetide.model.frozen import FrozenMap, Value
+
+T = TypeVar("T", bound=Hashable)
 
 Labels = FrozenMap[str, str]
 
@@ -76,3 +79,47 @@ def _as_int64(text: str | None) -> int | None:
     if text is None or not _INTEGER.fullmatch(text):
         return None
     return int(text) if -(2**63) <= int(text) < 2**63 else None
+
+
+_Anchor = tuple[str, str] | None
+
+
+class SelectorIndex(Generic[T]):
+    """Finds the selectors that match some labels without trying them all.
+
+    Each item is filed under a label that whatever its selector matches must carry.
+    """
+
+    def __init__(self) -> None:
+        self._filed: dict[_Anchor, dict[T, Selector]] = {}
+        self._anchors: dict[T, list[_Anchor]] = {}
+
+    def __len__(self) -> int:
+        return len(self._anchors)
+
+    def add(self, item: T, selector: Selector) -> None:
+        self.discard(item)
+        choices: list[list[_Anchor]] = [
+            [(needed.key, value) for value in set(needed.values)]
+            for needed in selector
+            if needed.operator is Operator.IN
+        ]
+        # The least crowded label, since many selectors share one such as `part-of=shop`.
+        anchors: list[_Anchor] = min(choices, key=self._crowd, default=[None])
+        self._anchors[item] = anchors
+        for anchor in anchors:
+            self._filed.setdefault(anchor, {})[item] = selector
+
+    def discard(self, item: T) -> None:
+        for anchor in self._anchors.pop(item, ()):
+            del self._filed[anchor][item]
+            if not self._filed[anchor]:
+                del self._filed[anchor]
+
+    def matching(self, labels: Mapping[str, str]) -> Iterator[T]:
+        for anchor in (None, *labels.items()):
+            if filed := self._filed.get(anchor):
+                yield from (item for item, selector in filed.items() if matches(selector, labels))
+
+    def _crowd(self, anchors: list[_Anchor]) -> int:
+        return sum(len(self._filed.get(anchor, ())) for anchor in anchors)

@@ -1,7 +1,7 @@
 """Which disruption budgets cover a pod, and whether evicting it draws on them."""
 
 from nodetide.model.pod import Pod, Stage
-from nodetide.model.selector_index import SelectorIndex
+from nodetide.model.selectors import SelectorIndex
 from nodetide.model.workloads import DisruptionBudget
 
 

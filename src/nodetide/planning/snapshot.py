@@ -10,12 +10,11 @@ from nodetide.fit.cluster import Cluster
 from nodetide.fit.devices.inventory import claims_of
 from nodetide.model.demand import Demand
 from nodetide.model.devices import DeviceClaim, Slice
-from nodetide.model.groups import GroupListing
+from nodetide.model.groups import GroupListing, Priorities
 from nodetide.model.kinds import CONTROLLER_KINDS, Kind
 from nodetide.model.node import Node
 from nodetide.model.plan import Removal
 from nodetide.model.pod import Pod, Stage
-from nodetide.model.priorities import Priorities
 from nodetide.model.quotas import Quota
 from nodetide.model.requests import Request
 from nodetide.model.settings import PodSettings

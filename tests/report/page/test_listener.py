@@ -8,8 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from nodetide.cli.flags.options import parse_run_flags
-from nodetide.model.buffers import BufferState
-from nodetide.model.demand import Demand, Origin
+from nodetide.model.demand import BufferState, Demand, Origin
 from nodetide.model.errors import UserError
 from nodetide.model.groups import ObjectRef
 from nodetide.report.page import server

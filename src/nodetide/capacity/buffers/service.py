@@ -19,8 +19,7 @@ from nodetide.capacity.buffers.target_watches import TargetWatches
 from nodetide.kube.client import ApiClient
 from nodetide.kube.discovery import Discovery
 from nodetide.kube.pacing import wait_at_most
-from nodetide.model.buffers import BufferState
-from nodetide.model.demand import Demand
+from nodetide.model.demand import BufferState, Demand
 from nodetide.model.plan import ScaleUp
 from nodetide.model.pod import Pod
 from nodetide.model.reasons import WaitReason

@@ -9,7 +9,7 @@ from nodetide.capacity.buffers.resource_quotas import Admission, Ask
 from nodetide.capacity.conditions import Condition, find, upsert, without
 from nodetide.capacity.records import Named
 from nodetide.kube.resources import Resource
-from nodetide.model.buffers import BufferState
+from nodetide.model.demand import BufferState
 
 READY = "ReadyForProvisioning"
 LIMITED = "LimitedByQuotas"

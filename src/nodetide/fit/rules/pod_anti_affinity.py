@@ -10,7 +10,7 @@ from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import SkewLimit, Verdict
 from nodetide.model.pod import AffinityTerm, Pod, PodShape
 from nodetide.model.reasons import RefusalReason
-from nodetide.model.selector_index import SelectorIndex
+from nodetide.model.selectors import SelectorIndex
 
 
 @dataclass

@@ -5,8 +5,8 @@ from msgspec import Raw
 from msgspec.json import decode
 
 from nodetide.kube.decode.wire import Identity, Wire
+from nodetide.model.groups import Priorities
 from nodetide.model.patterns import Pattern
-from nodetide.model.priorities import Priorities
 
 CONFIG_MAP = "cluster-autoscaler-priority-expander"
 

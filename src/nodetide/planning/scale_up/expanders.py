@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from random import Random
 
 from nodetide.model.frozen import Memo
+from nodetide.model.groups import Priorities
 from nodetide.model.plan import Plan
-from nodetide.model.priorities import Priorities
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from nodetide.fit.pod_index import PodIndex
 from nodetide.model.node import HOSTNAME, NodeTemplate
 from nodetide.model.pod import Pod, PodShape
-from nodetide.model.selector_index import SelectorIndex
-from nodetide.model.selectors import ANY_NODE
+from nodetide.model.selectors import ANY_NODE, SelectorIndex
 from nodetide.planning.promises import device_counts
 from nodetide.planning.wanted import Want
 

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from nodetide.model.buffers import BufferState
-from nodetide.model.demand import Demand, Origin, Share
+from nodetide.model.demand import BufferState, Demand, Origin, Share
 from nodetide.model.health import NodeClass
 from nodetide.model.plan import Plan
 from nodetide.model.pod import Pod

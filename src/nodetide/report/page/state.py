@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from nodetide import __version__
-from nodetide.model.buffers import BufferState
+from nodetide.model.demand import BufferState
 from nodetide.model.plan import Plan
 from nodetide.model.pod import Pod
 from nodetide.model.quotas import InvalidQuota

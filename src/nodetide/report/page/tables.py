@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from nodetide.model.buffers import BufferState
+from nodetide.model.demand import BufferState
 from nodetide.model.health import GroupHealth
 from nodetide.model.plan import Plan
 from nodetide.model.pod import Pod
