@@ -16,8 +16,9 @@ from dataclasses import asdict, dataclass
 
 from benchmarks.processes import cpu_seconds
 from nodetide.capacity.buffers.objects import BUFFERS
+from nodetide.kube.codec import JsonCodec, decode_json
+from nodetide.kube.informer import Informer
 from nodetide.kube.resources import NODES
-from nodetide.kube.watch import Store, Watch, decode_json
 from nodetide.report.logs import configure_logging
 from nodetide.report.settings import LogSettings
 from nodetide.sandbox import manifests
@@ -56,8 +57,7 @@ async def following(cluster, changes):
     )
     await buffers.BufferProbe(cluster.api).condition("follower", "EventDrivenReconciliation", "True")
     changed = asyncio.Event()
-    seen = Store(decode_json, lambda key: changed.set())
-    watch = Watch(cluster.api, BUFFERS, seen)
+    watch = Informer(cluster.api, BUFFERS, JsonCodec(decode_json), lambda *_: changed.set())
     watching = asyncio.create_task(watch.run())
     await watch.tried.wait()
     delays = []
@@ -67,7 +67,7 @@ async def following(cluster, changes):
         started = time.perf_counter()
         await buffers.scale_widget(cluster.api, "web", replicas)
         async with asyncio.timeout(30):
-            while seen.items["default/follower"]["status"].get("replicas") != replicas:
+            while watch.items["default/follower"]["status"].get("replicas") != replicas:
                 changed.clear()
                 await changed.wait()
         delays.append(1000 * (time.perf_counter() - started))

@@ -15,8 +15,9 @@ from benchmarks.etcd import store
 from benchmarks.loading import LoadedCluster
 from benchmarks.processes import cpu_seconds, resident_mebibytes
 from nodetide.kube import resources
+from nodetide.kube.codec import JsonCodec, decode_json
+from nodetide.kube.informer import Informer
 from nodetide.kube.pacing import wait_at_most
-from nodetide.kube.watch import Store, Watch, decode_json
 
 CHANGES_A_SECOND = 200
 _START_WITHIN = 300.0
@@ -80,7 +81,7 @@ class _Resizes:
         self.last_at = -math.inf
         self.happened = asyncio.Event()
 
-    def note(self, key: str) -> None:
+    def note(self, *_: object) -> None:
         self.last_at = time.monotonic()
         self.happened.set()
 
@@ -88,10 +89,11 @@ class _Resizes:
 @contextlib.asynccontextmanager
 async def _watching_resizes(cluster: LoadedCluster) -> AsyncIterator[_Resizes]:
     resizes = _Resizes()
-    watch = Watch(
+    watch = Informer(
         cluster.api,
         cluster.capi.machine_deployments,
-        Store(lambda raw: decode_json(raw)["spec"]["replicas"], resizes.note),
+        JsonCodec(lambda raw: decode_json(raw)["spec"]["replicas"]),
+        resizes.note,
     )
     watching = asyncio.create_task(watch.run())
     try:
@@ -164,10 +166,11 @@ async def under_flood(cluster: LoadedCluster, running: Running, pods: int) -> Un
     """A leader takes in, plans and reports a burst all at once."""
     await running.reach(1)
     health_checks, renewals = [0.0], [time.monotonic()]
-    lease = Watch(
+    lease = Informer(
         cluster.api,
         resources.LEASES,
-        Store(decode_json, lambda key: renewals.append(time.monotonic())),
+        JsonCodec(decode_json),
+        lambda *_: renewals.append(time.monotonic()),
         params={"fieldSelector": "metadata.name=cluster-autoscaler"},
     )
     async with _watching_resizes(cluster) as resizes, asyncio.TaskGroup() as tasks:

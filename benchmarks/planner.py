@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from benchmarks import scenario
 from benchmarks.processes import resident_mebibytes
 from nodetide.kube.client import Json
+from nodetide.kube.codec import key_of
 from nodetide.kube.decode.readers import READERS
-from nodetide.kube.watch import key_of
 from nodetide.model.groups import GroupListing, Instance, NodeGroup
 from nodetide.model.kinds import Kind
 from nodetide.model.memory import Memory

@@ -318,7 +318,7 @@ async def test_room_outlasts_conflicts_errors_and_a_handover_without_needless_wr
 async def test_a_failing_api_delays_start_up_only_briefly_and_is_stale_until_it_answers(
     api, proxy, monkeypatch
 ):
-    monkeypatch.setattr("nodetide.capacity.buffers.service._START_WITHIN", 0.2)
+    monkeypatch.setattr("nodetide.capacity.buffers.service.START_WITHIN", 0.2)
     await install_definitions(api, [buffer_definition()])
     await manifests.create(api, *fixed("spare", 3))
     failing = proxy.on("GET", "/resourcequotas$", times=None).answer(500)

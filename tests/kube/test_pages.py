@@ -1,6 +1,6 @@
 from nodetide.kube import pages as paging
+from nodetide.kube.codec import key_of
 from nodetide.kube.resources import NODES
-from nodetide.kube.watch import key_of
 from nodetide.sandbox import manifests
 
 

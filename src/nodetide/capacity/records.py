@@ -7,6 +7,9 @@ import msgspec
 from nodetide.kube.decode import wire
 
 GROUP = "autoscaling.x-k8s.io"
+NOT_SERVED = "{} are not served; install the CRD, which needs no restart"
+START_WITHIN = 5.0
+"""The loop waits no longer for a first list, since real pods must be served however these APIs fare."""
 
 
 class Record(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):

@@ -1,20 +1,21 @@
-"""The workload cluster as its watches show it."""
+"""Shows the workload cluster as its informers have it."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
-import structlog
-from msgspec import Raw
 from msgspec.structs import replace
 
 from nodetide.kube.client import ApiClient
+from nodetide.kube.codec import JsonCodec
 from nodetide.kube.decode.priorities import CONFIG_MAP
 from nodetide.kube.decode.readers import READERS
 from nodetide.kube.errors import Forbidden, Stalled
+from nodetide.kube.informer import IDLE_TIMEOUT, Informer
 from nodetide.kube.resources import UNFINISHED
-from nodetide.kube.watch import IDLE_TIMEOUT, Watch, key_of
 from nodetide.model.kinds import CONTROLLER_KINDS, Kind
 from nodetide.model.node import Node
 from nodetide.model.pod import Pod
@@ -23,56 +24,21 @@ from nodetide.model.taints import SOFT_TAINT
 from nodetide.model.workloads import Controller
 from nodetide.planning.snapshot import Snapshot
 
-log = structlog.get_logger()
-
-OnChange = Callable[[Kind, Any, Any], None]
-"""Called with the kind, the old value and the new one. Either value may be None."""
-
 _ESSENTIAL = (Kind.NODE, Kind.POD)
 _ESSENTIAL_IDLE_TIMEOUT = 8.0  # Every scale-up waits for these watches.
 _TIDY_EVERY = 50_000
-
-
-class _Cache:
-    """One kind's objects. A change that a decision cannot see, such as a heartbeat, goes no further."""
-
-    def __init__(self, kind: Kind, changed: Callable[[Kind, str, Any, Any], None]) -> None:
-        self.items: dict[str, Any] = {}
-        self._kind = kind
-        self._reader = READERS[kind]
-        self._changed = changed
-
-    def put(self, raw: Raw) -> str:
-        item = self._reader.read(
-            raw,
-            lambda cause: log.warning(
-                "cannot read an object", kind=self._kind.value, name=key_of(raw), error=cause
-            ),
-        )
-        key = item.key if isinstance(item, Pod) else key_of(raw)
-        if item is None:
-            self.discard(key)
-        elif (old := self.items.get(key)) != item:
-            self.items[key] = item
-            self._changed(self._kind, key, old, item)
-        return key
-
-    def discard(self, key: str) -> None:
-        if (old := self.items.pop(key, None)) is not None:
-            self._changed(self._kind, key, old, None)
-
-    def known_keys(self) -> Iterable[str]:
-        return self.items.keys()
+_POD_KEY = attrgetter("key")
 
 
 class ClusterView:
     def __init__(self, client: ApiClient, settings: Settings, namespace: str) -> None:
         self.snapshot = Snapshot(settings.pods)
         self.revision = 0
-        """Rises whenever something changes that a decision could see."""
+        """It rises whenever something changes that a decision could see."""
         self.soft_taints_revision = 0
-        """Counted apart, since they follow decisions and sway none, and change in most loops."""
-        self.on_change: OnChange = lambda kind, old, new: None
+        """Soft taints count apart, since they follow decisions, sway none, and change in most loops."""
+        self.on_change: Callable[[Kind, Any, Any], None] = lambda kind, old, new: None
+        """It gets the kind, the old value and the new one. Either value may be None."""
         self.on_stall: Callable[[], None] = lambda: None
         """It is called when a watch stalls or recovers, which may both happen between two scans."""
         self._stalled = 0
@@ -82,50 +48,52 @@ class ClusterView:
             for kind in READERS
             if kind is not Kind.PRIORITIES or "priority" in settings.scale_up.expanders
         ]
-        self._caches = {kind: _Cache(kind, self._changed) for kind in kinds}
         params = {Kind.POD: UNFINISHED, Kind.PRIORITIES: {"fieldSelector": f"metadata.name={CONFIG_MAP}"}}
-        self._watches = {
-            kind: Watch(
+        self._informers = {
+            kind: Informer(
                 client,
                 READERS[kind].resource,
-                cache,
+                JsonCodec(
+                    READERS[kind].decode, READERS[kind].stand_in, _POD_KEY if kind is Kind.POD else None
+                ),
+                partial(self._changed, kind),
+                self._state_changed,
                 namespace=namespace if kind is Kind.PRIORITIES else "",
                 params=params.get(kind),
-                on_state=self._state_changed,
                 idle_timeout=_ESSENTIAL_IDLE_TIMEOUT if kind in _ESSENTIAL else IDLE_TIMEOUT,
                 from_cache=kind is Kind.POD,
             )
-            for kind, cache in self._caches.items()
+            for kind in kinds
         }
         # The Cluster Autoscaler's role may not read these, and without a device class they mean nothing.
-        self._claim_templates = self._watches.pop(Kind.DEVICE_CLAIM_TEMPLATE)
+        self._claim_templates = self._informers.pop(Kind.DEVICE_CLAIM_TEMPLATE)
         self._has_devices = asyncio.Event()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for watch in self._watches.values():
-                tasks.create_task(watch.run())
+            for informer in self._informers.values():
+                tasks.create_task(informer.run())
             await self._has_devices.wait()
             tasks.create_task(self._claim_templates.run())
 
     async def synced(self) -> None:
         """Nodes and pods must have been listed. Any other kind may have been refused instead."""
-        for kind, watch in list(self._watches.items()):
-            await watch.tried.wait()
-            while kind in _ESSENTIAL and not watch.listed:
-                watch.tried.clear()
-                await watch.tried.wait()
+        for kind, informer in list(self._informers.items()):
+            await informer.tried.wait()
+            while kind in _ESSENTIAL and not informer.listed:
+                informer.tried.clear()
+                await informer.tried.wait()
         if self._has_devices.is_set():
             await self._claim_templates.tried.wait()
 
     async def confirm(self) -> bool:
-        """Whether the view now holds every change made before this call."""
-        watches = [watch for kind, watch in self._watches.items() if not self._is_denied(kind)]
-        return all(await asyncio.gather(*(watch.confirm() for watch in watches)))
+        """Tell whether the view now holds every change made before this call."""
+        informers = [informer for kind, informer in self._informers.items() if not self._is_denied(kind)]
+        return all(await asyncio.gather(*(informer.confirm() for informer in informers)))
 
     def items(self, kind: Kind) -> Mapping[str, Any]:
-        """Always current, and unlike the snapshot safe to read while a decision is being made."""
-        return self._caches[kind].items
+        """These are always current, and unlike the snapshot safe to read while a decision is made."""
+        return self._informers[kind].items
 
     def controller_of(self, pod: Pod) -> Controller | None:
         if pod.owner is None or pod.owner.kind not in CONTROLLER_KINDS:
@@ -134,13 +102,13 @@ class ClusterView:
 
     @contextmanager
     def frozen(self) -> Iterator[Snapshot]:
-        """The snapshot, which does not change until the block ends. Updates queue meanwhile."""
-        watches = self._watches.items()
-        self.snapshot.denied = frozenset(filter(self._is_denied, self._watches))
+        """Yield the snapshot, which does not change until the block ends. Updates queue meanwhile."""
+        informers = self._informers.items()
+        self.snapshot.denied = frozenset(filter(self._is_denied, self._informers))
         self.snapshot.stale = tuple(
-            str(watch.resource)
-            for kind, watch in watches
-            if not watch.current and kind not in self.snapshot.denied
+            str(informer.resource)
+            for kind, informer in informers
+            if not informer.current and kind not in self.snapshot.denied
         )
         self._queued = {}
         try:
@@ -151,11 +119,11 @@ class ClusterView:
                 self.snapshot.put(kind, key, item)
 
     def _is_denied(self, kind: Kind) -> bool:
-        return kind not in _ESSENTIAL and isinstance(self._watches[kind].error, Forbidden)
+        return kind not in _ESSENTIAL and isinstance(self._informers[kind].error, Forbidden)
 
     def _state_changed(self) -> None:
         self.revision += 1
-        stalled = sum(isinstance(watch.error, Stalled) for watch in self._watches.values())
+        stalled = sum(isinstance(informer.error, Stalled) for informer in self._informers.values())
         if stalled != self._stalled:
             self._stalled = stalled
             self.on_stall()
@@ -166,7 +134,7 @@ class ClusterView:
         else:
             self.revision += 1
         if kind is Kind.DEVICE_CLASS:
-            self._watches[Kind.DEVICE_CLAIM_TEMPLATE] = self._claim_templates
+            self._informers[Kind.DEVICE_CLAIM_TEMPLATE] = self._claim_templates
             self._has_devices.set()
         if self._queued is not None:
             self._queued[kind, key] = new

@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 
-from nodetide.capacity.buffers.cache import read_template
-from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer, PodTemplate
+from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer, PodTemplate, read_template
 from nodetide.capacity.buffers.workloads import BUILT_IN
 from nodetide.capacity.quotas.objects import VERSIONS as QUOTAS
 from nodetide.capacity.quotas.objects import QuotaObject

@@ -17,7 +17,7 @@ from nodetide.kube.resources import Resource
 from nodetide.model.groups import GroupListing, NodeGroup
 from nodetide.model.node import Node
 from nodetide.providers.clusterapi.decoding import decode_infrastructure, decode_machine, decode_scalable
-from nodetide.providers.clusterapi.feed import not_served
+from nodetide.providers.clusterapi.informers import not_served
 from nodetide.providers.clusterapi.listing import Lister, Objects, infrastructure_of
 from nodetide.providers.clusterapi.management import why_absent
 from nodetide.providers.clusterapi.matching import NodeIndex, Ownership

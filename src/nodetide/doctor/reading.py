@@ -10,11 +10,11 @@ from msgspec import Raw
 from nodetide.doctor.findings import Finding, Results, Unchecked, fault
 from nodetide.doctor.sites import Site
 from nodetide.kube.client import Params
+from nodetide.kube.codec import key_of
 from nodetide.kube.decode.wire import Metadata, Wire
 from nodetide.kube.errors import ApiError, Forbidden, NotFound, Unreachable
 from nodetide.kube.pages import pages
 from nodetide.kube.resources import Resource
-from nodetide.kube.watch import key_of
 
 T = TypeVar("T")
 

@@ -127,14 +127,14 @@ class ApiClient:
 
     @asynccontextmanager
     async def stream(
-        self, path: str, params: Params, idle_timeout: float
+        self, path: str, params: Params, idle_timeout: float, accept: str = JSON
     ) -> AsyncIterator[AsyncIterator[bytes]]:
         """The chunks of a long reply. Raises Stalled after `idle_timeout` without a byte."""
         limits = aiohttp.ClientTimeout(connect=self._timeout, sock_read=idle_timeout)
         watching = "watch" in params
         if self._limit and not watching:
             await self._limit.acquire()
-        headers = {} if watching else {"Accept-Encoding": "gzip"}
+        headers = {"Accept": accept} if watching else {"Accept": accept, "Accept-Encoding": "gzip"}
         async with self._exchange("GET", path, params, None, headers, limits) as reply:
             chunks = reply.content.iter_any()
             yield _inflated(chunks) if reply.headers.get("Content-Encoding") == "gzip" else chunks

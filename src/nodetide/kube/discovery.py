@@ -1,21 +1,23 @@
-"""Asking an API server which versions and plurals it serves."""
+"""Finds out at which version, and under which plural, an API server serves a kind."""
 
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Collection, Sequence
+from typing import Protocol, TypeVar
 from urllib.parse import quote
 
 import msgspec
 
 from nodetide.kube.client import ApiClient
 from nodetide.kube.errors import ApiError, NotFound, Unreachable
+from nodetide.kube.pacing import RetryPause, wait_at_most
 from nodetide.kube.resources import Resource
 
 T = TypeVar("T")
 
 EXPIRY = 600.0
+_UNHURRIED_RETRY = 300.0
 
 
 class _Version(msgspec.Struct):
@@ -101,3 +103,61 @@ class Discovery:
                 raise Unreachable(f"the reply to {path} is not a discovery document: {error}") from error
             replies[version] = expires, body
             return reply
+
+
+class Locator(Protocol):
+    """Tells an informer at which version to ask for its kind."""
+
+    resource: Resource
+    """This is the last answer. Before the first one it only serves to name the kind."""
+
+    async def locate(self, missed: Collection[Resource]) -> bool:
+        """Update `resource`, or return False if the kind is not served. The `missed` answered NotFound."""
+
+    async def pause(self) -> None:
+        """Wait before the next try, since the kind is not served or may not be read."""
+
+
+class KnownVersions:
+    """Offers the versions that we can decode, in order of preference."""
+
+    def __init__(self, versions: Sequence[Resource]) -> None:
+        self.resource = versions[0]
+        self._versions = versions
+        self._pause = RetryPause(longest=5.0)
+
+    async def locate(self, missed: Collection[Resource]) -> bool:
+        untried = [each for each in self._versions if each not in missed]
+        if missed:
+            self.resource = (untried or self._versions)[0]
+        return bool(untried)
+
+    async def pause(self) -> None:
+        await asyncio.sleep(self._pause.take())
+
+
+class DiscoveredVersion:
+    """Offers `version`, or else the one that the server prefers.
+
+    A refused kind is tried again within seconds while `wanted` is set, and otherwise every few minutes,
+    so that doing without it costs the server next to nothing.
+    """
+
+    def __init__(self, discovery: Discovery, group: str, version: str, kind: str) -> None:
+        self.resource = Resource(f"{group}/{version}", kind, kind)
+        self.group, self.version, self.kind = group, version, kind
+        self.wanted = asyncio.Event()
+        self._discovery = discovery
+        self._served = True
+        self._pause = RetryPause(first=0.5, longest=20.0)
+
+    async def locate(self, missed: Collection[Resource]) -> bool:
+        if missed or not self._served:
+            self._discovery.drop(self.group)
+        found = await self._discovery.resolve(self.group, self.kind, self.version)
+        self.resource, self._served = found or self.resource, found is not None
+        return self._served
+
+    async def pause(self) -> None:
+        await wait_at_most(_UNHURRIED_RETRY, self.wanted.wait())
+        await asyncio.sleep(self._pause.take())

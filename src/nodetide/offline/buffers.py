@@ -8,10 +8,17 @@ from functools import cached_property
 from msgspec import Raw
 from msgspec.structs import replace
 
-from nodetide.capacity.buffers.cache import read_template
 from nodetide.capacity.buffers.injection import inject
 from nodetide.capacity.buffers.newest_pods import NewestPods
-from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer, NotReady, PodTemplate, Target
+from nodetide.capacity.buffers.objects import (
+    BUFFERS,
+    POD_TEMPLATES,
+    Buffer,
+    NotReady,
+    PodTemplate,
+    Target,
+    read_template,
+)
 from nodetide.capacity.buffers.resource_quotas import RESOURCE_QUOTAS, Ask, Quota, admit
 from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.capacity.buffers.sizing import wanted_count

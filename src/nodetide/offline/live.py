@@ -27,7 +27,7 @@ from nodetide.model.errors import UserError
 from nodetide.model.kinds import Kind
 from nodetide.offline.kinds import CLUSTER_READERS, OLDER_VERSIONS, UNDECODED
 from nodetide.providers.clusterapi.decoding import decode_scalable
-from nodetide.providers.clusterapi.feed import not_permitted, not_served
+from nodetide.providers.clusterapi.informers import not_permitted, not_served
 from nodetide.providers.clusterapi.management import why_absent
 from nodetide.providers.clusterapi.names import MACHINE, SCALABLE_KINDS, Keys
 from nodetide.providers.clusterapi.objects import InfrastructureRef

@@ -1,7 +1,6 @@
 """The ProvisioningRequests that a what-if answers, or holds room for."""
 
-from nodetide.capacity.buffers.cache import read_template
-from nodetide.capacity.buffers.objects import POD_TEMPLATES
+from nodetide.capacity.buffers.objects import POD_TEMPLATES, read_template
 from nodetide.capacity.requests.consumers import Consumers
 from nodetide.capacity.requests.lifecycle import assess
 from nodetide.capacity.requests.objects import FAILED, REQUESTS

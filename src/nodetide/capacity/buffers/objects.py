@@ -1,5 +1,7 @@
 """Buffers and pod templates, as the API serves them."""
 
+import msgspec
+
 from nodetide.capacity.conditions import Conditions
 from nodetide.capacity.records import Metadata, Named, Record
 from nodetide.kube.client import Json
@@ -86,3 +88,6 @@ class Buffer(Record, frozen=True):
 class PodTemplate(Record, frozen=True):
     metadata: Metadata
     template: Json = {}
+
+
+read_template = msgspec.json.Decoder(PodTemplate).decode

@@ -11,13 +11,15 @@ from typing import Self
 import structlog
 
 from nodetide.capacity.buffers import status
+from nodetide.capacity.buffers.cache import BufferCache
 from nodetide.capacity.buffers.injection import inject, too_costly
 from nodetide.capacity.buffers.objects import Buffer, NotReady
-from nodetide.capacity.buffers.resolver import Means, Resolver
+from nodetide.capacity.buffers.resolver import Resolver
 from nodetide.capacity.buffers.resource_quotas import Admission, Ask, admit
 from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.capacity.buffers.status import Resolution
 from nodetide.capacity.buffers.templates import placeholder
+from nodetide.capacity.buffers.writers import BufferWriter
 from nodetide.capacity.conditions import is_true
 from nodetide.kube.errors import ApiError, Conflict, Forbidden, NotFound
 from nodetide.kube.lease import LeadershipLost
@@ -33,21 +35,30 @@ _LONGEST_RETRY = 15.0
 _WAIT_FOR_SENIORS = 1.0
 _STEPS_PER_SECOND = 30
 
+NewResolver = Callable[[str, Callable[[], None]], Resolver]
+
 
 class Reconciler:
     """A pass has two steps: resolving the spec, which is skipped unless due, and restating the status."""
 
     def __init__(
-        self, buffer: Buffer, means: Means, settings: BufferSettings, neighbours: Callable[[], list[Self]]
+        self,
+        buffer: Buffer,
+        cache: BufferCache,
+        writer: BufferWriter,
+        new_resolver: NewResolver,
+        settings: BufferSettings,
+        neighbours: Callable[[], list[Self]],
     ) -> None:
         self.buffer = buffer
         self.reconciled_at: float | None = None
         self.refusal = ""
         """Why the latest Plan found the buffer too costly, if it did."""
-        self._means = means
+        self._cache = cache
+        self._writer = writer
         self._settings = settings
         self._neighbours = neighbours
-        self._resolver = Resolver(means, buffer.metadata.namespace, self.resolve_now)
+        self._resolver = new_resolver(buffer.metadata.namespace, self.resolve_now)
         self._resolution: Resolution | None = None
         """None until this generation has an answer, or while a passing error leaves the status as it is."""
         self._resolve_at = -math.inf
@@ -128,9 +139,9 @@ class Reconciler:
             self._resolver.close()
         self._attempted.set()
         self._resolve_within(self._resolver.shape_lasts())
-        if self._resolver.watch and not self._resolver.watch.current:
+        if self._resolver.informer and not self._resolver.informer.current:
             self._resolve_within(POLL_EVERY)
-        quotas = self._means.cache.quotas.within(buffer.metadata.namespace)
+        quotas = self._cache.quotas.store.within(buffer.metadata.namespace)
         if quotas and (self._resolution != earlier or not self.controls):
             for neighbour in self._neighbours():
                 neighbour.restate()
@@ -167,7 +178,7 @@ class Reconciler:
         if wanted.status != buffer.status:
             await self._pace.acquire()
             try:
-                version = await self._means.store.put_status(wanted)
+                version = await self._writer.put_status(wanted)
             except Conflict:
                 self._replaced_version = metadata.resource_version
                 return
@@ -180,7 +191,7 @@ class Reconciler:
                 self._unsettled_since = None
 
     def _restated(self, buffer: Buffer, now: float) -> Buffer:
-        template = self._means.cache.template_of(buffer)
+        template = self._cache.template_of(buffer)
         if self._settings.controller and status.is_left_over(buffer):
             return status.handed_over(buffer)
         if self.controls:
@@ -188,21 +199,21 @@ class Reconciler:
                 return buffer
             buffer = status.with_resolution(buffer, self._resolution, self._admission(), now)
             buffer, template = self._with_watch_state(buffer, now), self._resolution.template
-        if self._settings.injection and (template or self._means.cache.templates.watch.current):
+        if self._settings.injection and (template or self._cache.templates.current):
             injection = inject(buffer, template)
             condition = too_costly(self.refusal) if self.refusal and injection.demand else injection.condition
             buffer = status.with_condition(buffer, condition, now)
         return buffer
 
     def _with_watch_state(self, buffer: Buffer, now: float) -> Buffer:
-        watch = self._resolver.watch
-        if watch is None or isinstance(watch.error, NotFound):
+        informer = self._resolver.informer
+        if informer is None or isinstance(informer.error, NotFound):
             return status.without_condition(buffer, status.EVENT_DRIVEN)
-        if isinstance(watch.error, Forbidden):
-            return status.with_condition(buffer, status.watch_forbidden(watch.resource), now)
-        if watch.error and watch.error.status == HTTPStatus.METHOD_NOT_ALLOWED:
-            return status.with_condition(buffer, status.watch_unsupported(watch.resource), now)
-        return status.with_condition(buffer, status.WATCHING if watch.current else None, now)
+        if isinstance(informer.error, Forbidden):
+            return status.with_condition(buffer, status.watch_forbidden(informer.resource), now)
+        if informer.error and informer.error.status == HTTPStatus.METHOD_NOT_ALLOWED:
+            return status.with_condition(buffer, status.watch_unsupported(informer.resource), now)
+        return status.with_condition(buffer, status.WATCHING if informer.current else None, now)
 
     # Quotas, which a namespace's buffers share
 
@@ -213,17 +224,17 @@ class Reconciler:
 
     async def _let_seniors_go_first(self) -> None:
         """Or buffers that start together could each be given, for a moment, all that a quota has left."""
-        if self.reconciled_at is None and self._means.cache.quotas.within(self.buffer.metadata.namespace):
+        if self.reconciled_at is None and self._cache.quotas.store.within(self.buffer.metadata.namespace):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_WAIT_FOR_SENIORS):
                     for senior in self._seniors():
                         await senior._attempted.wait()
 
     def _admission(self) -> Admission | None:
-        shelf, ask = self._means.cache.quotas, self._ask()
-        if ask is None or not shelf.watch.listed:
+        informer, ask = self._cache.quotas, self._ask()
+        if ask is None or not informer.listed:
             return None
-        quotas = list(shelf.within(self.buffer.metadata.namespace).values())
+        quotas = list(informer.store.within(self.buffer.metadata.namespace).values())
         earlier = filter(None, (senior._ask() for senior in (self._seniors() if quotas else ())))
         *_, own = admit([*earlier, ask], quotas)
         return own
@@ -232,7 +243,7 @@ class Reconciler:
         """Until the spec is resolved, what the status says is what the buffer holds."""
         if self._resolution:
             return self._resolution.ask
-        template, count = self._means.cache.template_of(self.buffer), self.buffer.status.replicas
+        template, count = self._cache.template_of(self.buffer), self.buffer.status.replicas
         if template and count:
             with contextlib.suppress(NotReady):
                 requests = placeholder(self.buffer, template.template).shape.requests

@@ -6,24 +6,21 @@ from dataclasses import dataclass
 
 import msgspec
 
-from nodetide.capacity.buffers import workloads
-from nodetide.capacity.buffers.cache import Cache
+from nodetide.capacity.buffers.cache import BufferCache
 from nodetide.capacity.buffers.dry_run import DryRun, is_verdict
 from nodetide.capacity.buffers.newest_pods import NewestPods, likeness
 from nodetide.capacity.buffers.objects import BUFFERS, Buffer, NotReady, PodTemplate, Target
 from nodetide.capacity.buffers.resource_quotas import Ask
 from nodetide.capacity.buffers.sizing import wanted_count
 from nodetide.capacity.buffers.status import Resolution
-from nodetide.capacity.buffers.stores import Store
-from nodetide.capacity.buffers.target_watches import TargetWatches
+from nodetide.capacity.buffers.targets import Targets, is_one_segment
 from nodetide.capacity.buffers.templates import placeholder, sibling_of, template_of
-from nodetide.capacity.buffers.workloads import Workload
-from nodetide.kube.client import ApiClient, Json
+from nodetide.capacity.buffers.writers import BufferWriter
+from nodetide.kube.client import Json
 from nodetide.kube.decode.wire import OwnerReference, controller_of
-from nodetide.kube.discovery import Discovery
-from nodetide.kube.errors import ApiError, Conflict, Forbidden, NotFound
-from nodetide.kube.resources import PODS, Resource
-from nodetide.kube.watch import Watch
+from nodetide.kube.errors import ApiError, Conflict, NotFound
+from nodetide.kube.informer import Informer
+from nodetide.kube.resources import PODS
 from nodetide.model.pod import Pod
 from nodetide.model.selectors import Selector
 
@@ -31,19 +28,6 @@ SHAPE_LASTS = 300.0
 """LimitRanges and webhooks are not watched, so a shape is made afresh this often."""
 
 _SHAPE_OF = "nodetide.io/shape-of"
-
-
-@dataclass(frozen=True, slots=True)
-class Means:
-    """What all resolvers share."""
-
-    client: ApiClient
-    cache: Cache
-    store: Store
-    discovery: Discovery
-    dry_run: DryRun
-    watches: TargetWatches
-    pods: NewestPods
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,11 +40,23 @@ class _Shape:
 class Resolver:
     """`notify` is called when the followed workload or its pods change. `close` ends that."""
 
-    def __init__(self, means: Means, namespace: str, notify: Callable[[], None]) -> None:
-        self.watch: Watch | None = None
-        """Of the followed kind."""
-        self._means = means
-        self._client = means.client
+    def __init__(
+        self,
+        cache: BufferCache,
+        writer: BufferWriter,
+        dry_run: DryRun,
+        targets: Targets,
+        pods: NewestPods,
+        namespace: str,
+        notify: Callable[[], None],
+    ) -> None:
+        self.informer: Informer[str] | None = None
+        """It watches the followed kind."""
+        self._cache = cache
+        self._writer = writer
+        self._dry_run = dry_run
+        self._targets = targets
+        self._pods = pods
         self._namespace = namespace
         self._notify = notify
         self._shape: _Shape | None = None
@@ -72,9 +68,9 @@ class Resolver:
         return left if left > 0 else SHAPE_LASTS
 
     def close(self) -> None:
-        self.watch = None
-        self._means.watches.unfollow(self)
-        self._means.pods.unfollow(self, self._namespace)
+        self.informer = None
+        self._targets.unfollow(self)
+        self._pods.unfollow(self, self._namespace)
 
     async def resolve(self, buffer: Buffer) -> Resolution:
         """Raises NotReady if there is no shape, or an ApiError that may pass."""
@@ -102,13 +98,15 @@ class Resolver:
         return await self._admitted(buffer, found.template)
 
     async def _shape_of_target(self, buffer: Buffer, target: Target) -> tuple[Json, int]:
-        resource = await self._resource_of(target)
+        if (resource := await self._targets.resource_of(target)) is None:
+            self.close()
+            raise NotReady(f"the cluster has no kind {target.full_kind}; check apiGroup and kind", retry=True)
         key = f"{self._namespace}/{target.name}"
-        self.watch = self._means.watches.follow(self, resource, key, self._notify)
-        workload = await self._workload(target, resource)
+        self.informer = self._targets.follow(self, resource, key, self._notify)
+        workload = await self._targets.workload(self._namespace, target, resource)
         if not workload.selector:
-            self._means.pods.unfollow(self, self._namespace)
-        elif pod := self._means.pods.follow(self, self._namespace, workload.selector, self._notify):
+            self._pods.unfollow(self, self._namespace)
+        elif pod := self._pods.follow(self, self._namespace, workload.selector, self._notify):
             return await self._copy(pod, workload.selector), workload.replicas
         if workload.template is not None:
             return await self._admitted(buffer, workload.template), workload.planned
@@ -121,51 +119,19 @@ class Resolver:
             )
         raise NotReady(f"{target} has no pod yet to take the shape from")
 
-    async def _resource_of(self, target: Target) -> Resource:
-        if resource := workloads.BUILT_IN.get((target.group, target.kind)):
-            return resource
-        if _is_one_segment(target.group) and (
-            resource := await self._means.discovery.resolve(target.group, target.kind)
-        ):
-            return resource
-        self.close()
-        self._means.discovery.drop(target.group)
-        raise NotReady(f"the cluster has no kind {target.full_kind}; check apiGroup and kind", retry=True)
-
-    async def _workload(self, target: Target, resource: Resource) -> Workload:
-        if not _is_one_segment(target.name):
-            raise NotReady(f"{target} was not found")
-        if resource in workloads.BUILT_IN.values():
-            try:
-                found = await self._listed(resource, target.name)
-            except Forbidden:
-                pass  # Its scale may be open all the same.
-            else:
-                if found is None:
-                    raise NotReady(f"{target} was not found")
-                return workloads.from_built_in(target.kind, found)
-        try:
-            scale = await self._client.get(resource.path(self._namespace, target.name, "scale"))
-        except Forbidden as error:
-            raise NotReady(f"no permission to get {resource}/scale", retry=True) from error
-        except NotFound as error:
-            self._means.discovery.drop(target.group)
-            raise NotReady(f"{target} was not found, or has no scale subresource", retry=True) from error
-        return workloads.from_scale(scale)
-
     async def _copy(self, pod: Pod, selector: Selector) -> Json:
         origin: Hashable = likeness(pod)
         if known := self._known_shape(origin):
             return known
-        whole = await self._listed(PODS, pod.name)
+        whole = await self._targets.read(self._namespace, PODS, pod.name)
         if whole is None:
             raise Conflict(f"pod {pod.key} was deleted while it was being read")
-        return self._remember(origin, sibling_of(whole, self._means.pods.unshared_claims(pod, selector)))
+        return self._remember(origin, sibling_of(whole, self._pods.unshared_claims(pod, selector)))
 
     async def _admitted(self, buffer: Buffer, source: Json) -> Json:
         origin = buffer.metadata.generation, source
         return self._known_shape(origin) or self._remember(
-            origin, await self._means.dry_run.resolve(self._namespace, source)
+            origin, await self._dry_run.resolve(self._namespace, source)
         )
 
     def _known_shape(self, origin: object) -> Json | None:
@@ -187,7 +153,7 @@ class Resolver:
 
     async def _store(self, buffer: Buffer, shape: Json) -> PodTemplate:
         name = buffer.managed_template_name
-        managed = self._means.cache.templates.get(self._namespace, name)
+        managed = self._cache.templates.items.get(f"{self._namespace}/{name}")
         if not (managed and self._holds(managed, buffer, shape)):
             managed = await self._template(name, live=True)  # The cache may not show the last write yet.
         if managed and self._holds(managed, buffer, shape):
@@ -198,7 +164,7 @@ class Resolver:
             )
         body = _managed_template(buffer, shape, managed)
         try:
-            managed = await self._means.store.put_template(self._namespace, body, managed)
+            managed = await self._writer.put_template(self._namespace, body, managed)
         except ApiError as error:
             if is_verdict(error) and not isinstance(error, NotFound):
                 raise NotReady(f'PodTemplate "{name}" cannot be written: {error}', retry=True) from error
@@ -215,20 +181,9 @@ class Resolver:
 
     async def _template(self, name: str, *, live: bool = False) -> PodTemplate | None:
         """Absence from the cache proves nothing: a template and its buffer often arrive together."""
-        if not live and (cached := self._means.cache.templates.get(self._namespace, name)):
+        if not live and (cached := self._cache.templates.items.get(f"{self._namespace}/{name}")):
             return cached
-        return await self._means.store.get_template(self._namespace, name) if _is_one_segment(name) else None
-
-    async def _listed(self, resource: Resource, name: str) -> Json | None:
-        """One object, read with the permission that watching it needs anyway."""
-        only = {"fieldSelector": f"metadata.name={name}"}
-        items = (await self._client.get(resource.path(self._namespace), only)).get("items")
-        return items[0] if items else None
-
-
-def _is_one_segment(name: str) -> bool:
-    """The schema lets a reference hold any text, and it becomes part of a URL or a field selector."""
-    return name not in (".", "..") and not any(each in name for each in "/%,=\\")
+        return await self._writer.get_template(self._namespace, name) if is_one_segment(name) else None
 
 
 def _source_of(buffer: Buffer) -> str:

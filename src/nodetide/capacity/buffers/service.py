@@ -5,26 +5,25 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from nodetide.capacity.buffers.cache import Cache
+from nodetide.capacity.buffers.cache import BufferCache
 from nodetide.capacity.buffers.dry_run import DryRun
 from nodetide.capacity.buffers.injection import inject
 from nodetide.capacity.buffers.newest_pods import NewestPods
 from nodetide.capacity.buffers.objects import Buffer
-from nodetide.capacity.buffers.reconciler import Reconciler
-from nodetide.capacity.buffers.resolver import Means
+from nodetide.capacity.buffers.reconciler import NewResolver, Reconciler
+from nodetide.capacity.buffers.resolver import Resolver
 from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.capacity.buffers.status import state_of
-from nodetide.capacity.buffers.stores import LocalStore, ServerStore, Store
-from nodetide.capacity.buffers.target_watches import TargetWatches
+from nodetide.capacity.buffers.targets import Targets
+from nodetide.capacity.buffers.writers import BufferWriter, LocalWriter, ServerWriter
+from nodetide.capacity.records import START_WITHIN
 from nodetide.kube.client import ApiClient
-from nodetide.kube.discovery import Discovery
 from nodetide.kube.pacing import wait_at_most
 from nodetide.model.demand import BufferState, Demand
 from nodetide.model.plan import ScaleUp
 from nodetide.model.pod import Pod
 from nodetide.model.reasons import WaitReason
 
-_START_WITHIN = 5.0
 _RESOLVED_POLL = 0.05
 
 
@@ -46,18 +45,22 @@ class Buffers:
         self._enabled = settings.controller or settings.injection
         self._on_change = on_change
         self._pods = NewestPods(pods)
-        self._cache = Cache(client, with_quotas=settings.controller, on_state=self._state_changed)
-        self._cache.buffers.on_change = self._buffer_changed
-        self._cache.templates.on_change = self._template_changed
-        self._cache.quotas.on_change = self._quota_changed
-        self._store: Store = (
-            LocalStore(client, self._cache, controller=settings.controller)
-            if settings.local
-            else ServerStore(client)
+        self._cache = BufferCache(
+            client,
+            self._buffer_changed,
+            self._template_changed,
+            self._quota_changed,
+            self._state_changed,
+            with_quotas=settings.controller,
         )
-        self._demands: dict[tuple[str, str], Demand] = {}
+        self._writer: BufferWriter = (
+            LocalWriter(client, self._cache, controller=settings.controller)
+            if settings.local
+            else ServerWriter(client)
+        )
+        self._demands: dict[str, Demand] = {}
         self._stale = self.stale()
-        self._term: tuple[Means, asyncio.TaskGroup] | None = None
+        self._term: tuple[NewResolver, asyncio.TaskGroup] | None = None
         self._reconcilers: dict[str, dict[str, tuple[Reconciler, asyncio.Task[None]]]] = {}
 
     async def watch(self) -> None:
@@ -66,9 +69,8 @@ class Buffers:
             await self._cache.run()
 
     async def synced(self) -> None:
-        """It gives up soon, since real pods must be served however the buffers' API fares."""
         if self._enabled:
-            await wait_at_most(_START_WITHIN, self._cache.synced())
+            await wait_at_most(START_WITHIN, self._cache.synced())
 
     async def lead(self) -> None:
         """Reconcile until cancelled."""
@@ -79,19 +81,18 @@ class Buffers:
         client = self._client
         dry_run = DryRun(client, enabled=self._settings.dry_run and not self._settings.local)
         async with asyncio.TaskGroup() as tasks:
-            watches = TargetWatches(client, tasks)
-            means = Means(client, self._cache, self._store, Discovery(client), dry_run, watches, self._pods)
-            self._term = means, tasks
+            targets = Targets(client, tasks)
+            self._term = partial(Resolver, self._cache, self._writer, dry_run, targets, self._pods), tasks
             try:
-                for buffer in self._cache.buffers:
-                    self._assign(buffer.metadata.namespace, buffer.metadata.name)
+                for key, buffer in self._cache.buffers.items.items():
+                    self._assign(key, buffer)
                 await asyncio.Event().wait()
             finally:
                 self._term = None
 
     async def resolved(self) -> None:
         """Return once `lead` has an answer for every buffer. Like `synced`, it gives up soon."""
-        deadline = time.monotonic() + _START_WITHIN
+        deadline = time.monotonic() + START_WITHIN
         while self._enabled and not self._are_settled() and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(_RESOLVED_POLL)
 
@@ -116,12 +117,12 @@ class Buffers:
                 reconciler.restate()
 
     def states(self) -> list[BufferState]:
-        return [state_of(buffer) for buffer in self._cache.buffers]
+        return [state_of(buffer) for buffer in self._cache.buffers.items.values()]
 
     def stale(self) -> tuple[str, ...]:
         """The caches that may be behind, or could never be read."""
-        watches = self._cache.guarding_room() if self._settings.injection else ()
-        return tuple(str(watch.resource) for watch in watches if not watch.current)
+        informers = self._cache.guarding_room() if self._settings.injection else ()
+        return tuple(str(each.resource) for each in informers if not each.current)
 
     async def confirm(self) -> bool:
         """Whether the demands now reflect every buffer that was written before this call."""
@@ -129,7 +130,7 @@ class Buffers:
             return True
         # A status that was written before the watches are confirmed is in the cache afterwards.
         settled = self._are_settled()
-        alive = await asyncio.gather(*(watch.confirm() for watch in self._cache.guarding_room()))
+        alive = await asyncio.gather(*(each.confirm() for each in self._cache.guarding_room()))
         return settled and all(alive) and self._are_settled()
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
@@ -154,21 +155,22 @@ class Buffers:
     def _reconcilers_in(self, namespace: str) -> list[Reconciler]:
         return [reconciler for reconciler, _ in self._reconcilers.get(namespace, {}).values()]
 
-    def _buffer_changed(self, namespace: str, name: str) -> None:
-        self._refresh_demand(namespace, name)
+    def _buffer_changed(self, key: str, old: Buffer | None, new: Buffer | None) -> None:
+        self._refresh_demand(key, new)
         self._refresh_staleness()
-        self._assign(namespace, name)
+        self._assign(key, new)
 
-    def _template_changed(self, namespace: str, name: str) -> None:
-        for buffer in self._cache.buffers.within(namespace).values():
+    def _template_changed(self, key: str, *_: object) -> None:
+        namespace, name = key.split("/")
+        for buffer in self._cache.buffers.store.within(namespace).values():
             if name in _templates_read_by(buffer):
-                self._refresh_demand(namespace, buffer.metadata.name)
+                self._refresh_demand(buffer.metadata.key, buffer)
         for reconciler in self._reconcilers_in(namespace):
             if name in _templates_read_by(reconciler.buffer):
                 reconciler.resolve_now()
 
-    def _quota_changed(self, namespace: str, name: str) -> None:
-        for reconciler in self._reconcilers_in(namespace):
+    def _quota_changed(self, key: str, *_: object) -> None:
+        for reconciler in self._reconcilers_in(key.partition("/")[0]):
             reconciler.quotas_changed()
 
     def _state_changed(self) -> None:
@@ -181,29 +183,26 @@ class Buffers:
         if self._stale != earlier:
             self._on_change()
 
-    def _refresh_demand(self, namespace: str, name: str) -> None:
-        buffer = self._cache.buffers.get(namespace, name)
-        earlier, demand = self._demands.get((namespace, name)), None
+    def _refresh_demand(self, key: str, buffer: Buffer | None) -> None:
+        earlier, demand = self._demands.get(key), None
         if buffer and self._settings.injection:
             restored = self._settings.controller and buffer.is_ours
             demand = inject(buffer, self._cache.template_of(buffer), earlier, restored=restored).demand
         if demand == earlier:
             return
         if demand:
-            self._demands[namespace, name] = demand
+            self._demands[key] = demand
         else:
-            del self._demands[namespace, name]
+            del self._demands[key]
         self._on_change()
 
-    def _assign(self, namespace: str, name: str) -> None:
+    def _assign(self, key: str, buffer: Buffer | None) -> None:
         """Start, inform or stop the buffer's reconciler."""
         if self._term is None:
             return
-        means, tasks = self._term
-        buffer, running = (
-            self._cache.buffers.get(namespace, name),
-            self._reconcilers.setdefault(namespace, {}),
-        )
+        new_resolver, tasks = self._term
+        namespace, _, name = key.partition("/")
+        running = self._reconcilers.setdefault(namespace, {})
         if name in running:
             reconciler, task = running[name]
             if buffer and buffer.metadata.uid == reconciler.buffer.metadata.uid:
@@ -214,7 +213,10 @@ class Buffers:
             for neighbour in self._reconcilers_in(namespace):
                 neighbour.restate()  # Its share of a quota is free.
         if buffer:
-            reconciler = Reconciler(buffer, means, self._settings, partial(self._reconcilers_in, namespace))
+            neighbours = partial(self._reconcilers_in, namespace)
+            reconciler = Reconciler(
+                buffer, self._cache, self._writer, new_resolver, self._settings, neighbours
+            )
             running[name] = reconciler, tasks.create_task(reconciler.run())
         elif not running:
             del self._reconcilers[namespace]

@@ -9,9 +9,12 @@ import structlog
 
 from nodetide.capacity.quotas.objects import QUOTAS, VERSIONS, QuotaObject, Status, quota_of
 from nodetide.capacity.quotas.status import status_of
-from nodetide.capacity.served import Served
+from nodetide.capacity.records import NOT_SERVED, START_WITHIN
 from nodetide.kube.client import ApiClient
+from nodetide.kube.codec import JsonCodec
+from nodetide.kube.discovery import KnownVersions
 from nodetide.kube.errors import ApiError, Conflict, NotFound
+from nodetide.kube.informer import Informer
 from nodetide.kube.pacing import RetryPause, wait_at_most
 from nodetide.model.quotas import UNREAD, InvalidQuota, Quota, QuotaUse
 
@@ -31,7 +34,10 @@ class Quotas:
         self._client = client
         self._enabled = enabled
         self._on_change = on_change
-        self._served = Served(client, VERSIONS, QuotaObject, self._quota_changed, self._state_changed)
+        codec = JsonCodec(msgspec.json.Decoder(QuotaObject).decode)
+        self._informer = Informer(
+            client, KnownVersions(VERSIONS), codec, self._quota_changed, self._state_changed
+        )
         self._verdicts: dict[str, Quota | InvalidQuota] = {}
         self._use: dict[Quota, QuotaUse] = {}
         self._known = False
@@ -40,15 +46,15 @@ class Quotas:
 
     async def watch(self) -> None:
         if self._enabled:
-            await self._served.run()
+            await self._informer.run()
 
     async def synced(self) -> None:
         if self._enabled:
-            await self._served.synced()
+            await wait_at_most(START_WITHIN, self._informer.tried.wait())
 
     def limits(self) -> tuple[Quota, ...]:
         """While the watch is broken, those that were last seen."""
-        if self._enabled and not self._served.known:
+        if self._enabled and not self._informer.tried.is_set():
             return (UNREAD,)
         return tuple(each for _, each in sorted(self._verdicts.items()) if isinstance(each, Quota))
 
@@ -74,11 +80,11 @@ class Quotas:
 
     async def _publish(self, name: str) -> bool:
         """Returns False where it must be tried again unprompted."""
-        found, verdict = self._served.items.get(name), self._verdicts.get(name)
+        found, verdict = self._informer.items.get(name), self._verdicts.get(name)
         facts = self._use.get(verdict) if isinstance(verdict, Quota) else verdict
         if found is None or facts is None:
             return True
-        status = status_of(found, facts, time.time(), alpha=self._served.resource != QUOTAS)
+        status = status_of(found, facts, time.time(), alpha=self._informer.resource != QUOTAS)
         try:
             if status != found.status:
                 await self._write(found, status)
@@ -94,7 +100,7 @@ class Quotas:
         return True
 
     async def _write(self, found: QuotaObject, status: Status) -> None:
-        metadata, resource = found.metadata, self._served.resource
+        metadata, resource = found.metadata, self._informer.resource
         body = {
             "apiVersion": resource.api_version,
             "kind": resource.kind,
@@ -103,8 +109,8 @@ class Quotas:
         }
         await self._client.update(resource.path("", metadata.name, "status"), body)
 
-    def _quota_changed(self, name: str) -> None:
-        earlier, found = self._verdicts.pop(name, None), self._served.items.get(name)
+    def _quota_changed(self, name: str, old: QuotaObject | None, found: QuotaObject | None) -> None:
+        earlier = self._verdicts.pop(name, None)
         if found:
             self._verdicts[name] = quota_of(found)
         else:
@@ -116,8 +122,10 @@ class Quotas:
         self._news.set()
 
     def _state_changed(self) -> None:
-        if self._known != self._served.known:
-            self._known = self._served.known
-            if self._served.refused:
+        if self._informer.absent:
+            log.warning(NOT_SERVED.format(QUOTAS))
+        if self._known != self._informer.tried.is_set():
+            self._known = not self._known
+            if self._informer.denied:
                 log.warning("no CapacityQuota holds; grant list and watch on capacityquotas")
             self._on_change()

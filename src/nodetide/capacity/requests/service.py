@@ -6,19 +6,24 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import msgspec
 import structlog
 from msgspec.structs import replace
 
-from nodetide.capacity.buffers.objects import POD_TEMPLATES, PodTemplate
+from nodetide.capacity.buffers.objects import POD_TEMPLATES, PodTemplate, read_template
 from nodetide.capacity.conditions import Conditions
+from nodetide.capacity.records import NOT_SERVED, START_WITHIN
 from nodetide.capacity.requests import answers
 from nodetide.capacity.requests.consumers import Consumers
 from nodetide.capacity.requests.lifecycle import Standing, assess
-from nodetide.capacity.requests.objects import VERSIONS, RequestObject
+from nodetide.capacity.requests.objects import REQUESTS, VERSIONS, RequestObject
 from nodetide.capacity.requests.statuses import Statuses
-from nodetide.capacity.served import Served
 from nodetide.kube.client import ApiClient, Json
+from nodetide.kube.codec import JsonCodec
 from nodetide.kube.decode.wire import seconds
+from nodetide.kube.discovery import KnownVersions
+from nodetide.kube.informer import Informer
+from nodetide.kube.pacing import wait_at_most
 from nodetide.model.pod import Pod
 from nodetide.model.requests import Request, RequestStage
 from nodetide.model.settings import RequestSettings
@@ -38,11 +43,12 @@ class Requests:
     def __init__(self, client: ApiClient, settings: RequestSettings, on_change: Callable[[], None]) -> None:
         self._settings = settings
         self._on_change = on_change
-        self._served = Served(client, VERSIONS, RequestObject, self._review, self._state_changed)
-        self._templates = Served(
-            client, (POD_TEMPLATES,), PodTemplate, self._template_changed, self._state_changed
+        codec = JsonCodec(msgspec.json.Decoder(RequestObject).decode)
+        self._informer = Informer(client, KnownVersions(VERSIONS), codec, self._review, self._state_changed)
+        self._templates = Informer(
+            client, POD_TEMPLATES, JsonCodec(read_template), self._template_changed, self._state_changed
         )
-        self._statuses = Statuses(client, self._served)
+        self._statuses = Statuses(client, self._informer)
         self._consumers = Consumers()
         self._live: dict[str, Request] = {}
         self._timers: dict[str, asyncio.TimerHandle] = {}
@@ -56,7 +62,7 @@ class Requests:
             return
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._served.run())
+                tasks.create_task(self._informer.run())
                 tasks.create_task(self._templates.run())
         finally:
             for timer in self._timers.values():
@@ -64,7 +70,9 @@ class Requests:
 
     async def synced(self) -> None:
         if self._settings.enabled:
-            await asyncio.gather(self._served.synced(), self._templates.synced())
+            await wait_at_most(
+                START_WITHIN, asyncio.gather(self._informer.tried.wait(), self._templates.tried.wait())
+            )
 
     async def lead(self) -> None:
         """Write answers, and end and delete requests, until cancelled."""
@@ -76,7 +84,7 @@ class Requests:
     def live(self) -> tuple[Request, ...]:
         """Oldest first. Those that are due beyond what one decision should answer are shown as waiting."""
         turns = (
-            0 if self._pauses or not self._served.current else _MOST_ANSWERS if self._leading else math.inf
+            0 if self._pauses or not self._informer.current else _MOST_ANSWERS if self._leading else math.inf
         )
         requests = []
         for key in sorted(self._live, key=self._seniority):
@@ -92,7 +100,10 @@ class Requests:
         return tuple(str(each.resource) for each in self._guarding_room() if not each.current)
 
     async def confirm(self) -> bool:
-        return all(await asyncio.gather(*(each.confirm() for each in self._guarding_room())))
+        readable = [each for each in self._guarding_room() if not each.denied]
+        return all(each.tried.is_set() for each in readable) and all(
+            await asyncio.gather(*(each.confirm() for each in readable))
+        )
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if self._settings.enabled:
@@ -133,7 +144,7 @@ class Requests:
 
     # Following changes
 
-    def _review(self, key: str) -> None:
+    def _review(self, key: str, *_: object) -> None:
         found, now = self._statuses.get(key), time.time()
         templates = self._template if self._templates.current else None
         standing = (
@@ -165,23 +176,25 @@ class Requests:
             self._on_change()
 
     def _review_all(self) -> None:
-        for key in list(self._served.items):
+        for key in list(self._informer.items):
             self._review(key)
 
     def _template(self, key: str) -> Json | None:
         found = self._templates.items.get(key)
         return found.template if found else None
 
-    def _template_changed(self, template_key: str) -> None:
+    def _template_changed(self, template_key: str, *_: object) -> None:
         """While the watch catches up this does nothing, as all are reviewed when it has."""
         for key in list(self._live) if self._templates.current else ():
-            if template_key in self._served.items[key].template_keys:
+            if template_key in self._informer.items[key].template_keys:
                 self._review(key)
 
     def _state_changed(self) -> None:
+        if self._informer.absent:
+            log.warning(NOT_SERVED.format(REQUESTS))
         earlier, self._states = self._states, self._watch_states()
         if self._states != earlier:
-            if self._served.refused or self._templates.refused:
+            if self._informer.denied or self._templates.denied:
                 log.warning(
                     "no request is answered; grant list and watch on provisioningrequests and podtemplates"
                 )
@@ -189,13 +202,13 @@ class Requests:
             self._on_change()
 
     def _watch_states(self) -> tuple[bool, ...]:
-        return self._served.current, self._served.refused, self._templates.current, self._templates.refused
+        return self._informer.current, self._informer.denied, self._templates.current, self._templates.denied
 
-    def _guarding_room(self) -> list[Served[RequestObject] | Served[PodTemplate]]:
-        if not self._settings.enabled or self._served.refused:
+    def _guarding_room(self) -> list[Informer[RequestObject] | Informer[PodTemplate]]:
+        if not self._settings.enabled or self._informer.denied:
             return []
         booked = any(each.stage is RequestStage.BOOKED for each in self._live.values())
-        return [self._served, self._templates] if booked else [self._served]
+        return [self._informer, self._templates] if booked else [self._informer]
 
     def _seniority(self, key: str) -> tuple[float, str]:
-        return seconds(self._served.items[key].metadata.creation_timestamp), key
+        return seconds(self._informer.items[key].metadata.creation_timestamp), key

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from nodetide.capacity.conditions import Conditions, upsert, without
 from nodetide.capacity.requests.objects import RequestObject, Status
-from nodetide.capacity.served import Served
 from nodetide.kube.client import ApiClient
 from nodetide.kube.errors import ApiError, Conflict, Forbidden, NotFound
+from nodetide.kube.informer import Informer
 from nodetide.kube.pacing import RetryPause, wait_at_most
 
 log = structlog.get_logger()
@@ -31,9 +31,9 @@ class _Unseen:
 
 
 class Statuses:
-    def __init__(self, client: ApiClient, served: Served[RequestObject]) -> None:
+    def __init__(self, client: ApiClient, informer: Informer[RequestObject]) -> None:
         self._client = client
-        self._served = served
+        self._informer = informer
         self._unseen: dict[str, _Unseen] = {}
         self._doomed: dict[str, str] = {}
         """UIDs by key."""
@@ -43,7 +43,7 @@ class Statuses:
 
     def get(self, key: str) -> RequestObject | None:
         """The request as it will be once everything is written."""
-        found, unseen = self._served.items.get(key), self._unseen.get(key)
+        found, unseen = self._informer.items.get(key), self._unseen.get(key)
         if unseen is None:
             return found
         # A write holds only on the version that it read, so whatever follows that version includes it.
@@ -98,7 +98,7 @@ class Statuses:
         }
         try:
             await self._client.patch(
-                self._served.resource.path(metadata.namespace, metadata.name, "status"), body
+                self._informer.resource.path(metadata.namespace, metadata.name, "status"), body
             )
         except (Conflict, NotFound):
             return False
@@ -117,7 +117,7 @@ class Statuses:
         if (wait := self._may_delete_at - time.monotonic()) > 0:
             return wait
         key, uid = next(iter(self._doomed.items()))
-        path = self._served.resource.path(*key.split("/"))
+        path = self._informer.resource.path(*key.split("/"))
         try:
             await self._client.delete(path, {"preconditions": {"uid": uid}})
         except (Conflict, NotFound):

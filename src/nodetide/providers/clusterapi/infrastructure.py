@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Callable, Iterable
 
 from nodetide.kube.client import ApiClient
-from nodetide.kube.discovery import Discovery
+from nodetide.kube.discovery import DiscoveredVersion, Discovery
 from nodetide.providers.clusterapi.decoding import decode_infrastructure
-from nodetide.providers.clusterapi.feed import Cache, Feed
+from nodetide.providers.clusterapi.informers import ManagementInformer
 from nodetide.providers.clusterapi.objects import PENDING, Infrastructure, InfrastructureRef, Scalable
 from nodetide.providers.clusterapi.template import states_its_size
 
@@ -28,7 +28,7 @@ class InfrastructureCache:
         self._on_change = on_change
         self._refs: set[InfrastructureRef] = set()
         self._read: set[InfrastructureRef] = set()
-        self._feeds: dict[_Source, tuple[Feed[Infrastructure], asyncio.Task[None]]] = {}
+        self._informers: dict[_Source, tuple[ManagementInformer[Infrastructure], asyncio.Task[None]]] = {}
 
     def follow(self, groups: Iterable[Scalable], tasks: asyncio.TaskGroup) -> None:
         """Watch what these groups refer to, and nothing else."""
@@ -39,14 +39,14 @@ class InfrastructureCache:
                 self._refs.add(ref)
                 source = self._source(ref)
                 needed[source] = needed.get(source, False) or not states_its_size(group)
-        for source in self._feeds.keys() - needed.keys():
-            self._feeds.pop(source)[1].cancel()
+        for source in self._informers.keys() - needed.keys():
+            self._informers.pop(source)[1].cancel()
         for source, wanted in needed.items():
-            if source not in self._feeds:
-                feed = self._new_feed(*source)
-                self._feeds[source] = feed, tasks.create_task(feed.run())
-            feed = self._feeds[source][0]
-            (feed.wanted.set if wanted else feed.wanted.clear)()
+            if source not in self._informers:
+                informer = self._new_informer(*source)
+                self._informers[source] = informer, tasks.create_task(informer.run())
+            informer = self._informers[source][0]
+            (informer.source.wanted.set if wanted else informer.source.wanted.clear)()
 
     def refresh(self) -> bool:
         """Bring `readings` up to date, and say whether they changed."""
@@ -62,26 +62,21 @@ class InfrastructureCache:
         return self.readings | new
 
     def _reading(self, ref: InfrastructureRef) -> Infrastructure | None:
-        feed = self._feeds[self._source(ref)][0]
-        if feed.current:
+        informer = self._informers[self._source(ref)][0]
+        if informer.current and not informer.absent:
             self._read.add(ref)
-            return feed.cache.items.get(f"{ref.namespace}/{ref.name}")
+            return informer.items.get(f"{ref.namespace}/{ref.name}")
         if ref in self._read:
             return self.readings.get(ref)
-        return Infrastructure(error=feed.fault, known=feed.refused)
+        return Infrastructure(error=informer.fault, known=informer.refused)
 
     def _source(self, ref: InfrastructureRef) -> _Source:
         return ref.group, ref.version, ref.kind, "" if self._all_namespaces else ref.namespace
 
-    def _new_feed(self, group: str, version: str, kind: str, namespace: str) -> Feed[Infrastructure]:
-        cache = Cache(decode_infrastructure, lambda _: self._on_change())
-        return Feed(
-            self._client,
-            self._discovery,
-            cache,
-            self._on_change,
-            group=group,
-            version=version,
-            kind=kind,
-            namespace=namespace,
+    def _new_informer(
+        self, group: str, version: str, kind: str, namespace: str
+    ) -> ManagementInformer[Infrastructure]:
+        source, changed = DiscoveredVersion(self._discovery, group, version, kind), self._on_change
+        return ManagementInformer(
+            self._client, source, namespace, decode_infrastructure, lambda _: changed(), changed
         )

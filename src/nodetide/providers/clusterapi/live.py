@@ -13,10 +13,10 @@ import msgspec
 from msgspec.structs import replace
 
 from nodetide.kube.client import ApiClient, Json, Params
+from nodetide.kube.codec import version_of
 from nodetide.kube.errors import Conflict, Forbidden, NotFound, Unreachable
 from nodetide.kube.resources import Resource
 from nodetide.providers.clusterapi.decoding import decode_machine, decode_scalable
-from nodetide.providers.clusterapi.feed import identify
 from nodetide.providers.clusterapi.management import Management
 from nodetide.providers.clusterapi.members import Members, gather
 from nodetide.providers.clusterapi.names import FENCE, MACHINE, MACHINE_DEPLOYMENT, MACHINE_SET, REMOVAL, Keys
@@ -52,7 +52,7 @@ class LiveGroup:
         if not found:
             raise Outdated(f"{self.id}: it no longer exists")
         self._raw = found[0]
-        group, self._version = decode_scalable(self._raw, self._keys), identify(self._raw)[1]
+        group, self._version = decode_scalable(self._raw, self._keys), version_of(self._raw)
         self._management.saw(group, self._version)
         return group
 
@@ -195,7 +195,7 @@ class LiveGroup:
             except NotFound:
                 break
             written = decode_machine(reply, self._keys)
-            self._management.saw(written, identify(reply)[1])
+            self._management.saw(written, version_of(reply))
             _require_written(written, removal)
             return
         raise Conflict(f"Machine {machine.id} keeps changing", 409)
@@ -212,7 +212,7 @@ class LiveGroup:
     async def _list(
         self, kind: str, decode: Callable[[Encoded, Keys], T], params: Params
     ) -> list[tuple[T, str]]:
-        return [(decode(raw, self._keys), identify(raw)[1]) for raw in await self._fetch(kind, params)]
+        return [(decode(raw, self._keys), version_of(raw)) for raw in await self._fetch(kind, params)]
 
     async def _fetch(self, kind: str, params: Params) -> list[msgspec.Raw]:
         body = await self._client.request("GET", self._resource(kind).path(self._namespace), params=params)

@@ -8,18 +8,18 @@ from typing import Any, TypeVar
 import structlog
 
 from nodetide.kube.client import ApiClient
-from nodetide.kube.discovery import Discovery
+from nodetide.kube.discovery import DiscoveredVersion, Discovery
 from nodetide.kube.errors import ApiError, Forbidden
 from nodetide.kube.pacing import RetryPause, wait_at_most
 from nodetide.kube.resources import Resource
 from nodetide.model.errors import UserError
 from nodetide.providers.clusterapi.decoding import decode_machine, decode_scalable
-from nodetide.providers.clusterapi.feed import Cache, Feed
+from nodetide.providers.clusterapi.informers import ManagementInformer
 from nodetide.providers.clusterapi.infrastructure import InfrastructureCache
 from nodetide.providers.clusterapi.listing import Objects
 from nodetide.providers.clusterapi.names import MACHINE, SCALABLE_KINDS, Keys, quoted
 from nodetide.providers.clusterapi.next_machine import paused_sets
-from nodetide.providers.clusterapi.objects import Machine, Removal, Scalable
+from nodetide.providers.clusterapi.objects import Encoded, Machine, Removal, Scalable
 from nodetide.providers.clusterapi.scale import ScaleWriter
 from nodetide.providers.clusterapi.settings import ClusterApiSettings
 
@@ -55,25 +55,25 @@ class Management:
             client, self._discovery, settings.namespaces == ("",), self._review.set
         )
         self._machines = {
-            namespace: self._feed(
-                MACHINE, namespace, Cache(partial(decode_machine, keys=self.keys), self._machine_changed)
+            namespace: self._informer(
+                MACHINE, namespace, partial(decode_machine, keys=self.keys), self._machine_changed
             )
             for namespace in settings.namespaces
         }
         self._scalables = {
-            (kind, namespace): self._feed(
-                kind, namespace, Cache(partial(decode_scalable, keys=self.keys), self._scalable_changed)
+            (kind, namespace): self._informer(
+                kind, namespace, partial(decode_scalable, keys=self.keys), self._scalable_changed
             )
             for kind in SCALABLE_KINDS
             for namespace in settings.namespaces
         }
-        self._feeds: list[Feed[Any]] = [*self._machines.values(), *self._scalables.values()]
+        self._informers: list[ManagementInformer[Any]] = [*self._machines.values(), *self._scalables.values()]
 
     async def run(self) -> None:
         await self._wait_for_cluster_api()
         async with asyncio.TaskGroup() as tasks:
-            for feed in self._feeds:
-                tasks.create_task(feed.run())
+            for informer in self._informers:
+                tasks.create_task(informer.run())
             while True:
                 await self._review.wait()
                 self._review.clear()
@@ -95,26 +95,30 @@ class Management:
 
     def stale(self) -> list[str]:
         """A refusal is left out: it holds only the groups concerned."""
-        return [str(feed) for feed in self._feeds if not (feed.current or feed.refused)]
+        return [str(informer) for informer in self._informers if not (informer.current or informer.refused)]
 
     async def confirm(self) -> bool:
         if self.stale():
             return False
-        return all(await asyncio.gather(*(f.watch.confirm() for f in self._feeds if f.watch and f.current)))
+        return all(await asyncio.gather(*(each.confirm() for each in self._informers if each.current)))
 
     def objects(self) -> Objects:
         scalables = [
             scalable
-            for feed in self._scalables.values()
-            for scalable in feed.cache.items.values()
+            for informer in self._scalables.values()
+            for scalable in informer.items.values()
             # Sets that are no longer kept current would mislead about their deployment.
-            if not (scalable.deployment and feed.refused)
+            if not (scalable.deployment and informer.refused)
         ]
         return Objects(
             scalables=scalables,
-            machines=[machine for feed in self._machines.values() for machine in feed.cache.items.values()],
+            machines=[machine for informer in self._machines.values() for machine in informer.items.values()],
             infrastructure=self._infrastructure.for_groups(scalables),
-            unreadable={(feed.kind, feed.namespace): feed.fault for feed in self._feeds if _missed(feed)},
+            unreadable={
+                (informer.source.kind, informer.namespace): informer.fault
+                for informer in self._informers
+                if _missed(informer)
+            },
             bare_removals=self.bare_removals,
             pools_ignoring_marks=self.pools_ignoring_marks,
             written=self.written,
@@ -123,16 +127,16 @@ class Management:
     def resource(self, kind: str, namespace: str) -> Resource | None:
         """None where it is not watched, not served or not permitted."""
         scope = self._scope(namespace)
-        feed = self._machines.get(scope) if kind == MACHINE else self._scalables.get((kind, scope))
-        return feed.watch.resource if feed and feed.watch and not feed.refused else None
+        informer = self._machines.get(scope) if kind == MACHINE else self._scalables.get((kind, scope))
+        return informer.resource if informer and informer.located and not informer.refused else None
 
     def saw(self, item: Machine | Scalable, version: str) -> None:
         """Take in an object that was read or written live."""
         if isinstance(item, Machine):
-            self._machines[self._scope(item.namespace)].cache.advance(item.id, item, version)
+            self._machines[self._scope(item.namespace)].store.advance(item.id, item, version)
         else:
-            cache = self._scalables[item.ref.kind, self._scope(item.ref.namespace)].cache
-            cache.advance(f"{item.ref.namespace}/{item.ref.name}", item, version)
+            store = self._scalables[item.ref.kind, self._scope(item.ref.namespace)].store
+            store.advance(f"{item.ref.namespace}/{item.ref.name}", item, version)
 
     def mark_bare(self, provider_id: str, removal: Removal | None) -> None:
         listed = {listed_id for scalable in self._all_scalables() for listed_id in scalable.provider_ids}
@@ -144,7 +148,7 @@ class Management:
 
     def has_marks(self, namespace: str) -> bool:
         """Whether any machine there has a mark of ours that Cluster API has not acted on."""
-        machines = self._machines[self._scope(namespace)].cache.items.values()
+        machines = self._machines[self._scope(namespace)].items.values()
         return bool(self.bare_removals) or any(
             machine.removal and not machine.deleting and machine.namespace == namespace
             for machine in machines
@@ -159,7 +163,7 @@ class Management:
         return list(filter(self.discovers, annotated))
 
     def _all_scalables(self) -> list[Scalable]:
-        return [each for feed in self._scalables.values() for each in feed.cache.items.values()]
+        return [each for informer in self._scalables.values() for each in informer.items.values()]
 
     def _scope(self, namespace: str) -> str:
         return "" if "" in self._machines else namespace
@@ -177,22 +181,16 @@ class Management:
             self._on_change()
 
     def _state_changed(self) -> None:
-        for feed in self._feeds:
-            (feed.wanted.set if _missed(feed) else feed.wanted.clear)()
+        for informer in self._informers:
+            (informer.source.wanted.set if _missed(informer) else informer.source.wanted.clear)()
         self._review.set()
         self._on_change()
 
-    def _feed(self, kind: str, namespace: str, cache: Cache[T]) -> Feed[T]:
-        return Feed(
-            self._client,
-            self._discovery,
-            cache,
-            self._state_changed,
-            group=self._settings.group,
-            version=self._settings.version,
-            kind=kind,
-            namespace=namespace,
-        )
+    def _informer(
+        self, kind: str, namespace: str, decode: Callable[[Encoded], T], on_change: Callable[[T], None]
+    ) -> ManagementInformer[T]:
+        source = DiscoveredVersion(self._discovery, self._settings.group, self._settings.version, kind)
+        return ManagementInformer(self._client, source, namespace, decode, on_change, self._state_changed)
 
     async def _wait_for_cluster_api(self) -> None:
         pause = RetryPause()
@@ -226,6 +224,6 @@ async def why_absent(discovery: Discovery, settings: ClusterApiSettings) -> str:
     )
 
 
-def _missed(feed: Feed[Any]) -> bool:
+def _missed(informer: ManagementInformer[Any]) -> bool:
     """A cluster may well lack a scalable kind, but not Machines or a permission."""
-    return feed.refused and (feed.kind == MACHINE or isinstance(feed.error, Forbidden))
+    return informer.refused and (informer.source.kind == MACHINE or isinstance(informer.error, Forbidden))

@@ -6,9 +6,9 @@ Upstream wrote it with `update` until 1.33 and with `patch` since, and a role ma
 import re
 
 from nodetide.kube.client import MERGE_PATCH, ApiClient, Json, Params
+from nodetide.kube.codec import version_of
 from nodetide.kube.errors import Forbidden
 from nodetide.kube.resources import Resource
-from nodetide.providers.clusterapi.feed import identify
 from nodetide.providers.clusterapi.names import FIELD_MANAGER
 
 _FENCE_MANAGER = f"{FIELD_MANAGER}-fence-"
@@ -55,7 +55,7 @@ class ScaleWriter:
             )
         except Forbidden:
             return ""
-        moved = identify(reply)[1]
+        moved = version_of(reply)
         return moved if moved != version else ""
 
     async def _send(
@@ -79,7 +79,7 @@ class ScaleWriter:
                 denial = error
             else:
                 (self._by_update.add if method == "PUT" else self._by_update.discard)(scope)
-                return identify(reply)[1]
+                return version_of(reply)
         raise Forbidden(_VERB_DENIED.sub("cannot patch or update resource", str(denial)), denial.status)
 
 

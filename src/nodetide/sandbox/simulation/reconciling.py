@@ -10,10 +10,11 @@ import msgspec
 import structlog
 
 from nodetide.kube.client import ApiClient, Json
+from nodetide.kube.codec import JsonCodec
 from nodetide.kube.errors import ApiError
+from nodetide.kube.informer import Informer
 from nodetide.kube.pacing import RetryPause
 from nodetide.kube.resources import Resource
-from nodetide.kube.watch import Watch
 from nodetide.sandbox.simulation.objects import difference, key_of, name_of, namespace_of
 
 log = structlog.get_logger()
@@ -28,9 +29,9 @@ class Cache:
     def __init__(self, api: ApiClient, resource: Resource, shape: Any = Json) -> None:
         self.api = api
         self.resource = resource
-        self.items: dict[str, Json] = {}
-        self.watch = Watch(api, resource, self)
-        self._decode = msgspec.json.Decoder(shape).decode
+        self.watch = Informer(api, resource, JsonCodec(self._decode, key=key_of), self._changed)
+        self.items = self.watch.items
+        self._decoder = msgspec.json.Decoder(shape)
         self._listeners: list[Callable[[Json], object]] = []
         self._indexes: list[tuple[Callable[[Json], str], dict[str, dict[str, Json]]]] = []
 
@@ -58,36 +59,22 @@ class Cache:
         """Delete this very object, and not a later one of the same name."""
         await self.api.delete(self.path(item), {"preconditions": {"uid": item["metadata"]["uid"]}, **options})
 
-    def put(self, raw: msgspec.Raw) -> str:
-        item = self._decode(raw)
+    def _decode(self, raw: msgspec.Raw) -> Json:
+        item: Json = self._decoder.decode(raw)
         item["metadata"].pop("managedFields", None)
-        key = key_of(item)
-        self._remove(key)
-        self.items[key] = item
-        for value_of, entries in self._indexes:
-            entries[value_of(item)][key] = item
-        self._announce(item)
-        return key
-
-    def discard(self, key: str) -> None:
-        if item := self._remove(key):
-            self._announce(item)
-
-    def known_keys(self) -> Iterable[str]:
-        return self.items.keys()
-
-    def _remove(self, key: str) -> Json | None:
-        if item := self.items.pop(key, None):
-            for value_of, entries in self._indexes:
-                value = value_of(item)
-                del entries[value][key]
-                if not entries[value]:
-                    del entries[value]
         return item
 
-    def _announce(self, item: Json) -> None:
-        for listener in self._listeners:
-            listener(item)
+    def _changed(self, key: str, old: Json | None, new: Json | None) -> None:
+        for value_of, entries in self._indexes:
+            if old:
+                del entries[value := value_of(old)][key]
+                if not entries[value]:
+                    del entries[value]
+            if new:
+                entries[value_of(new)][key] = new
+        if item := new or old:
+            for listener in self._listeners:
+                listener(item)
 
 
 class WorkQueue:

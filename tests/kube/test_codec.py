@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from nodetide.kube.long_lists import ListSplitter
+from nodetide.kube.codec import JsonListSplitter
 
 
 def item(number):
@@ -16,7 +16,7 @@ def item(number):
 def test_any_chunks_give_each_item_once_and_leave_a_valid_list(seed, layout):
     dice = random.Random(seed)
     whole = {"kind": "List", "metadata": {"resourceVersion": "7"}, "items": list(map(item, range(seed)))}
-    text, splitter, early = json.dumps(whole, **layout).encode(), ListSplitter(), []
+    text, splitter, early = json.dumps(whole, **layout).encode(), JsonListSplitter(), []
     while text:
         size = dice.choice([1, 7, 300])
         early += [json.loads(bytes(raw)) for raw in splitter.feed(text[:size])]

@@ -1,28 +1,28 @@
-"""Where the controller's results go: to the API server, or under `--dry-run` no further than the cache."""
+"""Writes the controller's results to the API server, or under `--dry-run` no further than the cache."""
 
 from typing import Protocol
 
 import msgspec
 from msgspec.structs import replace
 
-from nodetide.capacity.buffers.cache import Cache, read_template
-from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer, PodTemplate
+from nodetide.capacity.buffers.cache import BufferCache
+from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer, PodTemplate, read_template
 from nodetide.kube.client import ApiClient, Json
 from nodetide.kube.errors import Conflict, NotFound
 
 
-class Store(Protocol):
+class BufferWriter(Protocol):
     async def get_template(self, namespace: str, name: str) -> PodTemplate | None:
-        """As it is now, which the cache may not show yet."""
+        """Read the template live, since the cache may lag."""
 
     async def put_template(self, namespace: str, body: Json, old: PodTemplate | None) -> PodTemplate:
-        """Returns it as stored."""
+        """Return the template as it was stored."""
 
     async def put_status(self, buffer: Buffer) -> str:
-        """Returns the resource version afterwards. Raises Conflict if the buffer has changed."""
+        """Return the resource version afterwards. Raises Conflict if the buffer has changed."""
 
 
-class ServerStore:
+class ServerWriter:
     def __init__(self, client: ApiClient) -> None:
         self._client = client
 
@@ -49,18 +49,18 @@ class ServerStore:
         return str(stored["metadata"]["resourceVersion"])
 
 
-class LocalStore:
+class LocalWriter:
     """What is put here hides what another controller writes for the same buffer, while that is ours."""
 
-    def __init__(self, client: ApiClient, cache: Cache, *, controller: bool) -> None:
-        self._read_template = ServerStore(client).get_template
+    def __init__(self, client: ApiClient, cache: BufferCache, *, controller: bool) -> None:
+        self._read_template = ServerWriter(client).get_template
         self._cache = cache
         self._controller = controller
         self._buffers: dict[str, Buffer] = {}
         self._templates: dict[str, PodTemplate] = {}
         self._hidden: dict[str, PodTemplate | None] = {}
-        cache.buffers.amend = self._amend_buffer
-        cache.templates.amend = self._amend_template
+        cache.buffers.store.amend = self._amend_buffer
+        cache.templates.store.amend = self._amend_template
 
     async def get_template(self, namespace: str, name: str) -> PodTemplate | None:
         return self._templates.get(f"{namespace}/{name}") or await self._read_template(namespace, name)
@@ -71,17 +71,17 @@ class LocalStore:
         metadata = replace(template.metadata, namespace=namespace, generation=generation)
         self._hidden.setdefault(metadata.key, old)
         template = self._templates[metadata.key] = replace(template, metadata=metadata)
-        self._cache.templates.store(metadata.key, template)
+        self._cache.templates.store.set(metadata.key, template)
         return template
 
     async def put_status(self, buffer: Buffer) -> str:
         metadata = buffer.metadata
-        current = self._cache.buffers.get(metadata.namespace, metadata.name)
+        current = self._cache.buffers.items.get(metadata.key)
         if current is None or current.metadata != metadata:
             raise Conflict(f"buffer {metadata.key} has changed")
         if self._controller and buffer.is_ours:
             self._buffers[metadata.key] = buffer
-            self._cache.buffers.store(metadata.key, buffer)
+            self._cache.buffers.store.set(metadata.key, buffer)
         return metadata.resource_version
 
     def _amend_template(self, key: str, template: PodTemplate | None) -> PodTemplate | None:
@@ -98,5 +98,5 @@ class LocalStore:
         del self._buffers[key]
         managed = f"{own.metadata.namespace}/{own.managed_template_name}"
         if self._templates.pop(managed, None):
-            self._cache.templates.store(managed, self._hidden.pop(managed))
+            self._cache.templates.store.set(managed, self._hidden.pop(managed))
         return buffer
