@@ -24,6 +24,8 @@ _URL = f"https://{LOOPBACK}:{_PORT}"
 class RealManager:
     # Its webhook refuses less.
     shortest_startup_timeout = 30
+    # Seconds to wait for a condition. It looks at some things only every 15 or 20 s.
+    patience = 120.0
 
     @staticmethod
     def require_usable():

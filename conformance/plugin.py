@@ -9,8 +9,6 @@ from tests.support import waiting
 from tests.support.cluster_definitions import Flavour
 from tests.support.stand_in import MANAGER
 
-# The real manager looks at some things only every 15 or 20 s, and its shortest startup timeout is 30 s.
-_PATIENCE = 90.0
 _LOG_LINES = 60
 
 
@@ -20,7 +18,7 @@ def pytest_configure(config):
     except UserError as error:
         raise pytest.UsageError(str(error)) from error
     config.stash[MANAGER] = RealManager
-    waiting.TIMEOUT = _PATIENCE
+    waiting.TIMEOUT = RealManager.patience
 
 
 def pytest_report_header():

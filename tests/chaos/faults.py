@@ -7,9 +7,11 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from nodetide.kube.errors import ApiError
+from nodetide.sandbox.simulation.health_checks import REMEDIATE
+from nodetide.sandbox.simulation.objects import dig, is_deleting, template_of
 from nodetide.sandbox.simulation.profiles import MachineProfile
 from tests.chaos.judge import HARD_TAINT
-from tests.chaos.workloads import BOUNDS, within
+from tests.chaos.workloads import BOUNDS, HEALTH_CHECKED, ROLLED_OUT, persistently, within
 
 # The requests at which a fault can strike: method, path, and a text that the request holds.
 TAINT = ("PUT", "/nodes/", HARD_TAINT)
@@ -26,11 +28,14 @@ WRITES = (TAINT, NODE_EDIT, EVICT, EVICT, MARK, MARK, SCALE, SCALE, SAVE)
 STEPS = (*WRITES, LOOK, GROUP_READ)
 
 _PATIENCE = 4.0
+# The real manager takes 20 s over each drain, and a rollout has up to seven in a row.
+_LONGEST_REPLACEMENT = 300.0
 
 
 class Faults:
-    def __init__(self, cluster, replicas, workloads, random):
+    def __init__(self, cluster, replicas, workloads, judge, random):
         self._cluster, self._replicas, self._workloads, self._random = cluster, replicas, workloads, random
+        self._judge = judge
 
     # The process
 
@@ -128,6 +133,53 @@ class Faults:
                     await self._workloads.protect(pod)
                     return True
         return False
+
+    # Cluster API
+
+    async def manager_restarted(self):
+        """It goes down, with its webhooks, just before a Machine is marked or a group is resized."""
+        async with self._caught((MARK, SCALE)) as (replica, _):
+            if not replica:
+                return False
+            await self._cluster.stop_manager()
+        await asyncio.sleep(self._random.uniform(0, 5))
+        await self._cluster.start_manager()
+        return True
+
+    async def group_rolled_out(self):
+        cluster, pool, replaced = self._cluster, self._random.choice(ROLLED_OUT), set()
+
+        async def begin():
+            replaced.update(await cluster.machines(pool))
+            self._judge.expect_rollout_from(template_of(await cluster.group(pool)))
+            await cluster.change_template(pool, memory=f"{self._random.randint(16, 32)}Gi")
+
+        await persistently(begin)
+        return bool(replaced) and await self._until_gone(replaced)
+
+    async def machine_remediated(self):
+        """A health check has its MachineSet replace a Machine that is in use, or is being drained."""
+        with suppress(ApiError):
+            machines = await self._cluster.machines(self._random.choice(HEALTH_CHECKED))
+            running = [
+                name
+                for name, each in machines.items()
+                if dig(each, "status", "nodeRef") and not is_deleting(each)
+            ]
+            if running:
+                name = self._random.choice(running)
+                await self._cluster.annotate_machine(name, {REMEDIATE: ""})
+                return await self._until_gone({name})
+        await asyncio.sleep(1)
+        return False
+
+    async def _until_gone(self, machines):
+        async def gone():
+            return machines.isdisjoint(await self._cluster.machines())
+
+        if not await within(_LONGEST_REPLACEMENT, gone):
+            self._judge.report(f"stalled: Cluster API could not replace all of {', '.join(sorted(machines))}")
+        return True
 
     @asynccontextmanager
     async def _caught(self, steps, spoil=lambda rule: rule.hold(), times=1):

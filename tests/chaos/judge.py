@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from nodetide.kube import resources as kinds
+from nodetide.sandbox.simulation.conditions import find_condition
 from nodetide.sandbox.simulation.objects import (
     annotations_of,
     dig,
@@ -18,7 +19,9 @@ from nodetide.sandbox.simulation.objects import (
     key_of,
     labels_of,
     name_of,
+    owner_key,
     owner_of,
+    template_of,
 )
 from nodetide.sandbox.simulation.reconciling import Cache
 
@@ -55,9 +58,17 @@ class Judge:
         self._pods_of = self._pods.index(lambda pod: labels_of(pod).get("app", ""))
         self._pods.on_change(self._pod_changed)
         self._nodes.on_change(self._node_changed)
+        self._old_templates = set()
+        self._replaced = {}
+        self._deleting = set()
+        self._sets = Cache(cluster.management, cluster.capi.machine_sets)
+        self._machines = Cache(cluster.management, cluster.capi.machines)
+        self._template_of_set = {}
+        self._sets.on_change(lambda item: self._template_of_set.update({key_of(item): template_of(item)}))
+        self._machines.on_change(self._machine_changed)
 
     async def __aenter__(self):
-        watches = (self._pods.watch, self._nodes.watch)
+        watches = (self._pods.watch, self._nodes.watch, self._sets.watch, self._machines.watch)
         self._tasks = [asyncio.create_task(watch.run()) for watch in watches]
         for watch in watches:
             await watch.tried.wait()
@@ -67,6 +78,13 @@ class Judge:
         for task in self._tasks:
             task.cancel()
         await asyncio.wait(self._tasks)
+
+    def expect_rollout_from(self, template):
+        """From now on Cluster API may delete the Machines of this template, and drain their nodes itself."""
+        self._old_templates.add(template)
+
+    def report(self, violation):
+        self._seen.add(violation)
 
     def violations(self):
         """Of the rules that always hold."""
@@ -100,6 +118,9 @@ class Judge:
                 evicted_at[binding.node] = entry.time.timestamp()
         counts = Counter()
         for removal in self._cluster.removals:
+            if removal.name in self._replaced:
+                counts[f"machines replaced by {self._replaced[removal.name]}"] += 1
+                continue
             if condemned := self._condemned.get(removal.name):
                 drained = evicted_at[removal.name] >= condemned.since
                 counts["drains completed" if drained else "empty nodes removed"] += 1
@@ -141,6 +162,17 @@ class Judge:
             self._condemned.pop(name, None)
         elif name not in self._condemned:
             self._condemned[name] = Condemnation(_version(node), int(taint["value"]))
+
+    def _machine_changed(self, machine):
+        name = name_of(machine)
+        if name in self._deleting:
+            return
+        if find_condition(machine, "OwnerRemediated"):
+            self._replaced[name] = "a health check"
+        if is_deleting(machine) or key_of(machine) not in self._machines.items:
+            self._deleting.add(name)
+            if self._template_of_set.get(owner_key(machine, "MachineSet")) in self._old_templates:
+                self._replaced[name] = "a rollout"
 
     # Judging
 
@@ -189,6 +221,8 @@ class Judge:
 
     def _of_machines(self):
         for removal in self._cluster.removals:
+            if removal.name in self._replaced:
+                continue
             if removal.had_node and removal.name not in self._condemned:
                 yield f"wrong machine: {removal.name} went, and was not the one tainted for removal"
             if lost := [pod for pod in removal.pods if not self._came_too_late(pod, removal.name)]:

@@ -1,6 +1,7 @@
 """Autoscalers that are started again whenever they end, as a Deployment's would be."""
 
 import asyncio
+import math
 import signal
 
 from nodetide.sandbox.control_plane import PLAIN_USERS
@@ -41,7 +42,8 @@ class Replica:
         try:
             while True:
                 self.lives.append(Autoscaler(*self._flags, **self._options))
-                await self.lives[-1].start()
+                # It may be frozen as it starts. One that never starts shows as a stalled run.
+                await self.lives[-1].start(timeout=math.inf)
                 await self.lives[-1].process.wait()
         finally:
             if self.lives[-1].process:

@@ -12,13 +12,13 @@ from dataclasses import dataclass, field
 from random import Random
 
 from nodetide.sandbox import manifests
-from nodetide.sandbox.cluster_api import ClusterApi, install_definitions
 from nodetide.sandbox.control_plane import ControlPlane
 from tests.chaos.faults import Faults
 from tests.chaos.judge import Judge
 from tests.chaos.replicas import USERS, Replica
 from tests.chaos.workloads import BOUNDS, FLOORS, Workloads, within
 from tests.support.cluster import simulated_cluster
+from tests.support.cluster_definitions import Flavour
 from tests.support.proxy import FaultProxy
 
 _OF_THE_PROCESS = (
@@ -36,6 +36,7 @@ _OF_THE_CLUSTER = (
     Faults.protected_pod_beat_the_taint,
     Faults.pod_protected_as_it_was_evicted,
 )
+_OF_CLUSTER_API = (Faults.manager_restarted, Faults.group_rolled_out, Faults.machine_remediated)
 # Each lane deals its faults in shuffled rounds, one at a time. Between two, it lets so many seconds pass
 # and so many machines go, on average: by the clock alone, a slow machine would never get to drain a node.
 LANES = (
@@ -45,6 +46,7 @@ LANES = (
     (_OF_THE_CLUSTER, 3, 0),
     ((Faults.machine_never_registered,), 60, 50),
     ((Faults.api_server_restarted,), 100, 70),
+    *[((fault,), 20, 20) for fault in _OF_CLUSTER_API],
 )
 _LONGEST_START = 60.0
 # A budget holds a pod whose eviction failed halfway against its count for two minutes.
@@ -66,11 +68,16 @@ class Outcome:
         return "\n".join([*lines, f"violations: {len(self.violations)}", *self.violations])
 
 
-async def run_chaos(seed, faults, drains, *, lease_seconds=5, progress=lambda outcome: None, **program):
-    """Faults go on until there have been so many of them and so many drains, or until a violation."""
+async def run_chaos(
+    seed, faults, drains, manager, *, lease_seconds=5, progress=lambda outcome: None, **program
+):
+    """Faults go on until there have been so many of them and so many drains, or until a violation.
+
+    Each fault of Cluster API's is among them, however few are asked for.
+    """
     outcome = Outcome()
     async with AsyncExitStack() as stack:
-        cluster = await _start_cluster(stack)
+        cluster = await _start_cluster(stack, manager)
         proxies = [await stack.enter_async_context(FaultProxy(cluster.plane, user)) for user in USERS]
         replicas = [Replica(proxy, lease_seconds, **program) for proxy in proxies]
         judge = await stack.enter_async_context(Judge(cluster, USERS, BOUNDS, FLOORS))
@@ -84,7 +91,7 @@ async def run_chaos(seed, faults, drains, *, lease_seconds=5, progress=lambda ou
             over = asyncio.Event()
             lanes = [
                 tasks.create_task(
-                    _deal(*lane, cluster, replicas, workloads, Random(f"{seed}/{n}"), outcome, over)
+                    _deal(*lane, cluster, replicas, workloads, judge, Random(f"{seed}/{n}"), outcome, over)
                 )
                 for n, lane in enumerate(LANES)
             ]
@@ -100,14 +107,15 @@ async def run_chaos(seed, faults, drains, *, lease_seconds=5, progress=lambda ou
             for task in running:
                 task.cancel()
         outcome.violations += [line for replica in replicas for line in replica.crashes()]
-        outcome.logs = [line for replica in replicas for life in replica.lives for line in life.lines]
+        outcome.logs += [line for replica in replicas for life in replica.lives for line in life.lines]
+        outcome.logs += cluster.manager.log()
     return outcome
 
 
-async def _start_cluster(stack):
+async def _start_cluster(stack, manager):
     plane = await stack.enter_async_context(ControlPlane(scheduler=True, controller_manager=True, audit=True))
-    capi, rbac = ClusterApi(), "rbac.authorization.k8s.io"
-    await install_definitions(plane.api, capi.definitions())
+    flavour, rbac = Flavour(), "rbac.authorization.k8s.io"
+    await manager.serve(plane, flavour)
     binding = manifests.manifest(
         f"{rbac}/v1",
         "ClusterRoleBinding",
@@ -116,7 +124,7 @@ async def _start_cluster(stack):
         subjects=[{"apiGroup": rbac, "kind": "User", "name": user} for user in USERS],
     )
     await manifests.create(plane.api, binding)
-    return await stack.enter_async_context(simulated_cluster(plane, capi))
+    return await stack.enter_async_context(simulated_cluster(plane, flavour.capi, manager=manager))
 
 
 async def _all_ready(replicas):
@@ -126,8 +134,8 @@ async def _all_ready(replicas):
     await within(_LONGEST_START, ready)
 
 
-async def _deal(deck, pause, respite, cluster, replicas, workloads, random, outcome, over):
-    faults, order = Faults(cluster, replicas, workloads, Random(random.random())), list(deck)
+async def _deal(deck, pause, respite, cluster, replicas, workloads, judge, random, outcome, over):
+    faults, order = Faults(cluster, replicas, workloads, judge, Random(random.random())), list(deck)
     due_at, due_after = time.monotonic() + min(pause, 10) * random.random(), min(respite, 2)
 
     async def due():
@@ -142,7 +150,9 @@ async def _deal(deck, pause, respite, cluster, replicas, workloads, random, outc
             await within(None, due)
             if over.is_set():
                 return
+            began = manifests.timestamp()
             happened = await fault(faults)
+        outcome.logs.append(f"fault {fault.__name__} from {began} to {manifests.timestamp()}")
         outcome.faults[fault.__name__] += 1
         due_at = time.monotonic() + pause * random.uniform(0.5, 1.5)
         due_after = len(cluster.removals) + respite * random.uniform(0.5, 1.5)
@@ -155,7 +165,8 @@ async def _watch_over(judge, outcome, faults, drains, progress):
         before, outcome.tally = outcome.tally["drains completed"], judge.tally()
         outcome.violations = judge.violations()
         progress(outcome)
-        if outcome.faults.total() >= faults and outcome.tally["drains completed"] >= drains:
+        is_varied = all(outcome.faults[fault.__name__] for fault in _OF_CLUSTER_API)
+        if is_varied and outcome.faults.total() >= faults and outcome.tally["drains completed"] >= drains:
             return
         if outcome.tally["drains completed"] > before:
             advanced_at = time.monotonic()

@@ -12,8 +12,8 @@ from tests.support.waiting import eventually
 
 
 @pytest.mark.timeout(480)
-async def test_faults_hurt_no_workload_and_leave_nothing_behind():
-    outcome = await run_chaos(seed=1, faults=25, drains=8)
+async def test_faults_hurt_no_workload_and_leave_nothing_behind(manager):
+    outcome = await run_chaos(seed=1, faults=25, drains=8, manager=manager)
     print(*outcome.logs, outcome, sep="\n")
     assert outcome.violations == []
 

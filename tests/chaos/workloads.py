@@ -15,6 +15,10 @@ from tests.chaos.judge import SAFE_TO_EVICT
 from tests.support.waiting import eventually
 
 BOUNDS = {"a": (0, 7), "b": (1, 7), "c": (0, 5), "d": (1, 8)}
+# In the other groups, a Machine without a node is left for the autoscaler to deal with.
+HEALTH_CHECKED = ("a", "d")
+# Without a health check, a new Machine that gets no node halts a rollout for good.
+ROLLED_OUT = ("a",)
 FLOORS = {"steady": 3}
 PROTECTED = {SAFE_TO_EVICT: "false"}
 
@@ -65,6 +69,10 @@ class Workloads:
             await cluster.deploy(pool, highest - 1, cpu="300m", node_selector={"pool": pool})
             allowed = self._random.choice((2, 3, "50%"))
             await cluster.create(manifests.disruption_budget(pool, max_unavailable=allowed))
+        for pool in HEALTH_CHECKED:
+            await cluster.add_health_check(
+                pool, node_startup_timeout=max(cluster.shortest_startup_timeout, 10)
+            )
         await cluster.deploy("steady", FLOORS["steady"] + 1)
         await cluster.deploy("guarded", 1, annotations=PROTECTED)
         await cluster.create(
@@ -114,7 +122,7 @@ class Workloads:
             return await cluster.replicas(pool) <= 3
 
         while True:
-            await within(45 if self._random.random() < 0.9 else 4, has_shrunk)  # At times in mid-drain.
+            await within(120 if self._random.random() < 0.9 else 4, has_shrunk)  # At times in mid-drain.
             await scale(pool, 1)
             await scale(large, highest + self._random.randint(-1, 1), 30)  # At times more than can fit.
             await scale(pool, highest + self._random.randint(0, 2), 8)

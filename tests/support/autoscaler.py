@@ -35,7 +35,7 @@ class Autoscaler:
         self._flags = [f"--{name}={value}" for name, value in QUICK.items()] + list(flags)
         self._environment = {**os.environ, **(environment or {})}
 
-    async def start(self):
+    async def start(self, timeout=None):
         """Returns once it serves HTTP, or has exited."""
         self.process = await asyncio.create_subprocess_exec(
             sys.executable,
@@ -46,7 +46,7 @@ class Autoscaler:
             limit=2**20,
         )
         self._reading = asyncio.create_task(self._read())
-        await eventually(lambda: self.logged("serving metrics") or self._reading.done())
+        await eventually(lambda: self.logged("serving metrics") or self._reading.done(), timeout=timeout)
         return self
 
     async def _read(self):

@@ -146,7 +146,8 @@ class Cluster:
             status = (await self.group(group)).get("status", {})
             nodes = await self.nodes(group)
             ready = sum(has_condition(node, "Ready") for node in nodes.values())
-            found = (status.get("replicas"), len(nodes), status.get("readyReplicas"))
+            # v1beta1 leaves out a zero.
+            found = (status.get("replicas"), len(nodes), status.get("readyReplicas", 0))
             assert found == (count, count, ready), status
             assert all(self.capi.key("owner-name") in annotations_of(node) for node in nodes.values())
             return True

@@ -57,7 +57,9 @@ _CONTROLLERS = (
     "statefulset",
 )
 _CLIENT_QPS = 2000
-_START_TIMEOUT = 120.0
+# A restarted API server meets all its clients at once, and a busy machine makes that slow.
+_START_TIMEOUT = 300.0
+_PROBE_TIMEOUT = 15.0
 _PORT_ATTEMPTS = 5
 
 
@@ -317,7 +319,7 @@ class ControlPlane:
     async def _run(self, name: str, flags: Sequence[str], access: Access, *ready_paths: str) -> None:
         self._workspace.start(self._programs[name], flags)
         deadline = time.monotonic() + _START_TIMEOUT
-        async with ApiClient(FixedCredentials(access), timeout=2) as client:
+        async with ApiClient(FixedCredentials(access), timeout=_PROBE_TIMEOUT) as client:
             while True:
                 self._workspace.check(name)
                 try:
