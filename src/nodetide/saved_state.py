@@ -11,7 +11,15 @@ import msgspec
 
 from nodetide.model.devices import NEW_POOL, Attribute, ClaimUse, Device, Slice, Traits
 from nodetide.model.frozen import FrozenMap
-from nodetide.model.memory import Backoff, Cooldowns, Lesson, Memory, Provisioning, Raise, WastedRaises
+from nodetide.model.memory import (
+    Backoff,
+    Cooldowns,
+    LearnedTemplate,
+    Memory,
+    Provisioning,
+    Raise,
+    WastedRaises,
+)
 from nodetide.model.node import Node, NodeTemplate
 from nodetide.model.pod import EvictionPolicy, HostPort, Pod, PodShape
 from nodetide.model.storage import CsiNode
@@ -69,7 +77,7 @@ class _Template(_Stored):
     device_pools: list[_Pool] = []
 
 
-class _Lesson(_Stored):
+class _Learned(_Stored):
     template: _Template
     definition: str
     node_created: float
@@ -96,7 +104,7 @@ class _Provisioning(_Stored):
 class _Memory(_Stored):
     unneeded_since: dict[str, float] = {}
     backoff: dict[str, tuple[float, float, str, str]] = {}
-    lessons: dict[str, _Lesson] = {}
+    lessons: dict[str, _Learned] = {}
     provisioning: dict[str, _Provisioning] = {}
     cooldowns: dict[str, tuple[float, float, float]] = {}
     unlisted_since: dict[str, float] = {}
@@ -124,14 +132,14 @@ class _Version(_Stored):
 
 
 def pack(memory: Memory) -> bytes:
-    """Over MOST_BYTES it gives up what is soonest regained: lessons that live nodes teach, then timers."""
+    """Over MOST_BYTES it gives up what is soonest regained: templates that live nodes show, then timers."""
     stored = _Memory(
         memory.unneeded_since,
         {
             group: (each.failed_at, each.duration, each.code, each.message[:500])
             for group, each in memory.backoff.items()
         },
-        {group: _store_lesson(lesson) for group, lesson in memory.lessons.items()},
+        {group: _store_learned(learned) for group, learned in memory.learned_templates.items()},
         {group: _store_provisioning(each) for group, each in memory.provisioning.items()},
         {group: (each.added_at, each.deleted_at, each.failed_at) for group, each in memory.cooldowns.items()},
         memory.unlisted_since,
@@ -174,7 +182,7 @@ def unpack(text: str) -> tuple[Memory, str]:
         decided_at=found.saved_at,
         unneeded_since=stored.unneeded_since,
         backoff={group: Backoff(*fields) for group, fields in stored.backoff.items()},
-        lessons={group: _load_lesson(lesson) for group, lesson in stored.lessons.items()},
+        learned_templates={group: _load_learned(learned) for group, learned in stored.lessons.items()},
         provisioning=_load_provisioning(stored, found.saved_at),
         cooldowns={group: Cooldowns(*fields) for group, fields in stored.cooldowns.items()},
         unlisted_since=stored.unlisted_since,
@@ -210,7 +218,7 @@ def drop_impossible_values(memory: Memory, now: float) -> list[str]:
         "backoff": lambda each: past(each.failed_at) and 0 <= each.duration <= _LONGEST_WAIT,
         "cooldowns": lambda each: past(each.added_at, each.deleted_at, each.failed_at),
         "wasted_raises": lambda each: past(each.latest) and counts(each.count),
-        "lessons": lambda each: past(each.node_created, each.superseded_until, each.orphaned_at),
+        "learned_templates": lambda each: past(each.node_created, each.superseded_until, each.orphaned_at),
         "provisioning": lambda each: (
             past(each.newest, each.replaced_at, each.stalled_since, each.undone)
             and past(*(one.since for one in each.raises))
@@ -277,22 +285,22 @@ def _load_provisioning(stored: _Memory, saved_at: float) -> dict[str, Provisioni
     return owed
 
 
-def _store_lesson(lesson: Lesson) -> _Lesson:
-    return _Lesson(
-        _store_template(lesson.template),
-        lesson.definition,
-        lesson.node_created,
-        _store_template(lesson.declared) if lesson.declared else None,
-        lesson.tentative,
-        lesson.superseded_until,
-        _store_template(lesson.earlier) if lesson.earlier else None,
-        lesson.orphaned_at,
-        list(lesson.shortfalls),
+def _store_learned(learned: LearnedTemplate) -> _Learned:
+    return _Learned(
+        _store_template(learned.template),
+        learned.definition,
+        learned.node_created,
+        _store_template(learned.declared) if learned.declared else None,
+        learned.tentative,
+        learned.superseded_until,
+        _store_template(learned.earlier) if learned.earlier else None,
+        learned.orphaned_at,
+        list(learned.shortfalls),
     )
 
 
-def _load_lesson(stored: _Lesson) -> Lesson:
-    return Lesson(
+def _load_learned(stored: _Learned) -> LearnedTemplate:
+    return LearnedTemplate(
         _load_template(stored.template),
         stored.definition,
         stored.node_created,

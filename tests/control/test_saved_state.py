@@ -35,7 +35,7 @@ def test_version_1_always_loads():
     assert list(memory.backoff.values()) == [Backoff(1799999900, 300, "timeout", "no node came")]
     assert memory.provisioning == {MD: Provisioning(3, (Raise(1799999990, 2),))}
     assert memory.cooldowns[MD].added_at == 1799999990
-    template = memory.lessons[MD].template
+    template = memory.learned_templates[MD].template
     assert (template.node.allocatable["cpu"], template.node.taints) == (3900, (Taint("team", "db"),))
     assert [(pod.key, pod.shape.host_ports[0].port) for pod in template.pods] == [("kube-system/agent", 9100)]
 
@@ -55,7 +55,7 @@ def test_every_field_is_saved_but_those_that_last_only_moments():
 
     assert saved_state.unpack(save(memory))[0] == memory
     empty = [name for name, value in msgspec.structs.asdict(memory).items() if not value]
-    assert empty == ["seats", "resizing", "unreachable", "too_costly", "too_costly_to_move"]
+    assert empty == ["placement_hints", "resizing", "unreachable", "too_costly", "too_costly_to_move"]
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_every_field_is_saved_but_those_that_last_only_moments():
         ("1799999700.0", "-1e308", "unneeded since of 6f1c7c0e-node-uid"),
         ("1800000100.0", "1e18", "resting until of uid-c"),
         ("[3, 2,", "[3, 9999999999999,", f"provisioning of {MD}"),
-        ("1799980000.0", "1e300", f"lessons of {MD}"),
+        ("1799980000.0", "1e300", f"learned templates of {MD}"),
     ],
 )
 def test_an_impossible_value_costs_its_own_entry_alone(sane, wild, entry):
@@ -101,8 +101,8 @@ def test_a_decision_is_the_same_after_a_round_trip():
 
 def test_it_fits_a_config_map_and_gives_up_lessons_that_live_nodes_can_teach_again():
     memory, _ = saved_state.unpack(VERSION_1)
-    taught = msgspec.structs.replace(memory.lessons[MD], orphaned_at=None, shortfalls=())
-    memory.lessons |= {f"group-{n}": taught for n in range(1000)}
+    taught = msgspec.structs.replace(memory.learned_templates[MD], orphaned_at=None, shortfalls=())
+    memory.learned_templates |= {f"group-{n}": taught for n in range(1000)}
     memory.unneeded_since = {f"{n:036}": 1.8e9 for n in range(20_000)}
 
     text = save(memory, set_aside="\x01" * 2**20)

@@ -24,7 +24,8 @@ import sys
 from nodetide.cli.main import main
 from nodetide.planning import planner
 
-def plan_scale_up(snapshot, *rest):
+def plan_scale_up(state, *rest):
+    snapshot = state.snapshot
     while True:
         {}
 

@@ -168,9 +168,9 @@ class TestNewNodes:
         world.decide()
         world.remove("gpu", node)
         world.decide(after=10)
-        before = world.memory.lessons
+        before = world.memory.learned_templates
         world.memory, _ = saved_state.unpack(saved_state.envelope(saved_state.pack(world.memory), world.now))
-        assert world.memory.lessons == before
+        assert world.memory.learned_templates == before
         world.claimants("train", 6, ask(1, IS_A100))
         assert world.growth() == {"gpu": 3}
 

@@ -132,7 +132,7 @@ class Run:
         failed, awaiting = {each.group_id for each in decided.incidents}, {}
         for placement in scale_up.placements:
             (node,) = placement.nodes
-            pod, group = placement.demand.sample.key, node.partition("#")[0]
+            pod, group = placement.demand.sample.key, getattr(node, "group_id", node)
             earlier = self._awaiting.get(pod)
             awaiting[pod] = (
                 earlier if earlier and earlier[0] == group and group not in failed else (group, now)

@@ -11,7 +11,7 @@ from nodetide.model.memory import Memory
 from nodetide.model.node import HOSTNAME, ZONE
 from nodetide.model.pod import SafeToEvict
 from nodetide.planning.planner import plan
-from nodetide.planning.scale_up.shopping import Shopping
+from nodetide.planning.scale_up.estimator import Estimator
 from nodetide.sandbox import manifests
 from tests.support.world import World, apart, near, spread
 
@@ -74,7 +74,7 @@ def generate(seed):
     return world
 
 
-def can_be_rehoused(cluster, pods, rows):
+def can_be_moved(cluster, pods, rows):
     """Tries every order and every node, with nothing but the refereed verdict on single pods."""
     if not pods:
         return True
@@ -82,7 +82,7 @@ def can_be_rehoused(cluster, pods, rows):
         for row in rows[cluster.check(pod, rows).fits].tolist():
             with cluster.trial():
                 cluster.place(pod, row)
-                if can_be_rehoused(cluster, [other for other in pods if other is not pod], rows):
+                if can_be_moved(cluster, [other for other in pods if other is not pod], rows):
                     return True
     return False
 
@@ -108,7 +108,7 @@ def check_removals(world, decided):
         for pod in evicted:
             cluster.lift(pod, cluster.row_of[pod.node_name])
         staying = as_rows([cluster.row_of[name] for name in snapshot.nodes.keys() - going])
-        assert can_be_rehoused(cluster, evicted, staying)
+        assert can_be_moved(cluster, evicted, staying)
 
 
 def check_growth(world, decided):
@@ -116,7 +116,7 @@ def check_growth(world, decided):
     assert all(
         each.current < each.target <= world.groups[each.group_id].max_size for each in scale_up.resizes
     )
-    new = {f"{each.group_id}#{n}" for each in scale_up.resizes for n in range(each.target - each.current)}
+    new = {(each.group_id, n) for each in scale_up.resizes for n in range(each.target - each.current)}
     assert not (limit and new) or len(world.snapshot.nodes) + len(new) <= limit
     assert {name for each in scale_up.placements for name in each.nodes} - world.snapshot.nodes.keys() == new
     shares = [*scale_up.triggers, *(each.share for each in scale_up.waiting)]
@@ -150,6 +150,11 @@ def test_a_decision_hurts_no_workload_and_buys_only_what_is_needed_once(shard):
 
     seen = on_each_seed(check, shard, CLUSTERS)
     assert min(seen["resizes"], seen["drains"]) > CLUSTERS / SHARDS / 10
+
+
+def test_a_pod_that_repacking_makes_a_group_useful_for_gets_its_node_in_the_same_decision():
+    world = generate(13281)
+    check_growth(world, world.decide())
 
 
 @pytest.mark.parametrize("seed", [4597, 15460])
@@ -196,17 +201,17 @@ def test_deciding_leaves_no_trace_and_holds_until_it_says():
 
 
 def test_skipping_the_estimates_where_no_pod_has_a_choice_changes_no_resize(monkeypatch):
-    outright, bought = Shopping._buy_outright, Counter()
+    outright, bought = Estimator._add_without_choice, Counter()
 
-    def counted(shopping):
-        seated = outright(shopping)
-        bought["outright"] += bool(seated)
-        return seated
+    def counted(estimator):
+        done = outright(estimator)
+        bought["outright"] += done and any(estimator._suitable.values())
+        return done
 
     def check(world):
         resizes = []
-        for way in (counted, lambda shopping: []):
-            monkeypatch.setattr(Shopping, "_buy_outright", way)
+        for way in (counted, lambda estimator: False):
+            monkeypatch.setattr(Estimator, "_add_without_choice", way)
             world.memory = Memory()
             resizes.append(world.decide().scale_up.resizes)
         assert resizes[0] == resizes[1]

@@ -2,8 +2,8 @@
 
 from nodetide.model.groups import Hold, HoldKind, Instance, InstanceState, Stall
 from nodetide.model.plan import IncidentKind
-from nodetide.planning.machines import STALL_GRACE
-from tests.planning.test_machines import PROVISION_TIME, targets, two_groups
+from nodetide.planning.state.provisioning import STALL_GRACE
+from tests.planning.test_provisioning import PROVISION_TIME, targets, two_groups
 from tests.support.world import World, refusals, waiting
 
 

@@ -9,7 +9,7 @@ from nodetide.model.node import HOSTNAME, ZONE
 from nodetide.model.pod import Stage
 from nodetide.model.taints import HARD_TAINT, Taint
 from nodetide.planning import outcomes
-from nodetide.planning.scale_down.second_thoughts import second_thoughts
+from nodetide.planning.removals import revalidate
 from nodetide.report.reasons import kept_text
 from nodetide.sandbox import manifests
 from tests.support.world import GPU, GPU_LABEL, World, apart, kept, near, removed, spread, template
@@ -308,9 +308,9 @@ class TestMovingPods:
         world.snapshot.removing = {removal.node.name: removal}
 
         assert removed(world.once_due()) == []
-        assert second_thoughts(removal, world.decide()) is None
+        assert revalidate(removal, world.decide()) is None
         world.pods("newcomer", on="spare", cpu="1")
-        assert "fits on no node that stays" in kept_text(second_thoughts(removal, world.decide()))
+        assert "fits on no node that stays" in kept_text(revalidate(removal, world.decide()))
 
     def test_pods_with_volumes_stay_while_storage_may_not_be_read(self):
         world, node = one_node()
@@ -392,7 +392,7 @@ class TestLeftovers:
         world.pods("small", cpu="1")
         world.pods("large", 2, cpu="3500m")
         decided = world.decide()
-        assert [each.node.name for each in decided.repairs.reprieves] == [node]
+        assert [each.node.name for each in decided.repairs.aborts] == [node]
         assert [each.target for each in decided.scale_up.resizes] == [3]
 
     def test_a_marked_machine_is_finished_off(self):
@@ -409,9 +409,25 @@ class TestLeftovers:
         occupied.pods("web", on=node)
         for world in (disabled, occupied):
             decided = world.decide()
-            assert (len(decided.repairs.reprieves), removed(decided)) == (1, [])
+            assert (len(decided.repairs.aborts), removed(decided)) == (1, [])
 
     def test_a_machine_that_is_being_deleted_keeps_its_taint(self):
         world, _ = self.half_removed(state=InstanceState.DELETING)
         world.groups["md"].target = 0
         assert not world.decide().acts
+
+
+def test_a_pod_that_fits_nowhere_changes_no_verdict_on_a_node():
+    world = World()
+    (light,) = world.group("light", 1)
+    world.pods("web", on=light, cpu="1")
+    world.group("slow", labels={"late": "label"}, real=template(), min_size=1)
+    world.resize("slow", 1)
+    world.boot()
+    assert kept(world.decide())[light] == "NotUnneededLongEnough"
+    timers = dict(world.memory.unneeded_since)
+
+    world.pods("huge", cpu="999")
+
+    assert kept(world.decide(10))[light] == "NotUnneededLongEnough"
+    assert world.memory.unneeded_since == timers

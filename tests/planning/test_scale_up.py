@@ -357,3 +357,17 @@ class TestWhichPodsCount:
         world.pods("web", cpu="2")
         world.controller("web", 10)
         assert world.growth() == {"md": target}
+
+
+def test_demands_whose_hashes_collide_are_told_apart():
+    world = World()
+    world.group("g", max_size=4)
+    for priority in (-1, -2):
+        world.pods(f"at{priority}", 4, cpu="3", spec={"priority": priority})
+
+    decided = world.decide()
+
+    assert [(each.count, each.demand.sample.shape.priority) for each in decided.scale_up.triggers] == [
+        (4, -1)
+    ]
+    assert waiting(decided) == {"NoGroupHelps": 4}

@@ -11,8 +11,8 @@ from nodetide.model.kinds import Kind
 from nodetide.model.node import BETA_ZONE, ZONE
 from nodetide.model.pod import EvictionPolicy
 from nodetide.model.taints import HARD_TAINT, SOFT_TAINT, Taint
-from nodetide.planning.lessons import RETRIAL
-from nodetide.planning.templates import LABEL_GRACE
+from nodetide.planning.state.observation import LABEL_GRACE
+from nodetide.planning.state.templates import RETRY_AFTER
 from nodetide.sandbox import manifests
 from tests.support.world import GPU, GPU_LABEL, World, refusals, template, waiting
 
@@ -97,7 +97,7 @@ def test_one_node_is_tried_on_a_promise_and_the_lesson_outlasts_it(declared, rea
     assert world.groups["g"].target == 0
 
     restart(world)
-    assert bought_in(world, 3 * RETRIAL, step=600) == {}
+    assert bought_in(world, 3 * RETRY_AFTER, step=600) == {}
     assert report in problems(world)
 
 
@@ -151,7 +151,7 @@ def test_a_node_slightly_smaller_than_its_older_sibling_is_not_bought_again():
     world.pods("resident", on=old, cpu="3")
     world.groups["g"].real = template(allocatable={"cpu": "3900m"})
     world.pods("web", cpu="3950m")
-    assert bought_in(world, 3 * RETRIAL, step=120) == {"g": 1}
+    assert bought_in(world, 3 * RETRY_AFTER, step=120) == {"g": 1}
 
     world.change_node(old, labels=FrozenMap(world.snapshot.nodes[old].labels | {"a": "1"}))
     assert next_node(world).node.labels["a"] == "1"
@@ -365,11 +365,11 @@ def test_a_group_that_did_better_before_gets_another_try(fault, sibling_stays):
         world.remove("g", sound)
     world.groups["g"].real = template(**fault)
     world.pods("web", **ONE_GPU)
-    assert bought_in(world, RETRIAL, step=60) == {"g": 1}
+    assert bought_in(world, RETRY_AFTER, step=60) == {"g": 1}
 
     world.groups["g"].real = template(**ONE_GPU)
     restart(world)
-    assert bought_in(world, RETRIAL, step=60) == {"g": 1}
+    assert bought_in(world, RETRY_AFTER, step=60) == {"g": 1}
     assert world.schedule() == []
 
 
@@ -380,7 +380,7 @@ def test_an_empty_group_that_fails_its_other_try_is_believed():
     world.remove("g", sound)
     world.groups["g"].real = template()
     world.pods("web", **ONE_GPU)
-    assert bought_in(world, 6 * RETRIAL, step=120) == {"g": 2}
+    assert bought_in(world, 6 * RETRY_AFTER, step=120) == {"g": 2}
 
 
 # Definitions
@@ -492,7 +492,10 @@ def test_deciding_again_changes_nothing(case):
         world.boot()
         world.decide()
         first, second = world.decide(), world.decide()
-        assert (first.health, first.memory.lessons) == (second.health, second.memory.lessons)
+        assert (first.health, first.memory.learned_templates) == (
+            second.health,
+            second.memory.learned_templates,
+        )
 
 
 # Flags

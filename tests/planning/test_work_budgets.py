@@ -11,7 +11,7 @@ from nodetide.model.groups import ObjectRef
 from nodetide.model.memory import Memory
 from nodetide.model.node import HOSTNAME, ZONE
 from nodetide.model.requests import RequestStage
-from nodetide.planning.scale_up import work_budgets
+from nodetide.planning import work_budgets
 from nodetide.report.reasons import kept_text, refusal_text
 from tests.planning.test_requests import answers, ask, targets
 from tests.support import devices

@@ -174,6 +174,10 @@ def turns(cluster, pod, seats, dead_ends):
     return None
 
 
+def name_of(node):
+    return node if isinstance(node, str) else f"{node.group_id}-{node.ordinal}"
+
+
 def script(seed):
     """The cluster with its planned nodes, and each planned pod with its node, in order."""
     scenario = Scenario(seed)
@@ -186,7 +190,7 @@ def script(seed):
     waiting, steps = {}, []
     for placement in scale_up.placements:
         sample = placement.demand.sample
-        seats = Counter({name.replace("#", "-"): count for name, count in placement.nodes.items()})
+        seats = Counter({name_of(node): count for node, count in placement.nodes.items()})
         order = turns(cluster, sample, seats, set())
         assert order, f"seed {seed}: {sample.key} does not fit on {seats}: {judge(cluster, sample).refused}"
         pods = waiting.setdefault(sample.key, list(placement.demand.pods))

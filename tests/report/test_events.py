@@ -8,12 +8,12 @@ from nodetide.kube.lease import LeadershipLost
 from nodetide.kube.pacing import RateLimit
 from nodetide.kube.resources import CONFIG_MAPS, EVENTS
 from nodetide.model.demand import Origin
-from nodetide.model.groups import Instance, InstanceState, NodeGroup, ObjectRef
+from nodetide.model.groups import Instance, InstanceState, NodeGroup, ObjectRef, UpcomingNode
 from nodetide.model.plan import Discard, Incident, IncidentKind, Placement, Resize, ScaleUp, Waiting
 from nodetide.model.pod import EvictionPolicy
 from nodetide.model.reasons import WaitReason
 from nodetide.model.settings import LimitSettings, Settings
-from nodetide.planning.machines import timed_out
+from nodetide.planning.state.provisioning import timed_out
 from nodetide.report import events
 from nodetide.report.events import Event, EventSink, Lane, Throttle
 from nodetide.report.settings import ReportSettings
@@ -69,9 +69,9 @@ async def test_scale_up_events(api, reporting_with):
         resizes=(a, b, c),
         triggers=(on_a, on_both, on_c),
         placements=(
-            Placement(on_a.demand, {"a#0": 1}),
-            Placement(on_both.demand, {"a#1": 1, "b#0": 1, "n1": 1}),
-            Placement(on_c.demand, {"c#0": 1}),
+            Placement(on_a.demand, {UpcomingNode("a", 0): 1}),
+            Placement(on_both.demand, {UpcomingNode("a", 1): 1, UpcomingNode("b", 0): 1, "n1": 1}),
+            Placement(on_c.demand, {UpcomingNode("c", 0): 1}),
         ),
         waiting=(
             unhelped(pod("huge")),

@@ -6,7 +6,7 @@ import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
 from nodetide.kube.errors import Forbidden
-from nodetide.model.groups import Instance, InstanceState
+from nodetide.model.groups import Instance, InstanceState, UpcomingNode
 from nodetide.model.health import NodeCounts
 from nodetide.model.memory import Backoff
 from nodetide.model.plan import Discard, Incident, IncidentKind, Placement, Resize, ScaleDown, ScaleUp
@@ -180,8 +180,8 @@ async def test_actions_are_counted(reporting_with):
 async def test_heterogeneity_counts_what_is_planned_onto_the_group(reporting_with):
     reporting = leader(reporting_with)
     demands = [share(Pod("web", PodShape(namespace=f"team-{n % 6}"))).demand for n in range(7)]
-    placements = [Placement(demand, {f"{GROUP}#0": 1}) for demand in demands * 2]
-    placements.append(Placement(share(pod()).demand, {"n1": 1, "other#0": 1}))
+    placements = [Placement(demand, {UpcomingNode(GROUP, 0): 1}) for demand in demands * 2]
+    placements.append(Placement(share(pod()).demand, {"n1": 1, UpcomingNode("other", 0): 1}))
     template = node(labels={"node.kubernetes.io/instance-type": "m5"})
     decided = plan(groups=[group(template=template)], up=ScaleUp(placements=tuple(placements)))
     reporting.scale_up.resized(decided, Resize(GROUP, 0, 1, 10))

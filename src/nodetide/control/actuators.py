@@ -70,7 +70,7 @@ class LiveActuator:
     async def act(self, plan: Plan, memory: Memory, *, scan: bool) -> None:
         await self._scale_up(plan, memory)
         self._inputs.capacity.quotas.counted(plan.quotas)
-        for reprieve in plan.repairs.reprieves:
+        for reprieve in plan.repairs.aborts:
             self._repairer.reprieve(reprieve)
         if self._confirmed:
             with self._reporter.timed("scaleDown"):

@@ -18,8 +18,8 @@ from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan, Removal
 from nodetide.model.pod import Pod
 from nodetide.model.settings import Settings
+from nodetide.planning.queue import is_pending
 from nodetide.planning.scale_up.expanders import priority_problem
-from nodetide.planning.wanted import is_pending
 from nodetide.providers import optional
 from nodetide.report.loop import LoopReporter
 from nodetide.saved_state import adopt_soft_taints, drop_untrustworthy_timers

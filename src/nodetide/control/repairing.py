@@ -7,7 +7,7 @@ import structlog
 from nodetide.control.background import Background
 from nodetide.control.taints import NodeTaints
 from nodetide.kube.errors import ApiError, NotFound
-from nodetide.model.plan import Discard, Reprieve, Resize
+from nodetide.model.plan import Abort, Discard, Resize
 from nodetide.model.taints import HARD_TAINT
 from nodetide.providers import optional
 from nodetide.providers.protocol import Outdated, Provider, ProviderError
@@ -28,7 +28,7 @@ class Repairer:
         self._background = background
         self._reporter = reporter
 
-    def reprieve(self, reprieve: Reprieve) -> None:
+    def reprieve(self, reprieve: Abort) -> None:
         key = ("reprieve", reprieve.instance.id)
         self._background.start(key, partial(self._reprieve, reprieve), rest=_REST)
 
@@ -41,7 +41,7 @@ class Repairer:
     def lower(self, resize: Resize) -> None:
         self._background.start(("repair", resize.group_id), partial(self._lower, resize), rest=_REST)
 
-    async def _reprieve(self, reprieve: Reprieve) -> None:
+    async def _reprieve(self, reprieve: Abort) -> None:
         node = reprieve.node
         try:
             # Asked even if no mark shows: the cache may not have seen a former leader's last writes.

@@ -21,9 +21,9 @@ from nodetide.model.groups import InstanceState
 from nodetide.model.kinds import Kind
 from nodetide.model.node import HOSTNAME, NodeTemplate
 from nodetide.model.quantity import CPU, GPU_RESOURCES, MEMORY, format_amount
-from nodetide.planning.promises import device_counts, gaps_of, mismatches
-from nodetide.planning.readiness import Readiness
 from nodetide.planning.snapshot import Snapshot
+from nodetide.planning.state.readiness import Readiness
+from nodetide.planning.state.template_diff import device_counts, gaps_of, mismatches
 from nodetide.providers.clusterapi.annotations import blamed_key
 from nodetide.providers.clusterapi.names import CAPACITY, GPU_LABEL
 from nodetide.providers.clusterapi.objects import InfrastructureRef

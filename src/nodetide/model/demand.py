@@ -1,6 +1,7 @@
 """Room that is wanted: some number of pods that scheduling cannot tell apart."""
 
 from enum import Enum, auto
+from typing import Self
 
 from nodetide.model.frozen import Value
 from nodetide.model.groups import ObjectRef
@@ -36,6 +37,11 @@ class Share(Value, frozen=True):
     demand: Demand
     start: int
     count: int
+
+    @classmethod
+    def of(cls, demand: Demand) -> Self:
+        """Returns the whole of it."""
+        return cls(demand, 0, demand.count)
 
     @property
     def pods(self) -> tuple[Pod, ...]:

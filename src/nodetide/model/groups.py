@@ -1,6 +1,7 @@
 """Node groups as a provider reports them, and the priorities that users give them."""
 
 from enum import Enum, auto
+from typing import NamedTuple
 
 from nodetide.model.frozen import Value
 from nodetide.model.node import NodeTemplate
@@ -118,6 +119,13 @@ class NodeGroup(Value, frozen=True):
     @property
     def frozen(self) -> bool:
         return self.hold is not None and self.hold.kind in (HoldKind.PAUSED, HoldKind.FOREIGN)
+
+
+class UpcomingNode(NamedTuple):
+    """A node that does not exist yet. A group's arriving ones are numbered first, then the new ones."""
+
+    group_id: str
+    ordinal: int
 
 
 class GroupProblem(Value, frozen=True):

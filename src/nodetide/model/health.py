@@ -47,6 +47,11 @@ class GroupHealth(Value, frozen=True):
     """Why raising its target would be of no use."""
 
     @property
+    def may_grow(self) -> bool:
+        """Tells whether nothing but its size and the limits could stop it."""
+        return self.healthy and not (self.group.frozen or self.blocked or self.backoff)
+
+    @property
     def growing(self) -> bool:
         return self.arriving + self.counts.not_started > 0
 

@@ -7,7 +7,11 @@ from typing import Self
 import msgspec
 
 from nodetide.model.frozen import Value
+from nodetide.model.groups import UpcomingNode
 from nodetide.model.node import NodeTemplate
+
+PlacementHints = dict[Hashable, dict[str | UpcomingNode, int]]
+"""How many pods of each batch were planned on each node."""
 
 
 class Backoff(Value, frozen=True):
@@ -21,7 +25,7 @@ class Backoff(Value, frozen=True):
         return self.failed_at + self.duration
 
 
-class Lesson(Value, frozen=True):
+class LearnedTemplate(Value, frozen=True):
     """What a real node showed of its group."""
 
     template: NodeTemplate
@@ -85,7 +89,7 @@ class Cooldowns(Value, frozen=True):
 class Costly(Value, frozen=True):
     """A demand that exceeded its work budget, and is refused for as long as its fingerprint stays."""
 
-    fingerprint: int
+    fingerprint: Hashable
     why: str
 
 
@@ -95,7 +99,7 @@ class Memory(msgspec.Struct):
     unneeded_since: dict[str, float] = {}
     """By node UID, so that a new node under an old name starts afresh."""
     backoff: dict[str, Backoff] = {}
-    lessons: dict[str, Lesson] = {}
+    learned_templates: dict[str, LearnedTemplate] = {}
     provisioning: dict[str, Provisioning] = {}
     wasted_raises: dict[str, WastedRaises] = {}
     cooldowns: dict[str, Cooldowns] = {}
@@ -114,7 +118,7 @@ class Memory(msgspec.Struct):
     """When a drain of ours last drew on each disruption budget."""
     resting_until: dict[str, float] = {}
     """By node UID, after a failed removal."""
-    seats: dict[int, dict[str, int]] = {}
+    placement_hints: PlacementHints = {}
     """While nodes are arriving: where each demand was planned to go. Only a hint, and not saved."""
     resizing: dict[str, int] = {}
     """By group id, the targets whose writes have had no answer yet. They are not saved."""

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from nodetide.model.demand import Demand, Share
 from nodetide.model.frozen import Value
-from nodetide.model.groups import GroupProblem, Instance
+from nodetide.model.groups import GroupProblem, Instance, UpcomingNode
 from nodetide.model.health import Health
 from nodetide.model.memory import Memory
 from nodetide.model.node import Node
@@ -18,8 +18,8 @@ class Step(StrEnum):
     """The parts of a decision that can be timed. The values are the names that users see."""
 
     LIST_GROUPS = "cloudProviderRefresh"
-    SURVEY = "updateClusterState"
-    GATHER = "scaleUp:buildPodEquivalenceGroups"
+    STATE = "updateClusterState"
+    QUEUE = "scaleUp:buildPodEquivalenceGroups"
     SCALE_UP = "scaleUp:estimate"
     SCALE_DOWN = "findUnneeded"
 
@@ -32,10 +32,18 @@ class Resize(Value, frozen=True):
 
 
 class Placement(Value, frozen=True):
-    """Where pods of one demand are expected to run. A node that does not exist yet is `<group id>#<n>`."""
+    """Where pods of one demand are expected to run. A node that exists goes by its name."""
 
     demand: Demand
-    nodes: dict[str, int]
+    nodes: dict[str | UpcomingNode, int]
+
+    @property
+    def existing(self) -> dict[str, int]:
+        return {node: pods for node, pods in self.nodes.items() if isinstance(node, str)}
+
+    @property
+    def upcoming(self) -> dict[UpcomingNode, int]:
+        return {node: pods for node, pods in self.nodes.items() if not isinstance(node, str)}
 
 
 class Waiting(Value, frozen=True):
@@ -86,7 +94,7 @@ class ScaleDown(Value, frozen=True):
     kept: dict[str, Kept] = {}
     """Every other node, by name."""
     in_cooldown: bool = False
-    regretted: dict[str, Kept] = {}
+    called_off: dict[str, Kept] = {}
     """Nodes being removed that are needed after all, with the reason."""
 
     @property
@@ -122,8 +130,8 @@ class Incident(Value, frozen=True):
     message: str
 
 
-class Reprieve(Value, frozen=True):
-    """A removal that was left half done, to be called off."""
+class Abort(Value, frozen=True):
+    """A removal that nobody is carrying out, and that is to be undone."""
 
     group_id: str
     instance: Instance
@@ -133,7 +141,7 @@ class Reprieve(Value, frozen=True):
 
 
 class Repairs(Value, frozen=True):
-    reprieves: tuple[Reprieve, ...] = ()
+    aborts: tuple[Abort, ...] = ()
     discards: tuple[Discard, ...] = ()
     targets: tuple[Resize, ...] = ()
     """Targets to lower, because the machines that they ask for never came to exist."""

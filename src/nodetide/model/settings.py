@@ -28,7 +28,7 @@ class TemplateSettings:
     """These add to the two built-in prefixes."""
     status_taints: tuple[str, ...] = ()
     force_daemon_sets: bool = False
-    lesson_lifetime: float = 87600 * HOUR
+    learned_lifetime: float = 87600 * HOUR
     volume_limits: bool = True
 
 

@@ -106,7 +106,7 @@ def _verdicts(
     outcome: Outcome, pod: Pod, planned: Iterable[Refusal], chosen: str | None
 ) -> list[GroupVerdict]:
     """Gives the Plan's own refusals, where it has any. For the rest, the same rules judge the pod alone."""
-    alone = refusals_alone(outcome.snapshot.cluster, outcome.plan.health.groups, pod)
+    alone = refusals_alone(outcome.snapshot, outcome.plan.health, pod)
     numbers = {(group_id, each.cause): each.detail for each in alone for group_id in each.groups}
     verdicts = []
     for refusal in planned or alone:
@@ -211,7 +211,9 @@ def explain_group(outcome: Outcome, group_id: str) -> GroupExplanation:
         obstacle=view.refused(obstacle, group_id) if obstacle else None,
         seconds_left=view.seconds_until(plan, health.backoff.until if health.backoff else None),
         new_node=NewNode(
-            origin="Learned" if group_id in plan.memory.lessons or not group.declared else "Declared",
+            origin="Learned"
+            if group_id in plan.memory.learned_templates or not group.declared
+            else "Declared",
             allocatable=_amounts(template.node.allocatable),
             free=_amounts(_free_on_new_node(health)),
             labels=dict(sorted(template.node.labels.items())),

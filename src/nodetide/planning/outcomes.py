@@ -12,14 +12,19 @@ _SHORT_REST = 10.0
 def growth_failed(
     memory: Memory, group_id: str, code: str, message: str, now: float, settings: HealthSettings
 ) -> None:
-    earlier = memory.backoff.get(group_id)
+    memory.backoff[group_id] = next_backoff(memory.backoff.get(group_id), code, message, now, settings)
+
+
+def next_backoff(
+    earlier: Backoff | None, code: str, message: str, now: float, settings: HealthSettings
+) -> Backoff:
     if earlier is None or now >= earlier.failed_at + settings.backoff_reset:
         duration = settings.initial_backoff
     elif now < earlier.until:
         duration = earlier.duration  # Machines of one scale-up fail one by one, and that is one failure.
     else:
         duration = min(2 * earlier.duration, settings.max_backoff)
-    memory.backoff[group_id] = Backoff(now, duration, code, message)
+    return Backoff(now, duration, code, message)
 
 
 def raised(memory: Memory, resize: Resize, now: float) -> None:

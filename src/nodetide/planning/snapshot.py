@@ -19,7 +19,7 @@ from nodetide.model.quotas import Quota
 from nodetide.model.requests import Request
 from nodetide.model.settings import PodSettings
 from nodetide.model.workloads import Controller
-from nodetide.planning.budgets import Budgets
+from nodetide.planning.disruption_budgets import Budgets
 
 
 class Snapshot:

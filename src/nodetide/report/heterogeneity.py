@@ -23,7 +23,7 @@ class Heterogeneity:
         namespaces = {
             id(placement.demand): placement.demand.sample.namespace  # Hashing a demand walks its pods.
             for placement in plan.scale_up.placements
-            if any(node.rpartition("#")[0] == group_id for node in placement.nodes)
+            if any(node.group_id == group_id for node in placement.upcoming)
         }
         health = plan.health.groups.get(group_id)
         if not (namespaces and health and health.template):

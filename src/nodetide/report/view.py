@@ -130,19 +130,13 @@ def seconds_until(plan: Plan, moment: float | None) -> int | None:
     return None if moment is None else max(math.ceil(round(moment - plan.time, 3)), 0)
 
 
-def new_node_group(plan: Plan, node: str) -> str | None:
-    """The group that this decision adds the node to. None for one that exists or was on its way."""
-    group_id, mark, ordinal = node.rpartition("#")
-    return group_id if mark and int(ordinal) >= plan.health.groups[group_id].arriving else None
-
-
 def new_node_seats(plan: Plan) -> Iterator[tuple[Pod, str]]:
     """Each pod that a new node is for, with that node's group. A buffer's sample stands for each of its."""
     groups: dict[int, list[str]] = defaultdict(list)  # By identity: hashing a demand walks its pods.
     for placement in plan.scale_up.placements:
-        for node, count in placement.nodes.items():
-            if group_id := new_node_group(plan, node):
-                groups[id(placement.demand)] += [group_id] * count
+        for node, count in placement.upcoming.items():
+            if node.ordinal >= plan.health.groups[node.group_id].arriving:
+                groups[id(placement.demand)] += [node.group_id] * count
     for share in plan.scale_up.triggers:
         yield from zip(share.pods or repeat(share.demand.sample), groups[id(share.demand)], strict=False)
 

@@ -29,9 +29,7 @@ def triggered(plan: Plan, done: Sequence[Resize]) -> Iterator[tuple[Share, str]]
     planned = {resize.group_id for resize in plan.scale_up.resizes}
     groups_by_demand: dict[int, set[str]] = defaultdict(set)  # By identity: hashing a demand walks its pods.
     for placement in plan.scale_up.placements:
-        groups_by_demand[id(placement.demand)] |= {
-            node.rpartition("#")[0] for node in placement.nodes
-        } & planned
+        groups_by_demand[id(placement.demand)] |= {node.group_id for node in placement.upcoming} & planned
     for share in plan.scale_up.triggers:
         groups = groups_by_demand.get(id(share.demand)) or planned
         if not (own := [each for each in done if each.group_id in groups]):

@@ -94,7 +94,7 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
                  "Proactive scale-up stops once pending and expected pods add up to this."),
         Honoured("force-ds", k.BOOL, "templates.force_daemon_sets",
                  "Expect every matching DaemonSet on a new node, even one that its siblings do not run."),
-        Honoured("node-info-cache-expire-time", k.DURATION, "templates.lesson_lifetime",
+        Honoured("node-info-cache-expire-time", k.DURATION, "templates.learned_lifetime",
                  "How long to trust what a real node showed of its group."),
         Honoured("startup-taint", k.KEYS, "templates.startup_taints",
                  "A taint that new nodes lose by themselves. A node that has it is still starting."),

@@ -187,5 +187,5 @@ def _is_rolling_out(plan: Plan, key: str) -> bool:
 
 def _awaited_nodes(plan: Plan) -> Counter[str]:
     """Counts, by group, the nodes that do not exist yet and have pods planned on them."""
-    names = {name for placement in plan.scale_up.placements for name in placement.nodes}
-    return Counter(name.rpartition("#")[0] for name in names if "#" in name)
+    nodes = {node for placement in plan.scale_up.placements for node in placement.upcoming}
+    return Counter(node.group_id for node in nodes)

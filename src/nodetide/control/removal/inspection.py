@@ -16,9 +16,9 @@ from nodetide.model.kinds import Kind
 from nodetide.model.plan import Removal
 from nodetide.model.pod import Pod, Stage
 from nodetide.model.settings import BlockerSettings
-from nodetide.planning.budgets import Budgets
 from nodetide.planning.clock import Clock
-from nodetide.planning.scale_down.drain_rules import DrainRules, Load
+from nodetide.planning.disruption_budgets import Budgets
+from nodetide.planning.scale_down.drain_rules import DrainRules, PodAssessment
 from nodetide.report.reasons import blocker_text
 
 
@@ -98,7 +98,7 @@ class Inspector:
         return [(reader.read(raw), raw) for raw in items]
 
 
-def _objection(load: Load, removal: Removal) -> str:
+def _objection(load: PodAssessment, removal: Removal) -> str:
     if load.blocker:
         return f"pod {load.blocker.pod_key}: {blocker_text(load.blocker)}"
     if load.finishing:

@@ -30,7 +30,7 @@ from nodetide.model.node import Node
 from nodetide.model.plan import Removal
 from nodetide.model.settings import BlockerSettings
 from nodetide.model.taints import HARD_TAINT
-from nodetide.planning.scale_down.second_thoughts import second_thoughts
+from nodetide.planning.removals import revalidate
 from nodetide.providers import optional
 from nodetide.providers.protocol import Outdated, Provider, ProviderError, Unavailable
 from nodetide.report.actions import ScaleDownReporter
@@ -188,14 +188,14 @@ class RemovalSteps:
     def _revalidate(self, removal: Removal) -> None:
         if (plan := self._planner.latest) is None:
             raise CalledOff("the latest decision failed")
-        if kept := second_thoughts(removal, plan):
+        if kept := revalidate(removal, plan):
             raise CalledOff(kept_text(kept))
         if node := self._cached_node(removal):
             _require_untouched(node)
 
     def _objection(self, run: RemovalRun) -> str:
         plan = self._planner.latest
-        kept = plan.scale_down.regretted.get(run.removal.node.name) if plan else None
+        kept = plan.scale_down.called_off.get(run.removal.node.name) if plan else None
         return kept_text(kept) if kept else ""
 
     async def _drain(self, run: RemovalRun) -> None:

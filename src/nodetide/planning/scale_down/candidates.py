@@ -1,6 +1,6 @@
 """The nodes that nothing keeps on their own account."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -8,16 +8,12 @@ from msgspec.structs import replace
 
 from nodetide.model.groups import HoldKind
 from nodetide.model.health import NodeClass
-from nodetide.model.memory import Memory
 from nodetide.model.node import Node
 from nodetide.model.reasons import KeepCase, KeepReason, Kept
-from nodetide.model.settings import ScaleDownSettings
 from nodetide.model.taints import HARD_TAINT
-from nodetide.planning.clock import Clock
-from nodetide.planning.scale_down.drain_rules import DrainRules, Load
+from nodetide.planning.scale_down.drain_rules import DrainRules, PodAssessment
 from nodetide.planning.scale_down.utilization import measured_resources, utilization
-from nodetide.planning.snapshot import Snapshot
-from nodetide.planning.survey import Member, Survey
+from nodetide.planning.state.cluster_state import ClusterState, GroupMember
 
 _NOT_AUTOSCALED = Kept(KeepReason.NOT_AUTOSCALED)
 _BEING_DELETED = Kept(KeepReason.BEING_DELETED)
@@ -28,10 +24,10 @@ _ANNOTATED = Kept(KeepReason.ANNOTATION)
 class Candidate:
     node: Node
     row: int
-    member: Member
+    member: GroupMember
     unready: bool
     utilization: float
-    load: Load
+    pods: PodAssessment
 
     @property
     def ends_hold(self) -> bool:
@@ -43,61 +39,64 @@ class Candidate:
 
 
 @dataclass(frozen=True, slots=True)
-class Screen:
-    snapshot: Snapshot
-    survey: Survey
-    memory: Memory
-    settings: ScaleDownSettings
+class Eligibility:
+    state: ClusterState
+    resting_until: Mapping[str, float]
     rules: DrainRules
-    clock: Clock
     awaited: Collection[str]
-    """Starting nodes that pending pods are planned to go on."""
+    """Pending pods are planned to go on these nodes."""
 
     def judge(self, node: Node) -> Candidate | Kept:
-        member = self.survey.members.get(node.name)
+        member = self.state.members.get(node.name)
         if member is None:
             return _NOT_AUTOSCALED
         if kept := self._by_state(node) or self._by_group(member):
             return kept
-        unready = self.survey.health.node_classes[node.name] is NodeClass.UNREADY
-        if unready and not self.settings.unready_enabled:
+        unready = self.state.health.node_classes[node.name] is NodeClass.UNREADY
+        if unready and not self.state.settings.scale_down.unready_enabled:
             return Kept(KeepReason.UNREADY_DISABLED)
 
-        resources, has_gpu = measured_resources(node, self.snapshot.listing.gpu_label)
+        resources, has_gpu = measured_resources(node, self.state.snapshot.listing.gpu_label)
         if missing := [name for name in resources if name not in node.allocatable]:
             return Kept(KeepReason.UNREADABLE, KeepCase.NO_ALLOCATABLE, (missing[0],))
         ratio, fullest = self._utilization(node, member, resources)
         threshold = (
-            member.options.gpu_utilization_threshold if has_gpu else member.options.utilization_threshold
+            member.settings.gpu_utilization_threshold if has_gpu else member.settings.utilization_threshold
         )
         if ratio > threshold:
             return Kept(KeepReason.NOT_UNDERUTILIZED, names=(fullest,), limit=threshold, utilization=ratio)
 
-        row = self.snapshot.cluster.row_of[node.name]
-        bound = [pod for pod in self.snapshot.cluster.columns.residents[row] if pod.node_name == node.name]
+        row = self.state.snapshot.cluster.row_of[node.name]
+        bound = [
+            pod for pod in self.state.snapshot.cluster.columns.residents[row] if pod.node_name == node.name
+        ]
         bound.sort(key=attrgetter("name"))  # Trials shuffle them, and the reason given should not flap.
-        load = self.rules.assess(bound, self.snapshot.bystanders.get(node.name, ()))
-        if blocker := load.blocker:
+        pods = self.rules.assess(bound, self.state.snapshot.bystanders.get(node.name, ()))
+        if blocker := pods.blocker:
             return Kept(KeepReason.BLOCKED_BY_POD, blocker=blocker, utilization=ratio)
-        return Candidate(node, row, member, unready, ratio, load)
+        return Candidate(node, row, member, unready, ratio, pods)
 
     def _by_state(self, node: Node) -> Kept | None:
-        found = self.survey.health.node_classes[node.name]
-        if found is NodeClass.BEING_DELETED or node.name in self.snapshot.removing or node.taint(HARD_TAINT):
+        found = self.state.health.node_classes[node.name]
+        if (
+            found is NodeClass.BEING_DELETED
+            or node.name in self.state.snapshot.removing
+            or node.taint(HARD_TAINT)
+        ):
             return _BEING_DELETED
         if node.unreadable:
             return Kept(KeepReason.UNREADABLE, message=node.unreadable)
         if node.scale_down_disabled:
             return _ANNOTATED
         if found is NodeClass.NOT_STARTED and (
-            node.name in self.awaited or not self.survey.readiness.is_ready(node)
+            node.name in self.awaited or not self.state.readiness.is_ready(node)
         ):
             return Kept(KeepReason.STARTING)
-        if (until := self.memory.resting_until.get(node.uid)) is not None:
+        if (until := self.resting_until.get(node.uid)) is not None:
             return Kept(KeepReason.RESTING, until=until)
         return None
 
-    def _by_group(self, member: Member) -> Kept | None:
+    def _by_group(self, member: GroupMember) -> Kept | None:
         group = member.group
         if group.hold and group.hold.kind is not HoldKind.SETTLING:
             return Kept(KeepReason.GROUP_HELD, message=group.hold.detail)
@@ -105,14 +104,14 @@ class Screen:
             return Kept(KeepReason.MIN_SIZE, names=(group.id,), limit=group.min_size)
         return None
 
-    def _utilization(self, node: Node, member: Member, resources: tuple[str, ...]) -> tuple[float, str]:
+    def _utilization(self, node: Node, member: GroupMember, resources: tuple[str, ...]) -> tuple[float, str]:
         if not resources:
             return 0.0, ""
         return utilization(
-            self.snapshot.cluster,
+            self.state.snapshot.cluster,
             node,
             resources,
-            self.clock,
-            ignore_daemons=member.options.ignore_daemon_utilization,
-            ignore_mirrors=self.settings.ignore_mirror_utilization,
+            self.state.clock,
+            ignore_daemons=member.settings.ignore_daemon_utilization,
+            ignore_mirrors=self.state.settings.scale_down.ignore_mirror_utilization,
         )

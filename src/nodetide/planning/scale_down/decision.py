@@ -5,7 +5,9 @@ turn has come are then tried once more on the cluster as it really is, because t
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from msgspec.structs import replace
 
 from nodetide.fit.arrays import Rows, as_rows
 from nodetide.model.groups import InstanceState
@@ -14,100 +16,113 @@ from nodetide.model.kinds import STORAGE_KINDS
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Removal, RemovalKind, ScaleDown, ScaleUp
 from nodetide.model.reasons import KeepCase, KeepReason, Kept, Stranded
-from nodetide.model.settings import Settings
 from nodetide.model.taints import HARD_TAINT
-from nodetide.planning.clock import Clock
-from nodetide.planning.limits import Margin, cost_of
-from nodetide.planning.scale_down.candidates import Candidate, Screen
-from nodetide.planning.scale_down.costly_moves import CostlyMoves
+from nodetide.planning.scale_down.candidates import Candidate, Eligibility
 from nodetide.planning.scale_down.drain_rules import DrainRules
-from nodetide.planning.scale_down.rehousing import Rehousing
-from nodetide.planning.scale_down.turns import Turns
-from nodetide.planning.snapshot import Snapshot
-from nodetide.planning.survey import Survey
+from nodetide.planning.scale_down.drain_simulation import DrainSimulation
+from nodetide.planning.scale_down.removal_limits import RemovalLimits
+from nodetide.planning.state.cluster_state import ClusterState
+from nodetide.planning.state.limits import CLUSTER_WIDE, Headroom, usage_of
+from nodetide.planning.work_budgets import CostlyMoves
 
 BUDGET_RECOVERY = 600.0
 """How long after a drain an exhausted budget is put down to that drain."""
 
 
-class ScaleDownPlanner:
-    """Use it inside a trial, after scale-up has placed the pending pods."""
-
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        survey: Survey,
-        memory: Memory,
-        settings: Settings,
-        clock: Clock,
-        checkpoint: Callable[[], None],
-    ) -> None:
-        self._snapshot = snapshot
-        self._survey = survey
-        self._memory = memory
-        self._settings = settings
-        self._clock = clock
-        self._checkpoint = checkpoint
-        self._kept: dict[str, Kept] = {}
-        self._costly = CostlyMoves(snapshot.cluster, memory)
-
-    def plan(self, scale_up: ScaleUp, discarded: Counter[str]) -> ScaleDown:
-        """`discarded` tells how many machines each group loses anyway."""
-        memory, now = self._memory, self._clock.now
-        candidates = self._in_order(self._screen(scale_up))
-        regretted = self._finish_drains(candidates)
-        with self._snapshot.cluster.trial():
-            unneeded = self._find_unneeded(candidates, discarded)
-        memory.unneeded_since = {
-            each.node.uid: memory.unneeded_since.get(each.node.uid, now) for each in unneeded
-        }
-
-        growing = {resize.group_id for resize in scale_up.resizes}
-        turns = Turns(self._snapshot, memory, self._settings.scale_down, self._clock, growing)
-        with self._snapshot.cluster.trial():
-            removals = self._choose(unneeded, candidates, turns)
-        cooling = turns.cooldown is not None and not self._settings.scale_down.delays_per_group
-        return ScaleDown(tuple(removals), self._kept, cooling, regretted)
-
-    def _screen(self, scale_up: ScaleUp) -> list[Candidate]:
-        snapshot, memory, clock = self._snapshot, self._memory, self._clock
-        memory.resting_until = {
-            uid: until for uid, until in memory.resting_until.items() if not clock.passed(until)
-        }
-        memory.drained_budgets = {
+def plan_scale_down(
+    state: ClusterState,
+    scale_up: ScaleUp,
+    finishing: Sequence[Removal],
+    memory: Memory,
+    checkpoint: Callable[[], None],
+) -> tuple[ScaleDown, Memory]:
+    """The nodes that are `finishing` an earlier removal go in any case."""
+    settings, clock, fault = state.settings.scale_down, state.clock, state.health.fault
+    if fault or not settings.enabled:
+        kept = Kept(KeepReason.CLUSTER_UNHEALTHY if fault else KeepReason.SCALE_DOWN_DISABLED, message=fault)
+        return ScaleDown(kept=dict.fromkeys(state.snapshot.nodes, kept)), replace(memory, unneeded_since={})
+    memory = replace(
+        memory,
+        resting_until={uid: until for uid, until in memory.resting_until.items() if not clock.passed(until)},
+        drained_budgets={
             key: when
             for key, when in memory.drained_budgets.items()
             if not clock.passed(when + BUDGET_RECOVERY)
-        }
-        reopening = {key for removal in snapshot.removing.values() for key in removal.budgets}.union(
-            memory.drained_budgets
-        )
+        },
+    )
+    losses = Counter(removal.group_id for removal in finishing)
+    losses.update({each.group_id: len(each.instances) for each in state.repairs.discards})
+    cluster, scan = state.snapshot.cluster, _Scan(state, memory, checkpoint)
+    with cluster.trial():
+        candidates = scan.find_candidates(scale_up)
+        called_off = scan.finish_drains(candidates)
+        with cluster.trial():
+            unneeded = scan.find_unneeded(candidates, losses)
+        since = {each.node.uid: memory.unneeded_since.get(each.node.uid, clock.now) for each in unneeded}
+        limits = RemovalLimits(state, memory.cooldowns, {each.group_id for each in scale_up.resizes})
+        removals = scan.choose(unneeded, candidates, since, limits)
+    cooling = limits.cooldown is not None and not settings.delays_per_group
+    memory = replace(memory, unneeded_since=since, too_costly_to_move=scan.costly.refused)
+    return ScaleDown(tuple(removals), scan.kept, cooling, called_off), memory
+
+
+class _Scan:
+    """Its steps move pods in the cluster, so use it inside a trial."""
+
+    def __init__(self, state: ClusterState, memory: Memory, checkpoint: Callable[[], None]) -> None:
+        self.kept: dict[str, Kept] = {}
+        self.costly = CostlyMoves(state.snapshot.cluster, memory.too_costly_to_move)
+        self._state = state
+        self._snapshot = state.snapshot
+        self._memory = memory
+        self._checkpoint = checkpoint
+
+    def find_candidates(self, scale_up: ScaleUp) -> list[Candidate]:
+        """Returns them in the order in which they are tried. Waiting pods keep their planned room."""
+        state, snapshot, cluster = self._state, self._snapshot, self._snapshot.cluster
+        awaited = set()
+        for placement in scale_up.placements:
+            for name, pods in placement.existing.items():
+                awaited.add(name)
+                cluster.place(placement.demand.sample, cluster.row_of[name], pods)
+        in_use = (key for removal in snapshot.removing.values() for key in removal.budgets)
         rules = DrainRules(
-            self._settings.blockers,
+            state.settings.blockers,
             snapshot.budgets,
             snapshot.controller_of,
-            clock,
-            reopening=reopening,
+            state.clock,
+            reopening={*in_use, *self._memory.drained_budgets},
             denied=snapshot.denied,
         )
-        awaited = {name for placement in scale_up.placements for name in placement.nodes}
-        screen = Screen(snapshot, self._survey, memory, self._settings.scale_down, rules, clock, awaited)
-        candidates = []
+        eligibility, candidates = Eligibility(state, self._memory.resting_until, rules, awaited), []
         for name, node in snapshot.nodes.items():
             self._checkpoint()
-            found = screen.judge(node)
+            found = eligibility.judge(node)
             if isinstance(found, Kept):
-                self._kept[name] = found
+                self.kept[name] = found
             else:
                 candidates.append(found)
-        return candidates
+        if snapshot.removing or any(each.pods.evict or each.node.name in awaited for each in candidates):
+            self._add_upcoming_nodes(scale_up)
+        cluster.work.reset()  # Moving a pod has a budget of its own.
+        return self._in_order(candidates)
+
+    def _add_upcoming_nodes(self, scale_up: ScaleUp) -> None:
+        """They take no drained pod, but they and their pods count for topology spread and affinity."""
+        rows = self._state.add_upcoming_nodes(
+            {each.group_id: each.target - each.current for each in scale_up.resizes}
+        )
+        for placement in scale_up.placements:
+            for node, pods in placement.upcoming.items():
+                if node in rows:
+                    self._snapshot.cluster.place(placement.demand.sample, rows[node], pods)
 
     def _in_order(self, candidates: list[Candidate]) -> list[Candidate]:
-        """Empty nodes, those whose timer runs, then the least used. Equals go from the largest group."""
+        """Empty nodes go first, then those whose timer runs, then the least used. Ties go by group size."""
 
         def merit(candidate: Candidate) -> tuple[object, ...]:
             since = self._memory.unneeded_since.get(candidate.node.uid, float("inf"))
-            order = bool(candidate.load.evict), not candidate.unready, since, round(candidate.utilization, 1)
+            order = bool(candidate.pods.evict), not candidate.unready, since, round(candidate.utilization, 1)
             return not candidate.ends_hold, *order  # No other node of its group can go before it.
 
         taken: Counter[str] = Counter()
@@ -118,89 +133,94 @@ class ScaleDownPlanner:
             taken[group.id] += 1
         return [entry[-1] for entry in sorted(ranked, key=lambda entry: entry[:-1])]
 
-    def _finish_drains(self, candidates: list[Candidate]) -> dict[str, Kept]:
-        """Give the pods of the removals under way their room first. Returns the nodes where that fails."""
+    def finish_drains(self, candidates: list[Candidate]) -> dict[str, Kept]:
+        """Gives the pods of the removals under way their room first. Returns the nodes where that fails."""
         snapshot = self._snapshot
         draining = [name for name in snapshot.removing if name in snapshot.nodes]
         if not draining:
             return {}
-        rehousing = Rehousing(snapshot.cluster, self._destinations(candidates), self._costly)
-        return {name: why for name in draining if (why := rehousing.vacate(snapshot.cluster.row_of[name]))}
+        drain = DrainSimulation(snapshot.cluster, self._destinations(candidates), self.costly)
+        return {name: why for name in draining if (why := drain.vacate(snapshot.cluster.row_of[name]))}
 
-    def _find_unneeded(self, candidates: list[Candidate], discarded: Counter[str]) -> list[Candidate]:
+    def find_unneeded(self, candidates: list[Candidate], losses: Counter[str]) -> list[Candidate]:
+        """`losses` tells how many machines each group loses anyway."""
         if not candidates:
             return []
-        snapshot, members = self._snapshot, self._survey.members
-        leaving = discarded + Counter(
+        snapshot, members, gpu_label = self._snapshot, self._state.members, self._snapshot.listing.gpu_label
+        leaving = losses + Counter(
             members[name].group.id
             for name in snapshot.removing
             if name in members and members[name].instance.state is not InstanceState.DELETING
         )
-        gpu_label = snapshot.listing.gpu_label
-        margin = Margin.for_shrinking(
-            self._settings.limits, (cost_of(snapshot.nodes[name], gpu_label) for name in self._staying())
-        )
-        rehousing = Rehousing(snapshot.cluster, self._destinations(candidates), self._costly)
+        staying = (snapshot.nodes[name] for name in self._staying())
+        headroom = Headroom.for_shrinking(self._state.settings.limits, staying, gpu_label)
+        drain = DrainSimulation(snapshot.cluster, self._destinations(candidates), self.costly)
         unneeded = []
         for candidate in candidates:
             self._checkpoint()
-            group, cost = candidate.member.group, cost_of(candidate.node, gpu_label)
+            group, usage = (
+                candidate.member.group,
+                usage_of(candidate.node, gpu_label) if headroom.left else {},
+            )
+            kept: Kept | None
             if group.target - leaving[group.id] <= group.min_size:
-                kept = candidate.kept(
-                    Kept(KeepReason.MIN_SIZE, KeepCase.WOULD_FALL_BELOW_MINIMUM, (group.id,), group.min_size)
+                kept = Kept(
+                    KeepReason.MIN_SIZE, KeepCase.WOULD_FALL_BELOW_MINIMUM, (group.id,), group.min_size
                 )
-            elif short := margin.exceeded_by(cost):
-                kept = candidate.kept(Kept(KeepReason.RESOURCE_MINIMUM, names=tuple(short)))
-            elif unknown := self._unknowable(candidate):
-                kept = candidate.kept(Kept(KeepReason.NO_PLACE, stranded=unknown))
-            elif obstacle := rehousing.vacate(candidate.row):
-                kept = candidate.kept(obstacle)
+            elif short := headroom.exceeded_by(usage):
+                kept = Kept(KeepReason.RESOURCE_MINIMUM, names=tuple(short[CLUSTER_WIDE]))
+            else:
+                kept = self._unknowable(candidate) or drain.vacate(candidate.row)
+            if kept:
+                self.kept[candidate.node.name] = candidate.kept(kept)
             else:
                 leaving[group.id] += 1
-                margin.spend(cost)
+                headroom.spend(usage)
                 unneeded.append(candidate)
-                continue
-            self._kept[candidate.node.name] = kept
         return unneeded
 
-    def _unknowable(self, candidate: Candidate) -> Stranded | None:
+    def _unknowable(self, candidate: Candidate) -> Kept | None:
         denied = self._snapshot.denied
-        for pod in candidate.load.evict if denied else ():
+        for pod in candidate.pods.evict if denied else ():
             if pod.volumes and (kinds := denied & STORAGE_KINDS):
-                return Stranded(pod.key, denied=tuple(sorted(kinds)))
+                return Kept(KeepReason.NO_PLACE, stranded=Stranded(pod.key, denied=tuple(sorted(kinds))))
         return None
 
-    def _choose(self, unneeded: list[Candidate], candidates: list[Candidate], turns: Turns) -> list[Removal]:
-        stayers = [each for each in candidates if each.node.uid not in self._memory.unneeded_since]
-        rehousing: Rehousing | None = None
+    def choose(
+        self,
+        unneeded: list[Candidate],
+        candidates: list[Candidate],
+        since: dict[str, float],
+        limits: RemovalLimits,
+    ) -> list[Removal]:
+        staying = [each for each in candidates if each.node.uid not in since]
+        drain: DrainSimulation | None = None
         removals = []
         for candidate in unneeded:
-            since = self._memory.unneeded_since[candidate.node.uid]
-            kept = turns.waiting(candidate)
+            kept = limits.waiting(candidate, since[candidate.node.uid])
             if kept is None:
-                rehousing = rehousing or Rehousing(
-                    self._snapshot.cluster, self._destinations(unneeded + stayers), self._costly
-                )
-                if candidate.row in rehousing.hosts:
-                    kept = candidate.kept(Kept(KeepReason.REMOVAL_TURN, KeepCase.RECEIVES_PODS), since)
-                elif obstacle := rehousing.vacate(candidate.row):
-                    kept = candidate.kept(Kept(KeepReason.REMOVAL_TURN, stranded=obstacle.stranded), since)
+                cluster = self._snapshot.cluster
+                drain = drain or DrainSimulation(cluster, self._destinations(unneeded + staying), self.costly)
+                if candidate.row in drain.hosts:
+                    kept = Kept(KeepReason.REMOVAL_TURN, KeepCase.RECEIVES_PODS)
+                elif obstacle := drain.vacate(candidate.row):
+                    kept = Kept(KeepReason.REMOVAL_TURN, stranded=obstacle.stranded)
             if kept:
-                self._kept[candidate.node.name] = kept
+                self.kept[candidate.node.name] = candidate.kept(kept, since[candidate.node.uid])
             else:
-                turns.take(candidate)
-                removals.append(_removal(candidate, since))
+                limits.take(candidate)
+                removals.append(_removal(candidate, since[candidate.node.uid]))
         return removals
 
     def _staying(self) -> Iterable[str]:
-        classes, removing = self._survey.health.node_classes.items(), self._snapshot.removing
+        classes, removing = self._state.health.node_classes.items(), self._snapshot.removing
         return (
             name for name, found in classes if found is not NodeClass.BEING_DELETED and name not in removing
         )
 
     def _destinations(self, candidates: Collection[Candidate]) -> Rows:
-        """Ready nodes. Those that stay anyway come first, then the candidates that are examined last."""
-        snapshot, classes = self._snapshot, self._survey.health.node_classes
+        """Returns the ready nodes: those that stay anyway, then the candidates that are examined last."""
+        snapshot, classes = self._snapshot, self._state.health.node_classes
         row_of, columns = snapshot.cluster.row_of, snapshot.cluster.columns
         usable = {
             row_of[name]: None
@@ -214,22 +234,20 @@ class ScaleDownPlanner:
         return as_rows([*usable, *last])
 
     def _usable_while_starting(self, name: str) -> bool:
-        """It only lacks something promised, and is being judged as it is."""
-        node, cluster = self._snapshot.nodes[name], self._snapshot.cluster
-        as_it_is = cluster.columns.nodes[cluster.row_of[name]] is node
-        return name in self._survey.starting and as_it_is and self._survey.readiness.is_ready(node)
+        """Such a node only lacks something that was expected, and is judged as it is."""
+        return name in self._state.starting and self._state.readiness.is_ready(self._snapshot.nodes[name])
 
 
 def _removal(candidate: Candidate, since: float) -> Removal:
-    load, member = candidate.load, candidate.member
-    kind = RemovalKind.UNDERUTILIZED if load.evict else RemovalKind.EMPTY
+    pods, member = candidate.pods, candidate.member
+    kind = RemovalKind.UNDERUTILIZED if pods.evict else RemovalKind.EMPTY
     return Removal(
         candidate.node,
         member.group.id,
         member.instance.id,
         RemovalKind.UNREADY if candidate.unready else kind,
         candidate.utilization,
-        tuple(load.evict),
-        frozenset(load.budgets),
+        tuple(pods.evict),
+        frozenset(pods.budgets),
         since,
     )

@@ -11,8 +11,8 @@ from nodetide.model.reasons import Blocker, PodRule
 from nodetide.model.selectors import Labels
 from nodetide.model.settings import BlockerSettings
 from nodetide.model.workloads import Controller, DisruptionBudget
-from nodetide.planning.budgets import Budgets, draws_on, is_exempt
 from nodetide.planning.clock import Clock
+from nodetide.planning.disruption_budgets import Budgets, draws_on, is_exempt
 
 _REPLICATED = {
     ("", Kind.REPLICATION_CONTROLLER),
@@ -23,7 +23,7 @@ _REPLICATED = {
 
 
 @dataclass(slots=True)
-class Load:
+class PodAssessment:
     """A node's pods, sorted by what a removal must do about them."""
 
     evict: list[Pod] = field(default_factory=list)
@@ -61,24 +61,24 @@ class DrainRules:
         self._by_sibling: dict[tuple[object, ...], Blocker | None] = {}
         self._by_labels: dict[tuple[str, Labels], list[DisruptionBudget]] = {}
 
-    def assess(self, pods: Iterable[Pod], bystanders: Iterable[Pod] = ()) -> Load:
+    def assess(self, pods: Iterable[Pod], bystanders: Iterable[Pod] = ()) -> PodAssessment:
         """Stops at the first blocker. Only their own annotation or a budget lets `bystanders` block."""
-        load = Load()
+        found = PodAssessment()
         for group, counted in ((pods, True), (bystanders, False)):
             for pod in group:
                 if pod.policy.mirror or (pod.gone_by is not None and self._clock.passed(pod.gone_by)):
                     continue
-                if objection := self._add(pod, load, counted):
-                    load.blocker = replace(objection, pod_key=pod.key)  # It may be a sibling's.
-                    return load
-        return load
+                if objection := self._add(pod, found, counted):
+                    found.blocker = replace(objection, pod_key=pod.key)  # It may be a sibling's.
+                    return found
+        return found
 
-    def _add(self, pod: Pod, load: Load, counted: bool) -> Blocker | None:
+    def _add(self, pod: Pod, found: PodAssessment, counted: bool) -> Blocker | None:
         policy = pod.policy
         if policy.daemon:
             return None
         if self._under_way and pod.gone_by is not None:
-            load.evict.append(pod)
+            found.evict.append(pod)
             return None
         covering = self._covering(pod) if self._budgets.by_key else ()
         if not counted:
@@ -94,10 +94,10 @@ class DrainRules:
         if objection:
             return objection
         if policy.safe_to_evict is SafeToEvict.ON_COMPLETION:
-            load.finishing = pod
+            found.finishing = pod
             return None
-        load.evict.append(pod)
-        return self._draw(pod, covering, load) if covering or self._denied else None
+        found.evict.append(pod)
+        return self._draw(pod, covering, found) if covering or self._denied else None
 
     def _covering(self, pod: Pod) -> list[DisruptionBudget]:
         key = (pod.shape.namespace, pod.labels)
@@ -149,7 +149,7 @@ class DrainRules:
             return Blocker(pod.key, PodRule.LOCAL_STORAGE, volume=volume)
         return None
 
-    def _draw(self, pod: Pod, covering: Sequence[DisruptionBudget], load: Load) -> Blocker | None:
+    def _draw(self, pod: Pod, covering: Sequence[DisruptionBudget], found: PodAssessment) -> Blocker | None:
         if Kind.DISRUPTION_BUDGET in self._denied:
             return Blocker(pod.key, PodRule.DISRUPTION_BUDGET, denied=True)
         if not covering or is_exempt(pod):
@@ -160,7 +160,7 @@ class DrainRules:
         (budget,) = covering
         if not draws_on(pod, budget):
             return None
-        load.budgets[budget.key] = load.budgets.get(budget.key, 0) + 1
+        found.budgets[budget.key] = found.budgets.get(budget.key, 0) + 1
         if budget.allowed < 1 and not (
             budget.key in self._reopening and budget.expected > budget.wanted_healthy
         ):

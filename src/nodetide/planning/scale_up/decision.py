@@ -1,117 +1,107 @@
 """Pods go on existing nodes, then on arriving ones, then on new ones."""
 
-from dataclasses import replace
+import dataclasses
+from collections.abc import Sequence
 from random import Random
 
-from msgspec import structs
+from msgspec.structs import replace
 
-from nodetide.model.demand import Origin
-from nodetide.model.memory import Memory
-from nodetide.model.plan import ScaleUp
-from nodetide.model.quotas import QuotaUse
+from nodetide.model.demand import Origin, Share
+from nodetide.model.memory import Memory, PlacementHints
+from nodetide.model.plan import ScaleUp, Waiting
+from nodetide.model.reasons import WaitReason
 from nodetide.model.requests import Answer, Request, RequestStage
-from nodetide.model.settings import Settings
-from nodetide.planning.scale_up.buying import Buyer
-from nodetide.planning.scale_up.capacity_bound import refuse_wide_spread
+from nodetide.planning.queue import QueuedDemand
+from nodetide.planning.removals import offer_leaving_nodes
+from nodetide.planning.scale_up import capacity_bound, requests
 from nodetide.planning.scale_up.expanders import Expander
-from nodetide.planning.scale_up.fates import Fates
-from nodetide.planning.scale_up.offers import standing_obstacle
-from nodetide.planning.scale_up.requests import answer, serve_around_bookings, set_aside_for_delayed_pods
-from nodetide.planning.scale_up.scene import Scene
-from nodetide.planning.scale_up.work_budgets import WorkBudgets
-from nodetide.planning.snapshot import Snapshot
-from nodetide.planning.survey import Survey
-from nodetide.planning.wanted import Want
+from nodetide.planning.scale_up.orchestrator import Orchestrator
+from nodetide.planning.scale_up.refinements import best_packing
+from nodetide.planning.scale_up.results import Results
+from nodetide.planning.scale_up.simulation import Simulation
+from nodetide.planning.state.cluster_state import ClusterState
+from nodetide.planning.work_budgets import WorkBudgets
 
 
 def plan_scale_up(
-    snapshot: Snapshot,
-    survey: Survey,
-    quotas: tuple[QuotaUse, ...],
-    wants: list[Want],
-    leaving: list[str],
-    memory: Memory,
-    settings: Settings,
-    random: Random,
-) -> ScaleUp:
-    """Call it inside a trial. It leaves the pods where it planned them, so scale-down spares their room.
+    state: ClusterState, queue: Sequence[QueuedDemand], leaving: Sequence[str], memory: Memory, seed: int
+) -> tuple[ScaleUp, Memory]:
+    """`leaving` nodes are empty, and their removal can still be called off.
 
     Where demands exceed their work budgets it starts over without them, so they leave no mark on the Plan.
     """
-    cluster, groups = snapshot.cluster, survey.health.groups
+    if state.health.fault:
+        unhealthy = (Waiting(Share.of(each.demand), WaitReason.CLUSTER_UNHEALTHY) for each in queue)
+        return ScaleUp(waiting=tuple(unhealthy)), memory
+    snapshot, groups = state.snapshot, state.health.groups
     due = [request for request in snapshot.requests if request.stage is RequestStage.DUE]
-    demands = [want.demand for want in wants] + [demand for request in due for demand in request.demands]
-    budgets = WorkBudgets(cluster, demands, snapshot.requests, memory)
-    mark, hints, seed = cluster.mark(), memory.seats, random.getstate()
+    demands = [each.demand for each in queue] + [demand for request in due for demand in request.demands]
+    budgets = WorkBudgets(snapshot.cluster, demands, snapshot.requests, memory.too_costly)
     while True:
         budgets.open(len(groups))
-        budgets.refuse_exceeded()
-        affordable = [want for want in wants if not budgets.why_refused(want.demand)]
+        affordable = [each for each in queue if not budgets.why_refused(each.demand)]
         refused = {
             request.key: Answer(request, request.pods, too_costly=why)
             for request in due
             if request.demands and (why := budgets.why_refused(request.demands[0]))
         }
         answerable = [request for request in due if request.key not in refused]
-        planned = _plan(snapshot, survey, quotas, affordable, leaving, answerable, memory, settings, random)
+        with snapshot.cluster.trial():
+            # An answer to a request is final, so it may not rest on a removal that has yet to be called off.
+            offered = [] if due else offer_leaving_nodes(snapshot, leaving, affordable)
+            planned, hints = _plan(state, affordable, answerable, offered, memory, seed)
         if not budgets.refuse_exceeded():
-            waiting = (*planned.waiting, *budgets.waiting(groups))
-            return structs.replace(planned, waiting=waiting, answers=(*planned.answers, *refused.values()))
-        cluster.roll_back(mark)
-        memory.seats = hints
-        random.setstate(seed)
+            break
+    waiting, answers = (*planned.waiting, *budgets.waiting(groups)), (*planned.answers, *refused.values())
+    memory = replace(memory, placement_hints=hints, too_costly=budgets.refused)
+    return replace(planned, waiting=waiting, answers=answers), memory
 
 
 def _plan(
-    snapshot: Snapshot,
-    survey: Survey,
-    quotas: tuple[QuotaUse, ...],
-    wants: list[Want],
-    leaving: list[str],
+    state: ClusterState,
+    queue: list[QueuedDemand],
     due: list[Request],
+    leaving: list[str],
     memory: Memory,
-    settings: Settings,
-    random: Random,
-) -> ScaleUp:
-    hints, memory.seats = memory.seats, {}
-    shortfalls = _shortfalls(survey) if settings.scale_up.enforce_min_size else {}
-    if not (wants or due or any(shortfalls.values())):
-        return ScaleUp()
-    scene = Scene(snapshot, survey, quotas, settings.limits, memory, leaving)
-    for want in wants:
-        if want.demand.source:
-            refuse_wide_spread(scene, [want.demand], may_grow=not want.barred)
-    fates = Fates(scene)
-    unbounded = Buyer(
-        scene, Expander(settings.scale_up.expanders, snapshot.priorities, random), settings.balance
+    seed: int,
+) -> tuple[ScaleUp, PlacementHints]:
+    settings, hints = state.settings.scale_up, memory.placement_hints
+    minimums = {
+        group_id: short
+        for group_id, each in state.health.groups.items()
+        if settings.enforce_min_size
+        and each.may_grow
+        and (short := each.group.min_size - each.group.target) > 0
+    }
+    if not (queue or due or minimums):
+        return ScaleUp(), {}
+    simulation = Simulation(state, memory.unneeded_since, leaving)
+    results = Results(simulation)
+    unbounded = Orchestrator(
+        simulation, Expander(settings.expanders, state.snapshot.priorities, Random(seed))
     )
-    buyer = replace(unbounded, most_nodes=settings.scale_up.max_nodes_per_scale_up)
+    bounded = dataclasses.replace(unbounded, most_nodes=settings.max_nodes_per_scale_up)
+    for each in queue:
+        if each.demand.source:
+            capacity_bound.refuse_wide_spread(simulation, [each.demand], may_grow=not each.no_scale_up)
 
     # Spare room is there to be used, so buffers come after the requests that are to be answered.
-    last = [want for want in wants if want.demand.origin is Origin.BUFFER] if due else []
-    first = [want for want in wants if want.demand.origin is not Origin.BUFFER] if last else wants
-    serve_around_bookings(replace(buyer, shortfalls=shortfalls), fates, first, hints)
-    scene.add_unknown_nodes(shortfalls)
+    last = [each for each in queue if due and each.demand.origin is Origin.BUFFER]
+    first = [each for each in queue if each.demand.origin is not Origin.BUFFER] if last else queue
+    requests.serve_around_bookings(dataclasses.replace(bounded, minimums=minimums), results, first, hints)
+    simulation.add_unknown_nodes(minimums)
     if any(request.may_grow for request in due):
-        set_aside_for_delayed_pods(unbounded, fates)
-    answers = [answer(request, unbounded, fates) for request in due]
+        requests.set_aside_for_delayed_pods(unbounded, results)
+    answers = tuple(requests.answer(request, unbounded, results) for request in due)
     if last:
-        fates.settle(buyer, last, buyer.serve(last, hints))
+        results.accept(bounded, last, best_packing(bounded, last, hints))
 
-    memory.seats = fates.hints
-    return ScaleUp(
-        tuple(scene.resizes()),
-        tuple(fates.triggers),
-        tuple(fates.waiting),
-        tuple(fates.placements),
-        fates.exhausted,
-        tuple(answers),
+    scale_up = ScaleUp(
+        tuple(simulation.resizes()),
+        tuple(results.triggers),
+        tuple(results.waiting),
+        tuple(results.placements),
+        results.exhausted,
+        answers,
     )
-
-
-def _shortfalls(survey: Survey) -> dict[str, int]:
-    return {
-        each.group.id: max(each.group.min_size - each.group.target, 0)
-        for each in survey.health.groups.values()
-        if not standing_obstacle(each)
-    }
+    return scale_up, results.hints

@@ -1,140 +1,116 @@
 """Answering ProvisioningRequests, one after another, from what ordinary pods and bookings have left."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
 from msgspec import structs
 
 from nodetide.model.demand import Share
+from nodetide.model.memory import PlacementHints
 from nodetide.model.plan import Waiting
 from nodetide.model.pod import Pod
 from nodetide.model.reasons import Refusal, WaitReason
 from nodetide.model.requests import Answer, Request
-from nodetide.planning.scale_up.buying import Buyer
-from nodetide.planning.scale_up.capacity_bound import (
-    MANY_PODS,
-    most_pods,
-    refusals_when_full,
-    refuse_wide_spread,
-)
-from nodetide.planning.scale_up.expanders import Expander, Option
-from nodetide.planning.scale_up.fates import Fates
-from nodetide.planning.scale_up.packing import Hints, Packing
-from nodetide.planning.wanted import Want, wants_of
+from nodetide.planning.queue import QueuedDemand, demands_of
+from nodetide.planning.scale_up import capacity_bound
+from nodetide.planning.scale_up.orchestrator import Orchestrator
+from nodetide.planning.scale_up.refinements import best_packing
+from nodetide.planning.scale_up.results import Results
+from nodetide.planning.scale_up.simulation import Packing
 
 _SERVED_LATER = (WaitReason.TOO_NEW, WaitReason.UNTRIED, WaitReason.NEXT_DECISION)
 
 
-def serve_around_bookings(buyer: Buyer, fates: Fates, wants: list[Want], hints: Hints) -> None:
-    """Ordinary pods go first, but get nodes of their own where they would push a booking off its seats.
+def serve_around_bookings(
+    orchestrator: Orchestrator, results: Results, demands: list[QueuedDemand], hints: PlacementHints
+) -> None:
+    """Ordinary pods go first, but get nodes of their own where they would push a booking off its room.
 
     A queue starts its pods before their nodes have come. Counted on the same node, either the ordinary
     pod would wait for a second boot, or the consuming one for ever.
     """
-    cluster = buyer.scene.cluster
-    mark, packing = cluster.mark(), buyer.serve(wants, hints)
-    batches = [batch for batch in packing.left if batch.want.barred is WaitReason.BOOKED_ROOM_TAKEN]
-    seatless = sum(max(batch.count - sum(hints.get(batch.key, {}).values()), 0) for batch in batches)
-    if sum(packing.left[batch] for batch in batches) > seatless:
-        booked = [want for want in wants if want.barred is WaitReason.BOOKED_ROOM_TAKEN]
-        holder = replace(buyer, shortfalls={})
-        cluster.roll_back(mark)
-        held = holder.serve(booked, hints)
-        if sum(held.left.values()) <= seatless:
-            fates.settle(holder, booked, held)
-            wants = [want for want in wants if want.barred is not WaitReason.BOOKED_ROOM_TAKEN]
-            packing = buyer.serve(wants, hints)
-        else:  # The room is gone, and the booking must not take what was bought for others instead.
-            cluster.roll_back(mark)
-            packing.replay()
-    fates.settle(buyer, wants, packing)
+    packing = best_packing(orchestrator, demands, hints)
+    booked = [each for each in demands if each.no_scale_up is WaitReason.BOOKED_ROOM_TAKEN]
+    batches = [each for each in packing.pods.left if each.queued.no_scale_up is WaitReason.BOOKED_ROOM_TAKEN]
+    never_had_room = sum(max(each.count - sum(hints.get(each.key, {}).values()), 0) for each in batches)
+    if sum(packing.pods.left[each] for each in batches) > never_had_room:
+        holder = replace(orchestrator, minimums={})
+        held = best_packing(holder, booked, hints)
+        # Otherwise the room is gone, and the booking must not take what is added for others instead.
+        if sum(held.pods.left.values()) <= never_had_room:
+            results.accept(holder, booked, held)
+            demands = [each for each in demands if each.no_scale_up is not WaitReason.BOOKED_ROOM_TAKEN]
+            packing = best_packing(orchestrator, demands, hints)
+    results.accept(orchestrator, demands, packing)
 
 
-def set_aside_for_delayed_pods(buyer: Buyer, fates: Fates) -> None:
+def set_aside_for_delayed_pods(orchestrator: Orchestrator, results: Results) -> None:
     """A pod whose node is only put off must still find its share of each limit."""
-    wants = [
-        Want(structs.replace(each.share.demand, count=each.share.count, pods=()), key)
-        for key, each in enumerate(fates.waiting)
+    delayed = [
+        QueuedDemand(structs.replace(each.share.demand, count=each.share.count, pods=()), key)
+        for key, each in enumerate(results.waiting)
         if each.reason in _SERVED_LATER
     ]
-    if wants:
-        with buyer.scene.cluster.trial():
-            buyer.scene.set_aside(buyer.worth_buying(buyer.serve(wants, {})))
+    if delayed:
+        orchestrator.simulation.set_aside(best_packing(orchestrator, delayed, {}))
 
 
-def answer(request: Request, buyer: Buyer, fates: Fates) -> Answer:
-    """If it can be had whole, its pods and nodes stay in the cluster. Otherwise nothing of it does."""
-    scene, wants = buyer.scene, wants_of(request)
-    if request.pods > MANY_PODS:
-        rooms = (most_pods(scene, want.demand.sample, may_grow=request.may_grow) for want in wants)
-        if short := +Counter(
-            {want.key: want.demand.count - room for want, room in zip(wants, rooms, strict=True)}
-        ):
-            return _refuse(request, wants, short, partial(refusals_when_full, scene), fates)
-        refuse_wide_spread(scene, request.demands, may_grow=request.may_grow)
-    if not request.may_grow:
-        buyer = replace(buyer, shunned=frozenset(scene.groups))
-    mark = scene.cluster.mark()
-    for attempt, packing in _attempts(buyer, wants, request.avoid):
-        if not any(packing.left.values()):
-            bought = fates.settle(attempt, wants, packing)
-            rows = {row for _, seats in packing.seated for row in seats}
+def answer(request: Request, orchestrator: Orchestrator, results: Results) -> Answer:
+    """Commits the request's pods and nodes if all of them can be had, and otherwise none."""
+    simulation, demands, may_grow = orchestrator.simulation, demands_of(request), request.may_grow
+    if request.pods > capacity_bound.MANY_PODS:
+        rooms = {
+            each: capacity_bound.most_pods(simulation, each.demand.sample, may_grow=may_grow)
+            for each in demands
+        }
+        if short := +Counter({each: each.demand.count - room for each, room in rooms.items()}):
+            return _refuse(
+                request, demands, short, partial(capacity_bound.refusals_when_full, simulation), results
+            )
+        capacity_bound.refuse_wide_spread(simulation, request.demands, may_grow=may_grow)
+    if not may_grow:
+        orchestrator = replace(orchestrator, excluded=frozenset(simulation.state.health.groups))
+    for packing in _packings(orchestrator, demands, request.avoid):
+        if not any(packing.pods.left.values()):
+            results.accept(orchestrator, demands, packing)
+            rows = {row for _, placed in packing.pods.placed for row in placed}
+            planned = (rows & simulation.upcoming.keys()).difference(simulation.arriving)
             return Answer(
                 request,
-                additions={offer.id: len(new) for offer, new in bought.items() if new},
-                leans_on=frozenset(scene.planned[row] for row in rows & scene.planned.keys()),
+                additions={option.id: count for option, count in packing.additions().items() if count},
+                leans_on=frozenset(simulation.upcoming[row].group_id for row in planned),
             )
-    refusal = _refuse(request, wants, packing.unseated(), fates.refusals(packing).of, fates)
-    fates.exhausted |= buyer.exhausted(packing)
-    scene.cluster.roll_back(mark)
-    return refusal
+    results.exhausted |= packing.exhausted()
+    return _refuse(request, demands, packing.unserved(), results.refusals(packing).of, results)
 
 
-def _attempts(buyer: Buyer, wants: list[Want], avoid: frozenset[str]) -> Iterator[tuple[Buyer, Packing]]:
-    """Best first. Each is in the cluster until the next is asked for."""
-    cluster = buyer.scene.cluster
-    mark = cluster.mark()
-    for usual in (replace(buyer, shunned=buyer.shunned | avoid), buyer) if avoid else (buyer,):
-        cluster.roll_back(mark)
-        yield usual, (packing := usual.serve(wants, {}))
+def _packings(
+    orchestrator: Orchestrator, demands: list[QueuedDemand], avoid: frozenset[str]
+) -> Iterator[Packing]:
+    """Yields the most wanted first."""
+    avoiding = replace(orchestrator, excluded=orchestrator.excluded | avoid)
+    for usual in (avoiding, orchestrator) if avoid else (orchestrator,):
+        yield (packing := best_packing(usual, demands, {}))
         # The expander's favourite may have spent a shared limit, or tied pods to a zone that is too small.
-        if packing.cart.rows and (usual.exhausted(packing) or _depend_on_each_other(packing)):
-            cluster.roll_back(mark)
-            ample = replace(usual, expander=_MostPodsFirst(usual.expander))
-            yield ample, ample.serve(wants, {})
-
-
-def _depend_on_each_other(packing: Packing) -> bool:
-    return len(packing.left) > 1 or any(batch.depends_on_others for batch in packing.left)
-
-
-class _MostPodsFirst(Expander):
-    """So that a group which can take all that is left is found, whatever the usual expander prefers."""
-
-    def __init__(self, usual: Expander) -> None:
-        self._usual = usual
-
-    def rank(self, group_id: str) -> float:
-        return self._usual.rank(group_id)
-
-    def choose(self, options: Sequence[Option]) -> Option:
-        most = max(option.pods for option in options)
-        return self._usual.choose([option for option in options if option.pods == most])
+        interdependent = len(packing.pods.left) > 1 or any(
+            each.depends_on_others for each in packing.pods.left
+        )
+        if packing.nodes.rows and (packing.exhausted() or interdependent):
+            yield best_packing(replace(usual, expander=usual.expander.after_most_pods()), demands, {})
 
 
 def _refuse(
     request: Request,
-    wants: list[Want],
-    left: Counter[int],
+    demands: list[QueuedDemand],
+    left: Counter[QueuedDemand],
     refusals_of: Callable[[Pod], tuple[Refusal, ...]],
-    fates: Fates,
+    results: Results,
 ) -> Answer:
     reasons: dict[Refusal, None] = {}
-    for want in wants:
-        demand = want.demand
-        own = refusals_of(demand.sample) if request.may_grow and left[want.key] else ()
+    for queued in demands:
+        own = refusals_of(queued.demand.sample) if request.may_grow and left[queued] else ()
         reasons |= dict.fromkeys(own)
-        fates.waiting.append(Waiting(Share(demand, 0, demand.count), WaitReason.REQUEST_NOT_MET, own))
+        results.waiting.append(Waiting(Share.of(queued.demand), WaitReason.REQUEST_NOT_MET, own))
     return Answer(request, left.total(), tuple(reasons))

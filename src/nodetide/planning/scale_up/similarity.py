@@ -7,7 +7,7 @@ from nodetide.model.frozen import FrozenMap
 from nodetide.model.node import BETA_REGION, BETA_ZONE, HOSTNAME, OWN_NAME, REGION, ZONE, NodeTemplate
 from nodetide.model.quantity import EPHEMERAL_STORAGE, MEMORY, Resources, add_resources
 from nodetide.model.settings import BalanceSettings
-from nodetide.planning.promises import device_counts
+from nodetide.planning.state.template_diff import device_counts
 
 _IGNORED_LABELS = {
     HOSTNAME,
@@ -56,7 +56,7 @@ def _within(one: Resources, other: Resources, ratio: float, memory_ratio: float 
 
 
 def similar_groups(templates: Mapping[str, NodeTemplate], settings: BalanceSettings) -> dict[str, list[str]]:
-    """For each group, the groups like it, itself included."""
+    """Returns, for each group, the groups like it, itself included."""
     similar = {group_id: [group_id] for group_id in templates}
     if not settings.enabled:
         return similar

@@ -72,7 +72,7 @@ def buffer_rows(plan: Plan, buffers: Iterable[BufferState]) -> Iterator[Row]:
         if key := _buffer_key(placement.demand):
             samples[key] = placement.demand.sample
             for node, count in placement.nodes.items():
-                exists = plan.health.node_classes.get(node) not in (None, NodeClass.NOT_STARTED)
+                exists = isinstance(node, str) and plan.health.node_classes[node] is not NodeClass.NOT_STARTED
                 (held if exists else coming)[key] += count
     refused: dict[str, tuple[str, tuple[Refusal, ...]]] = {}
     for share, reason, refusals, _ in _answers(plan):

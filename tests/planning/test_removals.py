@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from nodetide.model.groups import Hold, HoldKind, InstanceState
 from nodetide.model.taints import HARD_TAINT, Taint
-from nodetide.planning.scale_down.second_thoughts import second_thoughts
+from nodetide.planning.removals import revalidate
 from nodetide.report.reasons import kept_text
 from tests.support.world import World, removed, waiting
 
@@ -38,7 +38,7 @@ def test_only_as_many_removals_are_called_off_as_the_pods_need(quick):
     decided = world.decide(earlier=earlier)
 
     assert (decided.scale_up.resizes, waiting(decided)) == ((), {"FitsExistingNode": 2})
-    objections = [kept_text(why) if (why := second_thoughts(each, decided)) else "" for each in removals]
+    objections = [kept_text(why) if (why := revalidate(each, decided)) else "" for each in removals]
     assert sorted(text.startswith("waiting pod default/web") for text in objections) == [False, True, True]
 
 
@@ -47,7 +47,7 @@ def test_a_node_that_is_arriving_anyway_comes_first():
     world.resize("g", 2)
     world.pods("web", cpu="3")
     decided = world.decide()
-    assert (waiting(decided), second_thoughts(removal, decided)) == ({"NodeArriving": 1}, None)
+    assert (waiting(decided), revalidate(removal, decided)) == ({"NodeArriving": 1}, None)
 
 
 def test_a_pod_that_does_not_fit_it_gets_a_new_node():
@@ -56,7 +56,7 @@ def test_a_pod_that_does_not_fit_it_gets_a_new_node():
     world.pods("web", cpu="12")
     decided = world.decide()
     assert [each.group_id for each in decided.scale_up.resizes] == ["large"]
-    assert second_thoughts(removal, decided) is None
+    assert revalidate(removal, decided) is None
 
 
 def test_a_marked_machine_is_spared_for_a_pod_and_otherwise_removed():
@@ -65,7 +65,7 @@ def test_a_marked_machine_is_spared_for_a_pod_and_otherwise_removed():
     world.pods("web", cpu="3")
     decided = world.decide()
     assert (removed(decided), decided.scale_up.resizes) == ([], ())
-    assert [(each.instance.id, each.needed) for each in decided.repairs.reprieves] == [("g-0", True)]
+    assert [(each.instance.id, each.needed) for each in decided.repairs.aborts] == [("g-0", True)]
 
 
 @pytest.mark.parametrize(
@@ -81,4 +81,4 @@ def test_a_lowered_target_is_put_back_only_while_the_machine_can_still_stay(reca
     decided = world.decide()
 
     assert [each.group_id for each in decided.scale_up.resizes] == grown
-    assert [each.needed for each in decided.repairs.reprieves] == ([] if grown else [True])
+    assert [each.needed for each in decided.repairs.aborts] == ([] if grown else [True])

@@ -17,12 +17,12 @@ _STATIC = EvictionPolicy(mirror=True)
 
 
 def identity(pod: Pod) -> str:
-    """The same for a DaemonSet's pods on every node."""
+    """It is the same for a DaemonSet's pods on every node."""
     return f"{pod.namespace}/{pod.owner.name if pod.owner and not pod.policy.mirror else pod.name}"
 
 
 def system_pods(residents: Iterable[Pod], node_name: str) -> tuple[Pod, ...]:
-    """A node's mirror and DaemonSet pods, reduced to what holds for its successors too."""
+    """Returns a node's mirror and DaemonSet pods, reduced to what holds for its successors too."""
     found = [
         Pod(
             pod.owner.name if pod.owner and not pod.policy.mirror else pod.name.removesuffix(f"-{node_name}"),
@@ -41,15 +41,17 @@ def system_pods(residents: Iterable[Pod], node_name: str) -> tuple[Pod, ...]:
     return tuple(sorted(found, key=identity))
 
 
-def so_far(running: tuple[Pod, ...], promised: tuple[Pod, ...]) -> tuple[Pod, ...]:
-    """A starting node's system pods. Its mirror pods come together, and replace the promised ones."""
+def so_far(running: tuple[Pod, ...], expected: tuple[Pod, ...]) -> tuple[Pod, ...]:
+    """Returns a starting node's system pods. Its mirror pods come together, and replace the expected ones."""
     mirrored = any(pod.policy.mirror for pod in running)
-    awaited = [pod for pod in promised if not (mirrored and pod.policy.mirror)]
+    awaited = [pod for pod in expected if not (mirrored and pod.policy.mirror)]
     return tuple(sorted({identity(pod): pod for pod in (*awaited, *running)}.values(), key=identity))
 
 
-def furnish(template: NodeTemplate, daemon_sets: Mapping[str, Controller], *, complete: bool) -> NodeTemplate:
-    """Bring a template's pods up to date with the DaemonSets.
+def with_daemon_sets(
+    template: NodeTemplate, daemon_sets: Mapping[str, Controller], *, complete: bool
+) -> NodeTemplate:
+    """Brings a template's pods up to date with the DaemonSets.
 
     A `complete` template was just read from a node that has had time to start them all, so only a
     DaemonSet that can force its way on is added to it.

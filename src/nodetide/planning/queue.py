@@ -1,4 +1,4 @@
-"""Which pods want room, gathered into demands."""
+"""The pods that wait for room, gathered into demands."""
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -19,39 +19,44 @@ _UNTRIED_HOLDS_ROOM_FOR = 60.0
 _PROACTIVE_KINDS = {Kind.REPLICA_SET: "apps/v1", Kind.STATEFUL_SET: "apps/v1", Kind.JOB: "batch/v1"}
 
 
-@dataclass(frozen=True, slots=True)
-class Want:
+@dataclass(frozen=True, slots=True, eq=False)
+class QueuedDemand:
     demand: Demand
-    key: int
-    """The same in every decision."""
-    barred: WaitReason | None = None
-    """Why it may take room that exists, but have no node added for it."""
+    key: Hashable
+    """It is the same in every decision."""
+    no_scale_up: WaitReason | None = None
+    """With a reason here, it may take room that exists but may not trigger scale-up."""
     until: float | None = None
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        """The lower rank is served first."""
+        return self.demand.origin.value, -self.demand.sample.shape.priority
 
 
 @dataclass(slots=True)
-class Wanted:
-    wants: list[Want] = field(default_factory=list)
+class DemandQueue:
+    demands: list[QueuedDemand] = field(default_factory=list)
     ignored: list[Waiting] = field(default_factory=list)
     unschedulable: int = 0
     untried: int = 0
 
 
 def is_pending(pod: Pod, settings: PodSettings) -> bool:
-    """For an unbound pod."""
+    """The pod must be unbound."""
     bypassed = pod.stage is Stage.UNTRIED and pod.shape.scheduler in settings.bypassed_schedulers
     return (pod.stage is Stage.UNSCHEDULABLE or bypassed) and pod.gone_by is None and not pod.nominated_node
 
 
-def gather(snapshot: Snapshot, settings: PodSettings, clock: Clock) -> Wanted:
+def build_queue(snapshot: Snapshot, settings: PodSettings, clock: Clock) -> DemandQueue:
     """Call it inside a trial, as it puts nominated pods on their nodes."""
-    wanted = Wanted()
+    queue = DemandQueue()
     sorted_out: dict[WaitReason | None, list[Pod]] = {}
     for pod in filter(snapshot.is_allowed, snapshot.unbound.values()):
         if is_pending(pod, settings):
-            wanted.unschedulable += pod.stage is Stage.UNSCHEDULABLE
-            wanted.untried += pod.stage is Stage.UNTRIED
-            sorted_out.setdefault(_bar(pod, snapshot, settings, clock), []).append(pod)
+            queue.unschedulable += pod.stage is Stage.UNSCHEDULABLE
+            queue.untried += pod.stage is Stage.UNTRIED
+            sorted_out.setdefault(_why_no_scale_up(pod, snapshot, settings, clock), []).append(pod)
         elif pod.gone_by is not None or pod.stage is Stage.GATED or snapshot.is_expendable(pod):
             continue
         elif pod.nominated_node in snapshot.nodes:
@@ -60,24 +65,24 @@ def gather(snapshot: Snapshot, settings: PodSettings, clock: Clock) -> Wanted:
             reason = WaitReason.PROVISIONING_REQUEST if _is_consumer(pod, settings) else WaitReason.UNTRIED
             sorted_out.setdefault(reason, []).append(pod)
 
-    _add_buffers(wanted, snapshot)
+    _add_buffers(queue, snapshot)
     if snapshot.requests:
-        _add_bookings(wanted, sorted_out, snapshot)
+        _add_bookings(queue, sorted_out, snapshot)
     # Which labels tell pods apart is known only once every selector has been seen.
     for shape in {pod.shape for pods in sorted_out.values() for pod in pods}:
         snapshot.cluster.pod_index.note_selectors(shape)
-    for barred, pods in sorted_out.items():
+    for held_by, pods in sorted_out.items():
         for key, demand in _demands(pods, snapshot):
-            if barred in (WaitReason.EXPENDABLE, WaitReason.DAEMON):
-                wanted.ignored.append(Waiting(Share(demand, 0, demand.count), barred))
+            if held_by in (WaitReason.EXPENDABLE, WaitReason.DAEMON):
+                queue.ignored.append(Waiting(Share.of(demand), held_by))
             else:
-                until = _old_enough_at(demand.sample, settings) if barred is WaitReason.TOO_NEW else None
-                wanted.wants.append(Want(demand, hash((key, barred)), barred, until))
+                until = _old_enough_at(demand.sample, settings) if held_by is WaitReason.TOO_NEW else None
+                queue.demands.append(QueuedDemand(demand, (key, held_by), held_by, until))
     if settings.proactive:
-        wanted.wants += _expected(
-            snapshot, settings, settings.proactive_limit - wanted.unschedulable - wanted.untried
+        queue.demands += _expected(
+            snapshot, settings, settings.proactive_limit - queue.unschedulable - queue.untried
         )
-    return wanted
+    return queue
 
 
 def _is_about_to_be_tried(pod: Pod, clock: Clock) -> bool:
@@ -86,31 +91,33 @@ def _is_about_to_be_tried(pod: Pod, clock: Clock) -> bool:
     return untried and not clock.passed(pod.created + _UNTRIED_HOLDS_ROOM_FOR)
 
 
-def _add_buffers(wanted: Wanted, snapshot: Snapshot) -> None:
+def _add_buffers(queue: DemandQueue, snapshot: Snapshot) -> None:
     for demand in snapshot.buffers:
         if snapshot.is_expendable(demand.sample):
-            wanted.ignored.append(Waiting(Share(demand, 0, demand.count), WaitReason.EXPENDABLE))
+            queue.ignored.append(Waiting(Share.of(demand), WaitReason.EXPENDABLE))
         elif snapshot.is_allowed(demand.sample):
             snapshot.cluster.pod_index.note_selectors(demand.sample.shape)
-            barred = WaitReason.BUFFER_CHANGING if demand.provisional else None
-            wanted.wants.append(Want(demand, hash(demand.source), barred))
+            held_by = WaitReason.BUFFER_CHANGING if demand.provisional else None
+            queue.demands.append(QueuedDemand(demand, demand.source, held_by))
 
 
-def wants_of(request: Request) -> list[Want]:
-    """A booking holds the room that it finds, and buys none."""
-    barred = WaitReason.BOOKED_ROOM_TAKEN if request.stage is RequestStage.BOOKED else None
+def demands_of(request: Request) -> list[QueuedDemand]:
+    """A booking holds the room that it finds, and adds none."""
+    held_by = WaitReason.BOOKED_ROOM_TAKEN if request.stage is RequestStage.BOOKED else None
     return [
-        Want(demand, hash((request.source, index)), barred) for index, demand in enumerate(request.demands)
+        QueuedDemand(demand, (request.source, index), held_by) for index, demand in enumerate(request.demands)
     ]
 
 
-def _add_bookings(wanted: Wanted, sorted_out: dict[WaitReason | None, list[Pod]], snapshot: Snapshot) -> None:
+def _add_bookings(
+    queue: DemandQueue, sorted_out: dict[WaitReason | None, list[Pod]], snapshot: Snapshot
+) -> None:
     """While a request lasts it stands for its pending pods, which must not take room a second time."""
     for request in snapshot.requests:
         for demand in request.demands:
             snapshot.cluster.pod_index.note_selectors(demand.sample.shape)
         if request.stage is RequestStage.BOOKED:
-            wanted.wants += wants_of(request)
+            queue.demands += demands_of(request)
     lasting = {(each.source.namespace, each.source.name) for each in snapshot.requests}
     spoken_for: list[Pod] = []
     on_their_own: list[Pod] = []
@@ -120,14 +127,14 @@ def _add_bookings(wanted: Wanted, sorted_out: dict[WaitReason | None, list[Pod]]
         )
     sorted_out[WaitReason.PROVISIONING_REQUEST] = on_their_own
     for _, demand in _demands(spoken_for, snapshot):
-        wanted.ignored.append(Waiting(Share(demand, 0, demand.count), WaitReason.PROVISIONING_REQUEST))
+        queue.ignored.append(Waiting(Share.of(demand), WaitReason.PROVISIONING_REQUEST))
 
 
 def _is_consumer(pod: Pod, settings: PodSettings) -> bool:
     return settings.consumers_wait and bool(pod.policy.provisioning_request)
 
 
-def _bar(pod: Pod, snapshot: Snapshot, settings: PodSettings, clock: Clock) -> WaitReason | None:
+def _why_no_scale_up(pod: Pod, snapshot: Snapshot, settings: PodSettings, clock: Clock) -> WaitReason | None:
     if snapshot.is_expendable(pod):
         return WaitReason.EXPENDABLE
     if pod.policy.daemon:
@@ -155,7 +162,7 @@ def _demands(pods: Iterable[Pod], snapshot: Snapshot) -> Iterator[tuple[Hashable
         yield key, Demand(group[0], len(group), Origin.PENDING, tuple(group))
 
 
-def _expected(snapshot: Snapshot, settings: PodSettings, limit: int) -> Iterator[Want]:
+def _expected(snapshot: Snapshot, settings: PodSettings, limit: int) -> Iterator[QueuedDemand]:
     """Replicas that are not created yet are taken to be like their newest sibling."""
     missing = {
         controller.uid: (controller, short)
@@ -177,5 +184,5 @@ def _expected(snapshot: Snapshot, settings: PodSettings, limit: int) -> Iterator
             )
             # The sibling's claims are its own, and those of the next pod do not exist yet.
             sample = Pod(name, sibling.shape, sibling.labels, owner=sibling.owner)
-            yield Want(Demand(sample, min(short, limit), Origin.EXPECTED, source=source), hash(uid))
+            yield QueuedDemand(Demand(sample, min(short, limit), Origin.EXPECTED, source=source), uid)
             limit -= short

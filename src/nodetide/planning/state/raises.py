@@ -44,7 +44,7 @@ class Raises:
         self._take(count - forgiven, oldest=False)
 
     def write_off(self, count: int) -> int:
-        """Stop waiting for the oldest. Returns how many there were."""
+        """Stops waiting for the oldest. Returns how many there were."""
         taken = self._take(count, oldest=True)
         self.written_off += taken
         return taken

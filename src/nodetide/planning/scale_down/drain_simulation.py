@@ -15,7 +15,7 @@ from nodetide.model.pod import Pod, PodShape
 from nodetide.model.quantity import CPU, MEMORY
 from nodetide.model.reasons import Cause, KeepReason, Kept, Stranded
 from nodetide.model.taints import HARD_TAINT, Taint
-from nodetide.planning.scale_down.costly_moves import CostlyMoves
+from nodetide.planning.work_budgets import CostlyMoves
 
 # Looking near the last destination first keeps the cost per pod independent of the cluster's size.
 _FIRST_LOOK = 32
@@ -32,7 +32,7 @@ class _Route:
     current: int = -1
 
 
-class Rehousing:
+class DrainSimulation:
     """Use it inside a trial. Moves add up: pods stay where they were put, and a vacated node takes none."""
 
     def __init__(self, cluster: Cluster, destinations: Rows, costly: CostlyMoves) -> None:
@@ -49,7 +49,7 @@ class Rehousing:
         self._urgency: Memo[PodShape, int] = Memo(_urgency, FOR_A_WHOLE_CLUSTER)
 
     def vacate(self, row: int) -> Kept | None:
-        """Move all pods off the row, or change nothing and return what is in the way."""
+        """Moves all pods off the row, or changes nothing and returns what is in the way."""
         cluster, columns = self._cluster, self._cluster.columns
         cluster.work.stop_if_interrupted()
         mark, was_open = cluster.mark(), self._open[row]
@@ -59,11 +59,11 @@ class Rehousing:
         cluster.taint(row, _HARD_TAINT)
         urgency = self._urgency
         hosts: list[int] = []
-        homeless = [entry for entry in cluster.clear(row) if entry[0].outlives_its_node]
-        homeless.sort(key=lambda entry: (urgency[entry[0].shape], entry[0].name))
+        evicted = [entry for entry in cluster.clear(row) if entry[0].outlives_its_node]
+        evicted.sort(key=lambda entry: (urgency[entry[0].shape], entry[0].name))
         if node.slices:
-            homeless.sort(key=lambda entry: self._device_urgency(entry[0]))
-        if stranded := self._rehouse(homeless, hosts):
+            evicted.sort(key=lambda entry: self._device_urgency(entry[0]))
+        if stranded := self._move(evicted, hosts):
             obstacle = self._explain(stranded, node.name)
             cluster.roll_back(mark)
             self._open[row] = was_open
@@ -75,9 +75,9 @@ class Rehousing:
         specs = self._cluster.devices.needs(pod).specs if pod.shape.device_claims else ()
         return bool(pod.shape.affinity), -sum(spec.size for spec in specs)
 
-    def _rehouse(self, homeless: list[tuple[Pod, int]], hosts: list[int]) -> Pod | None:
+    def _move(self, evicted: list[tuple[Pod, int]], hosts: list[int]) -> Pod | None:
         """Returns the first pod that finds no room."""
-        for (route, needs_only_room), run in groupby(homeless, self._way_of):
+        for (route, needs_only_room), run in groupby(evicted, self._way_of):
             queue = deque(run)
             while queue:
                 # Most pods need nothing but room, and most of those find it where the previous pod did.
@@ -94,9 +94,9 @@ class Rehousing:
         self._cluster.work.budget_of(pod).left += count * steps_per_pod(len(self._open))
         near = route.rows[route.position : route.position + _NEARBY]
         for rows in (near[:_FIRST_LOOK], near[_FIRST_LOOK:], route.rows):
-            seats = fill(self._cluster, pod, count, rows[self._open[rows]])
-            hosts += seats
-            count -= sum(seats.values())
+            placed = fill(self._cluster, pod, count, rows[self._open[rows]])
+            hosts += placed
+            count -= sum(placed.values())
             if not count:
                 route.current = hosts[-1]
                 route.position += int((near == route.current).argmax())

@@ -1,52 +1,51 @@
 """Which unneeded nodes may go right now, and what each of the others is waiting for."""
 
 from collections import Counter
+from collections.abc import Mapping
 from operator import itemgetter
 
-from nodetide.model.memory import Cooldowns, Memory
+from nodetide.model.memory import Cooldowns
 from nodetide.model.reasons import KeepCase, KeepReason, Kept
-from nodetide.model.settings import ScaleDownSettings
-from nodetide.planning.budgets import draws_on, is_exempt
-from nodetide.planning.clock import Clock
+from nodetide.planning.disruption_budgets import draws_on, is_exempt
 from nodetide.planning.scale_down.candidates import Candidate
-from nodetide.planning.snapshot import Snapshot
+from nodetide.planning.state.cluster_state import ClusterState
 
 
-class Turns:
-    def __init__(
-        self, snapshot: Snapshot, memory: Memory, settings: ScaleDownSettings, clock: Clock, growing: set[str]
-    ) -> None:
+class RemovalLimits:
+    """Applies the timers, cool-downs, disruption budgets and limits on parallel removals."""
+
+    def __init__(self, state: ClusterState, cooldowns: Mapping[str, Cooldowns], growing: set[str]) -> None:
         """`growing` are the groups that this same decision enlarges."""
-        self._snapshot = snapshot
-        self._memory = memory
-        self._settings = settings
-        self._clock = clock
+        self._snapshot = snapshot = state.snapshot
+        self._settings = state.settings.scale_down
+        self._clock = state.clock
         self._growing = growing
         self._removals = len(snapshot.removing)
         self._drains = sum(bool(removal.pods) for removal in snapshot.removing.values())
         self._in_use = {key for removal in snapshot.removing.values() for key in removal.budgets}
         self._drawn = self._still_to_be_drawn()
-        groups = {*memory.cooldowns, *growing}
-        self._cooldowns = {group_id: wait for group_id in groups if (wait := self._cooldown_of(group_id))}
+        self._cooldowns = {
+            group_id: wait
+            for group_id in {*cooldowns, *growing}
+            if (wait := self._cooldown_of(group_id, cooldowns.get(group_id, Cooldowns())))
+        }
         self.cooldown = max(self._cooldowns.values(), key=lambda wait: wait.until or 0, default=None)
 
-    def waiting(self, candidate: Candidate) -> Kept | None:
-        since = self._memory.unneeded_since[candidate.node.uid]
-        wait = (
+    def waiting(self, candidate: Candidate, since: float) -> Kept | None:
+        return (
             self._for_time(candidate, since)
             or self._for_the_cluster(candidate)
             or self._for_others(candidate)
         )
-        return wait and candidate.kept(wait, since)
 
     def take(self, candidate: Candidate) -> None:
         self._removals += 1
-        self._drains += bool(candidate.load.evict)
-        self._drawn.update(candidate.load.budgets)
-        self._in_use.update(candidate.load.budgets)
+        self._drains += bool(candidate.pods.evict)
+        self._drawn.update(candidate.pods.budgets)
+        self._in_use.update(candidate.pods.budgets)
 
     def _for_time(self, candidate: Candidate, since: float) -> Kept | None:
-        options = candidate.member.options
+        options = candidate.member.settings
         needed = options.unready_time if candidate.unready else options.unneeded_time
         if not self._clock.passed(since + needed):
             reason = (
@@ -55,7 +54,7 @@ class Turns:
                 else KeepReason.NOT_UNNEEDED_LONG_ENOUGH
             )
             return Kept(reason, limit=needed, until=since + needed)
-        if pod := candidate.load.finishing:
+        if pod := candidate.pods.finishing:
             return Kept(KeepReason.ON_COMPLETION, names=(pod.key,))
         return (
             self._cooldowns.get(candidate.member.group.id)
@@ -74,19 +73,19 @@ class Turns:
         return None
 
     def _for_others(self, candidate: Candidate) -> Kept | None:
-        for key, pods in candidate.load.budgets.items():
+        for key, pods in candidate.pods.budgets.items():
             left = self._snapshot.budgets.by_key[key].allowed - self._drawn[key]
             # A node with more pods than the budget allows at once has it to itself, and drains by steps.
             if pods > left and (left < 1 or key in self._in_use):
                 return Kept(KeepReason.BUDGET_TURN, names=(key,))
         if self._removals >= self._settings.max_parallel_removals:
             return Kept(KeepReason.REMOVAL_TURN, KeepCase.PARALLEL_REMOVALS)
-        if candidate.load.evict and self._drains >= self._settings.max_parallel_drains:
+        if candidate.pods.evict and self._drains >= self._settings.max_parallel_drains:
             return Kept(KeepReason.REMOVAL_TURN, KeepCase.PARALLEL_DRAINS)
         return None
 
-    def _cooldown_of(self, group_id: str) -> Kept | None:
-        last, settings = self._memory.cooldowns.get(group_id, Cooldowns()), self._settings
+    def _cooldown_of(self, group_id: str, last: Cooldowns) -> Kept | None:
+        settings = self._settings
         added_at = self._clock.now if group_id in self._growing else last.added_at
         until, case = max(
             (last.failed_at + settings.delay_after_failure, KeepCase.AFTER_FAILURE),
@@ -97,7 +96,7 @@ class Turns:
         return None if self._clock.passed(until) else Kept(KeepReason.COOLDOWN, case, until=until)
 
     def _still_to_be_drawn(self) -> Counter[str]:
-        """Evictions of the drains under way that the budgets' statuses do not show yet."""
+        """Counts evictions of the drains under way that the budgets' statuses do not show yet."""
         snapshot = self._snapshot
         remaining = (
             snapshot.pods.get(pod.key) for removal in snapshot.removing.values() for pod in removal.pods

@@ -1,4 +1,4 @@
-"""How a real node compares with the template that it was bought for."""
+"""How a real node compares with the template that it was added for."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -13,7 +13,7 @@ from nodetide.model.node import HOSTNAME, Node, NodeTemplate
 from nodetide.model.quantity import format_amount
 from nodetide.model.storage import CsiNode
 from nodetide.model.taints import Taint
-from nodetide.planning import daemons
+from nodetide.planning.state import daemons
 
 T = TypeVar("T")
 
@@ -32,50 +32,50 @@ class Gaps:
     devices: list[str]
     drivers: list[str]
     pools: list[str]
-    """The device drivers that have published fewer complete pools than promised."""
+    """These device drivers have published fewer complete pools than expected."""
 
     @property
     def may_be_a_fault(self) -> bool:
-        """Whether a sound machine that failed to start fully would look the same."""
+        """Tells whether a sound machine that failed to start fully would look the same."""
         return bool(self.extra_taints or self.devices or self.drivers or self.pools)
 
 
-def gaps_of(real: NodeTemplate, promise: NodeTemplate) -> Gaps:
-    node, promised = real.node, promise.node
+def gaps_of(real: NodeTemplate, expected: NodeTemplate) -> Gaps:
+    node, wanted = real.node, expected.node
     return Gaps(
-        [key for key in promised.labels if key not in node.labels and key not in _KUBELET_LABELS],
-        [taint for taint in promised.taints if taint.repels and taint not in node.taints],
-        [taint for taint in node.taints if taint.repels and taint not in promised.taints],
-        [name for name in promised.allocatable if "/" in name and name not in node.allocatable],
-        [driver for driver in _limits(promise) if driver not in _limits(real)],
-        _unpublished(node, promised),
+        [key for key in wanted.labels if key not in node.labels and key not in _KUBELET_LABELS],
+        [taint for taint in wanted.taints if taint.repels and taint not in node.taints],
+        [taint for taint in node.taints if taint.repels and taint not in wanted.taints],
+        [name for name in wanted.allocatable if "/" in name and name not in node.allocatable],
+        [driver for driver in _limits(expected) if driver not in _limits(real)],
+        _unpublished(node, wanted),
     )
 
 
-def once_started(real: NodeTemplate, promise: NodeTemplate) -> NodeTemplate:
-    """What a starting node shows is believed at once, and the promise fills in the rest."""
-    node, promised = real.node, promise.node
+def once_started(real: NodeTemplate, expected: NodeTemplate) -> NodeTemplate:
+    """What a starting node shows is believed at once, and the template fills in the rest."""
+    node, wanted = real.node, expected.node
     started = replace(
         node,
-        labels=FrozenMap(promised.labels | node.labels),
-        allocatable=FrozenMap(promised.allocatable | node.allocatable),
-        capacity=FrozenMap(promised.capacity | node.capacity),
-        taints=promised.taints,
+        labels=FrozenMap(wanted.labels | node.labels),
+        allocatable=FrozenMap(wanted.allocatable | node.allocatable),
+        capacity=FrozenMap(wanted.capacity | node.capacity),
+        taints=wanted.taints,
         cordoned=False,
-        slices=_with_slices_of(_unpublished(node, promised), node.slices, promised.slices),
+        slices=_with_slices_of(_unpublished(node, wanted), node.slices, wanted.slices),
     )
-    drivers = real.csi_node or promise.csi_node
+    drivers = real.csi_node or expected.csi_node
     return NodeTemplate(
         started,
-        daemons.so_far(real.pods, promise.pods),
-        drivers and replace(drivers, limits=FrozenMap({**_limits(promise), **_limits(real)})),
+        daemons.so_far(real.pods, expected.pods),
+        drivers and replace(drivers, limits=FrozenMap({**_limits(expected), **_limits(real)})),
     )
 
 
 def with_devices_back(
     real: NodeTemplate, earlier: NodeTemplate, witnesses: list[NodeTemplate]
 ) -> NodeTemplate:
-    """Restore the devices and drivers that a node has lost, where a witness says that the group has them."""
+    """Restores the devices and drivers that a node has lost, where a witness says that the group has them."""
     lost = gaps_of(real, earlier)
     devices = {
         name: earlier.node.allocatable[name]
@@ -103,7 +103,7 @@ def with_devices_back(
 
 
 def amended(real: NodeTemplate, before: NodeTemplate, after: NodeTemplate) -> NodeTemplate:
-    """A node that was made while its group declared `before`, with the changes that led to `after`."""
+    """Applies the edit from `before` to `after` to a node that was made under the first."""
     node, old, new = real.node, before.node, after.node
     # An edit that only brings a number closer to the truth leaves the truth as it is.
     confirmed = {
@@ -114,8 +114,8 @@ def amended(real: NodeTemplate, before: NodeTemplate, after: NodeTemplate) -> No
     stated = {**old.capacity, **confirmed}
     taints = [taint for taint in node.taints if taint not in old.taints or taint in new.taints]
     taints += [taint for taint in new.taints if taint not in old.taints and taint not in taints]
-    has, promised, promises = device_counts(node), device_counts(old), device_counts(new)
-    redeclared = [name for name in promised | promises if promises[name] not in (promised[name], has[name])]
+    has, declared, declares = device_counts(node), device_counts(old), device_counts(new)
+    redeclared = [name for name in declared | declares if declares[name] not in (declared[name], has[name])]
     limits = _changed(_limits(real), _limits(before), _limits(after))
     return NodeTemplate(
         replace(
@@ -131,28 +131,28 @@ def amended(real: NodeTemplate, before: NodeTemplate, after: NodeTemplate) -> No
     )
 
 
-def shortfalls(real: NodeTemplate, promise: NodeTemplate, share: float = 1.0) -> list[str]:
-    """Each way in which a pod that was promised room may find none. An amount counts below `share`."""
-    gaps = gaps_of(real, promise)
+def shortfalls(real: NodeTemplate, expected: NodeTemplate, share: float = 1.0) -> list[str]:
+    """Returns each way in which a planned pod may find no room. An amount counts below `share`."""
+    gaps = gaps_of(real, expected)
     found = [
-        f"{name} is {format_amount(name, has)}, not {format_amount(name, promised)}"
-        for name, promised in promise.node.allocatable.items()
-        if 0 < (has := real.node.allocatable.get(name, 0)) < promised * share
+        f"{name} is {format_amount(name, has)}, not {format_amount(name, wanted)}"
+        for name, wanted in expected.node.allocatable.items()
+        if 0 < (has := real.node.allocatable.get(name, 0)) < wanted * share
     ]
     found += [
-        f"CSI driver {driver} attaches {limit} volumes, not {promised or 'any number'}"
-        for driver, promised in _limits(promise).items()
-        if (limit := _limits(real).get(driver)) is not None and (promised is None or limit < promised)
+        f"CSI driver {driver} attaches {limit} volumes, not {wanted or 'any number'}"
+        for driver, wanted in _limits(expected).items()
+        if (limit := _limits(real).get(driver)) is not None and (wanted is None or limit < wanted)
     ]
     found += [
         f"label {key} is {real.node.labels[key]}, not {value}"
-        for key, value in promise.node.labels.items()
+        for key, value in expected.node.labels.items()
         if real.node.labels.get(key, value) != value and key != HOSTNAME
     ]
     published = device_counts(real.node)
     found += [
         f"device driver {driver} publishes {published[driver]} devices, not {count}"
-        for driver, count in device_counts(promise.node).items()
+        for driver, count in device_counts(expected.node).items()
         if published[driver] < count
     ]
     found += [f"label {key} is missing" for key in gaps.labels]
@@ -162,31 +162,31 @@ def shortfalls(real: NodeTemplate, promise: NodeTemplate, share: float = 1.0) ->
 
 
 def mismatches(real: NodeTemplate, declared: NodeTemplate) -> list[str]:
-    """The differences that are worth an operator's time."""
+    """Returns the differences that are worth an operator's time."""
     absent = [f"taint {taint} is missing" for taint in gaps_of(real, declared).taints]
     return shortfalls(real, declared, _NOTABLE_SHARE) + absent
 
 
 def device_counts(node: Node) -> Counter[str]:
-    """By driver."""
+    """Counts them by driver."""
     return Counter(pool.driver for pool in pools_of(node.slices) for _ in pool.devices)
 
 
-def _unpublished(node: Node, promised: Node) -> list[str]:
+def _unpublished(node: Node, wanted: Node) -> list[str]:
     """A driver may publish an empty pool while it looks for its devices."""
 
     def filled(slices: tuple[Slice, ...]) -> Counter[str]:
         return Counter(pool.driver for pool in pools_of(slices) if pool.complete and pool.devices)
 
-    return sorted(filled(promised.slices) - filled(node.slices)) if promised.slices else []
+    return sorted(filled(wanted.slices) - filled(node.slices)) if wanted.slices else []
 
 
 def _with_slices_of(
-    drivers: list[str], real: tuple[Slice, ...], promised: Iterable[Slice]
+    drivers: list[str], real: tuple[Slice, ...], wanted: Iterable[Slice]
 ) -> tuple[Slice, ...]:
-    """The real slices, with the promised ones in place of those of some drivers."""
+    """Returns the real slices, with the expected ones in place of those of some drivers."""
     kept = tuple(each for each in real if each.driver not in drivers)
-    return kept + tuple(each for each in promised if each.driver in drivers)
+    return kept + tuple(each for each in wanted if each.driver in drivers)
 
 
 def _limits(template: NodeTemplate) -> Mapping[str, int | None]:

@@ -1,0 +1,264 @@
+"""Adding nodes for the pods that existing and upcoming nodes cannot take.
+
+It goes in rounds. Each group that could help is tried out, the expander picks one, its nodes and pods
+join the cluster, and the next round deals with the pods that are left. An estimate is kept for as long
+as no round touches its pods. Where there is nothing to choose, the estimates are skipped.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from nodetide.fit.arrays import PLENTY, Rows, as_rows
+from nodetide.fit.cluster import Cluster
+from nodetide.model.quantity import CPU, MEMORY
+from nodetide.planning.scale_up.binpack import BinPacker
+from nodetide.planning.scale_up.expanders import Estimate, Expander
+from nodetide.planning.scale_up.ordering import Batch, wide_keys
+from nodetide.planning.scale_up.simulation import Packing
+from nodetide.planning.scale_up.supply import ExpansionOption, GroupSupply, PlannedNodes, rows_of
+
+_Similar = tuple[ExpansionOption, ...]
+"""Groups that grow together, so that they stay balanced."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Variant:
+    """One way to grow a group and those like it."""
+
+    groups: _Similar
+    excluded: frozenset[ExpansionOption] = frozenset()
+    """These are not to be used for other zones."""
+    single_group_pods_first: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class _Trial:
+    estimate: Estimate
+    variant: _Variant
+    left: dict[Batch, int]
+    """It has every batch that was considered."""
+    grown: set[ExpansionOption]
+    filled: set[ExpansionOption]
+    """It takes these groups from zero to their maximum."""
+    cut_short: bool
+    stranded: int
+    """So many followers have their leaders put where no group can bring them."""
+
+
+class Estimator:
+    def __init__(
+        self,
+        cluster: Cluster,
+        packing: Packing,
+        similar: Mapping[str, list[str]],
+        expander: Expander,
+        most_nodes: int,
+    ) -> None:
+        """One choice of the expander adds `most_nodes` at most. At 0 there is no limit."""
+        self._cluster = cluster
+        self._packing = packing
+        self._options = {option.id: option for option in packing.options if option.health.may_grow}
+        self._similar = similar
+        self._expander = expander
+        self._most_nodes = most_nodes or PLENTY
+        self._suitable: dict[Batch, set[ExpansionOption]] = {}
+        self._trials: dict[_Similar, _Trial | None] = {}
+
+    def add_nodes_for(self, batches: Sequence[Batch]) -> None:
+        self._suitable = {batch: self._suiting(batch) for batch in batches if not batch.queued.no_scale_up}
+        if not self._add_without_choice():
+            while trial := self._choose():
+                self._commit(trial)
+
+    def _suiting(self, batch: Batch) -> set[ExpansionOption]:
+        """Returns the groups whose node takes the pod now, or may once other pods are placed."""
+        options = list(self._options.values())
+        if batch.leader:
+            possible = self._cluster.admitting(batch.pod, rows_of(options))
+        else:
+            possible = self._cluster.check(batch.pod, rows_of(options)).room > 0
+        return {options[index] for index in possible.nonzero()[0].tolist()}
+
+    def _candidates(self) -> Iterator[tuple[ExpansionOption, _Similar]]:
+        """Yields each group that suits some pod and can grow, with those that would grow beside it."""
+        can_grow = {key for key, option in self._options.items() if self._packing.nodes.room_for(option)}
+        wanted = {option.id for options in self._suitable.values() for option in options}
+        for key in sorted(wanted & can_grow, key=lambda key: (self._expander.rank(key), key)):
+            yield (
+                self._options[key],
+                tuple(self._options[each] for each in self._similar[key] if each in can_grow),
+            )
+
+    def _add_without_choice(self) -> bool:
+        """If no pod has a choice and all find room, the order of the rounds makes no difference."""
+        candidates = list(dict.fromkeys(groups for _, groups in self._candidates()))
+        home = {option: groups for groups in candidates for option in groups}
+        if len(home) < sum(map(len, candidates)) or any(
+            batch.pod.shape.affinity or (options and not options.issubset(home.get(next(iter(options)), ())))
+            for batch, options in self._suitable.items()
+        ):
+            return False
+        mark, nodes, packers = self._cluster.mark(), self._packing.nodes.copy(), []
+        for groups in candidates:
+            packers.append(self._pack(_Variant(groups), nodes)[0])
+            if any(packers[-1].left.values()):
+                self._cluster.roll_back(mark)
+                return False
+        self._packing.nodes = nodes
+        for packer in packers:
+            self._packing.pods.adopt(packer)
+        return True
+
+    def _choose(self) -> _Trial | None:
+        trials: dict[_Similar, _Trial] = {}
+        for option, groups in self._candidates():
+            if groups not in self._trials:
+                self._trials[groups] = self._best_variant(option, groups)
+            if trial := self._trials[groups]:
+                trials[groups] = trial
+        fewest = min((each.stranded for each in trials.values()), default=0)
+        by_estimate = {each.estimate: each for each in trials.values() if each.stranded == fewest}
+        return by_estimate[self._expander.choose(list(by_estimate))] if by_estimate else None
+
+    def _commit(self, trial: _Trial) -> None:
+        packing = self._packing
+        packer, supply = self._pack(trial.variant, packing.nodes)
+        first = len(packing.pods.placed)
+        packing.pods.adopt(packer)
+        grown = set(supply.opened.values())
+        others = [
+            each for each, options in self._suitable.items() if each not in packer.left and options & grown
+        ]
+        packing.pods.pack(others, as_rows(list(supply.opened)))
+        if supply.cut_short:
+            packing.deferred.update(batch for batch, count in packer.left.items() if count)
+
+        served = {batch for batch, _ in packing.pods.placed[first:]}
+        self._suitable = {
+            batch: options
+            for batch, options in self._suitable.items()
+            if packing.pods.left[batch] and batch not in packing.deferred
+        }
+        # A group that was of no use may become so for pods that depend on where others are.
+        entangled = served and any(batch.pod.shape.spread or batch.leader for batch in self._suitable)
+        touched = served | packing.deferred
+        self._trials = {
+            groups: None if kept is trial and not served else kept
+            for groups, kept in self._trials.items()
+            if (touched.isdisjoint(kept.left) if kept else not entangled)
+        }
+
+    def _pack(self, variant: _Variant, nodes: PlannedNodes) -> tuple[BinPacker, GroupSupply]:
+        batches = [
+            batch for batch, options in self._suitable.items() if not options.isdisjoint(variant.groups)
+        ]
+        if variant.single_group_pods_first:
+            batches.sort(key=lambda each: (-each.pod.shape.priority, self._has_other_groups(each, variant)))
+        packer = BinPacker(self._cluster, {batch: self._packing.pods.left[batch] for batch in batches})
+        supply = GroupSupply(nodes, variant.groups, self._most_nodes, partial(self._other_zones, variant))
+        rows: Rows = np.concatenate((self._packing.old_rows, as_rows(nodes.all_rows())))
+        packer.pack(batches, rows, supply=supply)
+        return packer, supply
+
+    def _other_zones(self, variant: _Variant, batch: Batch) -> list[ExpansionOption]:
+        """Returns groups for the zones that the variant lacks: the favoured ones, then the most alike."""
+        if not (keys := wide_keys(batch.pod.shape)):
+            return []
+        own, suitable = variant.groups, self._suitable[batch] - variant.excluded
+
+        def preference(option: ExpansionOption) -> tuple[object, ...]:
+            unlike = [abs(option.size.get(name, 0) - own[0].size.get(name, 0)) for name in (CPU, MEMORY)]
+            return self._expander.rank(option.id), len(option.template.node.taints), unlike, option.id
+
+        covered = {option.domains(keys) for option in own if option in suitable}
+        return sorted((option for option in suitable if option.domains(keys) not in covered), key=preference)
+
+    # Trying one group
+
+    def _try(self, option: ExpansionOption, variant: _Variant) -> _Trial | None:
+        before, nodes = self._packing.nodes, self._packing.nodes.copy()
+        with self._cluster.trial():
+            packer, supply = self._pack(variant, nodes)
+            stranded = self._stranded(packer)
+        if not packer.placed:
+            return None
+        pods = sum(sum(placed.values()) for _, placed in packer.placed)
+        estimate = Estimate(
+            option.id, before.size_of(option), len(supply.opened), pods, _waste(packer, supply)
+        )
+        grown = set(supply.opened.values())
+        filled = {
+            each for each in grown if nodes.size_of(each) >= each.group.max_size and not before.size_of(each)
+        }
+        return _Trial(estimate, variant, packer.left, grown, filled, supply.cut_short, stranded)
+
+    def _stranded(self, packer: BinPacker) -> int:
+        served = {batch.queued for batch, _ in packer.placed}
+        return sum(
+            count
+            for batch, options in self._suitable.items()
+            if batch.pod.shape.affinity
+            and (batch.leader or batch.queued) in served
+            and (count := packer.left.get(batch, self._packing.pods.left[batch]))
+            and not self._cluster.check(batch.pod, rows_of(options)).room.any()
+        )
+
+    def _best_variant(self, option: ExpansionOption, groups: _Similar) -> _Trial | None:
+        """Where the plain way leaves pods out, other ways are tried."""
+        best = self._try(option, _Variant(groups))
+        if best is None or best.cut_short or not any(best.left.values()):
+            return best
+        for variant in list(self._with_fewer_zones(best)):
+            other = self._try(option, variant)
+            if other and other.estimate.pods > best.estimate.pods:
+                best = other
+        if len(groups) > 1 and _balancing_may_block(best):
+            alone = self._try(option, _Variant((option,), frozenset(self._options.values())))
+            if alone and alone.estimate.pods >= best.estimate.pods:
+                return alone
+        if self._displaces_single_group_pods(best):
+            return self._try(option, replace(best.variant, single_group_pods_first=True))
+        return best
+
+    def _with_fewer_zones(self, trial: _Trial) -> Iterator[_Variant]:
+        """A first node in a new zone makes that zone count, which can strand pods if it gets no more."""
+        if not any(count and wide_keys(batch.pod.shape) for batch, count in trial.left.items()):
+            return
+        groups, least = trial.variant.groups, min((each.group.max_size for each in trial.filled), default=0)
+        smallest = frozenset(each for each in trial.filled if each.group.max_size == least)
+        if smallest and (others := tuple(each for each in groups if each not in smallest)):
+            yield _Variant(others, smallest)
+        if not trial.grown.issubset(groups):
+            yield _Variant(groups, frozenset(self._options.values()))
+
+    def _displaces_single_group_pods(self, trial: _Trial) -> bool:
+        """Tells whether pods with a choice of groups got room that pods without one are left to wait for."""
+        flexible = {batch for batch in trial.left if self._has_other_groups(batch, trial.variant)}
+        return any(trial.left[batch] for batch in trial.left.keys() - flexible) and any(
+            trial.left[batch] < self._packing.pods.left[batch] for batch in flexible
+        )
+
+    def _has_other_groups(self, batch: Batch, variant: _Variant) -> bool:
+        return any(map(self._packing.nodes.room_for, self._suitable[batch].difference(variant.groups)))
+
+
+def _balancing_may_block(trial: _Trial) -> bool:
+    """Balancing may have put pods in every zone that others will not share with them."""
+    return any(count == batch.count for batch, count in trial.left.items()) and any(
+        wide_keys(batch.pod.shape) and not batch.pod.shape.spread for batch in trial.left
+    )
+
+
+def _waste(packer: BinPacker, supply: GroupSupply) -> float:
+    on_new = [
+        (batch.pod.shape.requests, sum(pods for row, pods in placed.items() if row in supply.opened))
+        for batch, placed in packer.placed
+    ]
+    waste = 0.0
+    for name in (CPU, MEMORY):
+        if capacity := sum(option.template.node.capacity.get(name, 0) for option in supply.opened.values()):
+            waste += 1 - sum(requests.get(name, 0) * pods for requests, pods in on_new) / capacity
+    return waste

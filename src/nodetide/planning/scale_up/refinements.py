@@ -1,0 +1,168 @@
+"""The search for the best packing: a first one, and then each refinement in turn.
+
+A refinement proposes other packings, and the Score alone decides between them.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from nodetide.model.memory import PlacementHints
+from nodetide.planning.queue import QueuedDemand
+from nodetide.planning.scale_up.orchestrator import Orchestrator
+from nodetide.planning.scale_up.ordering import Batch, has_rules_between_pods, wide_keys
+from nodetide.planning.scale_up.simulation import Packing
+from nodetide.planning.scale_up.supply import Additions, ExpansionOption
+
+# They count nodes filled, so that a decision stays quick. Without rules between pods little is to gain.
+_REPACKING_WORK = 3_000
+_REPACKING_WORK_WITH_RULES = 20_000
+
+
+def best_packing(
+    orchestrator: Orchestrator, demands: Sequence[QueuedDemand], hints: PlacementHints
+) -> Packing:
+    search = _Search(orchestrator, demands, hints)
+    for refine in _REFINEMENTS:
+        refine(search)
+    return search.best
+
+
+class _Search:
+    def __init__(
+        self, orchestrator: Orchestrator, demands: Sequence[QueuedDemand], hints: PlacementHints
+    ) -> None:
+        self.orchestrator = orchestrator
+        self.hints = hints
+        self.best = orchestrator.pack(orchestrator.batches(demands), hints)
+        self.was_repacked = False
+        self._demands = demands
+
+    def propose(self, packing: Packing, *, tie_wins: bool = False) -> bool:
+        new, old = packing.score(), self.best.score()
+        if adopted := new < old or (tie_wins and new == old):
+            self.best = packing
+        return adopted
+
+    def repack(self, additions: Additions, *, tie_wins: bool = False) -> bool:
+        """Proposes the pods on exactly these new nodes, unless the repackings are used up."""
+        if not self.repackings_left:
+            return False
+        self.repackings_left -= 1
+        packing = self.orchestrator.repack(self._tight_batches, additions)
+        deferred = {batch.queued for batch in self.best.deferred}
+        packing.deferred = {batch for batch in packing.pods.left if batch.queued in deferred}
+        adopted = self.propose(packing, tie_wins=tie_wins)
+        self.was_repacked |= adopted
+        return adopted
+
+    @cached_property
+    def repackings_left(self) -> int:
+        pods, grown = self.best.pods, self.best.nodes.rows
+        if any(has_rules_between_pods(batch.pod.shape) for batch in pods.left):
+            worth, work = bool(grown or (pods.placed and self.best.unserved())), _REPACKING_WORK_WITH_RULES
+        else:
+            # Between nodes of different sizes, the expander's choice stands.
+            sizes = {tuple(option.size.items()) for option in grown}
+            worth, work = len(pods.left) > 1 and len(sizes) == 1, _REPACKING_WORK
+        old_nodes = len(self.best.old_rows)
+        effort = sum(10 + old_nodes // 200 + len(placed) for _, placed in pods.placed) + len(pods.left)
+        count = work // max(effort, 1) if worth else 0
+        return count if count > len(grown) else 0  # Too few to try each group once gain nothing.
+
+    @cached_property
+    def _tight_batches(self) -> list[Batch]:
+        return self.orchestrator.batches(self._demands, tight=True)
+
+
+def _serve_priorities_in_order(search: _Search) -> None:
+    """The expander may have spent the last of a limit on the less important pods."""
+    batches = list(search.best.pods.left)
+    if (
+        search.best.nodes.rows
+        and search.best.exhausted()
+        and len({each.pod.shape.priority for each in batches}) > 1
+    ):
+        search.propose(search.orchestrator.pack(batches, search.hints, by_priority=True))
+
+
+def _serve_constrained_pods_first(search: _Search) -> None:
+    """Once the nodes are known, another order may find room for more pods."""
+    if search.best.unserved():
+        search.repack(search.best.additions())
+
+
+def _remove_surplus_nodes(search: _Search) -> None:
+    """Early batches fill nodes that later ones would have had to spread over, so fewer may do.
+
+    The least favoured and largest groups give way first. A zone that pods spread to keeps a node.
+    """
+    if not search.repackings_left:
+        return
+    orchestrator, additions, zones = search.orchestrator, search.best.additions(), _zone_keys(search.best)
+    size_of = orchestrator.simulation.committed.size_of
+    floor = {
+        option: max(orchestrator.minimums.get(option.id, 0), option in zones and not size_of(option))
+        for option in additions
+    }
+    steps = dict.fromkeys(additions, 1)
+    while spare := [option for option, step in steps.items() if step and additions[option] > floor[option]]:
+        option = max(
+            spare,
+            key=lambda each: (orchestrator.expander.rank(each.id), size_of(each) + additions[each], each.id),
+        )
+        step = min(steps[option], additions[option] - floor[option])
+        fewer = additions | {option: additions[option] - step}
+        adopted = search.repack(fewer, tie_wins=True)
+        additions, steps[option] = (fewer, step * 2) if adopted else (additions, step // 2)
+
+
+def _use_empty_zones(search: _Search) -> None:
+    """The same number of nodes is shared with the zones still at zero, though no single app needed them."""
+    orchestrator, rank = search.orchestrator, search.orchestrator.expander.rank
+    for donor, keys in _zone_keys(search.best).items() if search.repackings_left else ():
+        additions = search.best.additions()
+        idle = (each for each in orchestrator.options if each not in additions and each.health.may_grow)
+        alike = [
+            option
+            for option in (*additions, *idle)
+            if (option.size, option.template.node.taints) == (donor.size, donor.template.node.taints)
+            and rank(option.id) == rank(donor.id)
+            and None not in option.domains(keys)
+            and not (
+                orchestrator.simulation.committed.size_of(option) or orchestrator.minimums.get(option.id)
+            )
+        ]
+        zones = list({option.domains(keys): option for option in reversed(alike)}.values())[::-1]
+        nodes = [additions.get(option, 0) for option in zones]
+        if 0 in nodes and max(nodes) > 1:
+            each, extra = divmod(sum(nodes), len(zones))
+            shared = {option: each + (n < extra) for n, option in enumerate(zones)}
+            search.repack(additions | shared, tie_wins=True)
+
+
+def _add_nodes_for_the_rest(search: _Search) -> None:
+    """Repacking may have freed a limit, or made a group of use, for pods that are still left."""
+    best, orchestrator = search.best, search.orchestrator
+    if search.was_repacked and best.unserved() and not best.deferred:
+        hints = orchestrator.hints_of(best)
+        search.propose(orchestrator.pack(list(best.pods.left), hints, best.additions(), by_priority=True))
+
+
+_REFINEMENTS: tuple[Callable[[_Search], None], ...] = (
+    _serve_priorities_in_order,
+    _serve_constrained_pods_first,
+    _remove_surplus_nodes,
+    _use_empty_zones,
+    _add_nodes_for_the_rest,
+)
+
+
+def _zone_keys(packing: Packing) -> dict[ExpansionOption, set[str]]:
+    """Returns the topologies beyond hosts over which the pods on each group's new nodes spread."""
+    option_of = {row: option for option, rows in packing.nodes.rows.items() for row in rows}
+    found: dict[ExpansionOption, set[str]] = {}
+    for batch, placed in packing.pods.placed:
+        if batch.pod.shape.spread and (keys := wide_keys(batch.pod.shape)):
+            for row in filter(option_of.__contains__, placed):
+                found.setdefault(option_of[row], set()).update(keys)
+    return found

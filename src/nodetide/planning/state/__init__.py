@@ -1,0 +1,1 @@
+"""The state of the cluster, built once for each decision and read by every phase."""

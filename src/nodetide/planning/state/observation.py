@@ -1,0 +1,180 @@
+"""What a group's real nodes show of its next one, and which of them are still starting.
+
+A new node gets a grace period in which it counts as what was expected, so its pods wait for it and
+nothing is bought twice. After that it is believed as it is.
+"""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from nodetide.model.devices import template_slices
+from nodetide.model.frozen import FrozenMap
+from nodetide.model.memory import LearnedTemplate, Memory
+from nodetide.model.node import HOSTNAME, OWN_NAME, Node, NodeTemplate
+from nodetide.model.pod import Pod
+from nodetide.model.settings import TemplateSettings
+from nodetide.model.taints import CORDON_TAINT, HARD_TAINT, Taint, first_untolerated
+from nodetide.planning.clock import Clock
+from nodetide.planning.snapshot import Snapshot
+from nodetide.planning.state import daemons, template_diff
+from nodetide.planning.state.readiness import Readiness
+
+LABEL_GRACE = 120.0
+"""How long labels and taints may come and go. Devices and drivers get the whole start-up time."""
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    starting: list[Node]
+    settled: list[Node]
+    """These are young enough to be starting, and have finished."""
+    never_started: list[Node]
+    """Their start-up time has just run out."""
+    source: Node | None
+    """The template is learned from this node."""
+    template: NodeTemplate | None
+    newcomer: NodeTemplate | None
+    """The newest starting node shows this so far. It is None unless that node is newer than the source."""
+    newcomer_created: float
+
+
+@dataclass(frozen=True, slots=True)
+class NodeObserver:
+    snapshot: Snapshot
+    memory: Memory
+    settings: TemplateSettings
+    readiness: Readiness
+    clock: Clock
+
+    def observe(
+        self,
+        nodes: list[Node],
+        outdated: set[str],
+        *,
+        expected: NodeTemplate | None,
+        declared: NodeTemplate | None,
+        learned: LearnedTemplate | None,
+        startup_time: float,
+    ) -> Observation:
+        """`nodes` come oldest first."""
+        starting, settled = list[Node](), list[Node]()
+        for node in nodes:
+            if self.clock.passed(node.created + startup_time):
+                continue
+            if node.uid in self.memory.settled:
+                settled.append(node)
+            elif not node.taint(HARD_TAINT):  # If its removal is called off, its grace period goes on.
+                unfinished = self._has_more_to_show(node, None if node.name in outdated else expected)
+                (starting if unfinished else settled).append(node)
+
+        not_believed = outdated.union(node.name for node in starting)
+        believed = [node for node in nodes if node.name not in not_believed]
+        sources = self._sources(believed, learned)
+        source = sources[-1] if sources else None
+        newcomer = next((node for node in reversed(starting) if node.name not in outdated), None)
+        if newcomer and source and source.created > newcomer.created:
+            newcomer = None
+        return Observation(
+            starting,
+            settled,
+            list(filter(self._never_started, believed)),
+            source,
+            self._shown_by(sources, learned, expected, declared) if sources else None,
+            self.as_template(newcomer) if newcomer else None,
+            newcomer.created if newcomer else 0.0,
+        )
+
+    def as_it_is(self, node: Node) -> NodeTemplate:
+        """Returns the node without its passing taints and its pods."""
+        cluster = self.snapshot.cluster
+        csi_node = cluster.columns.csi_nodes[cluster.row_of[node.name]]
+        return NodeTemplate(replace(node, taints=self.readiness.lasting_taints(node)), (), csi_node)
+
+    def as_template(self, node: Node) -> NodeTemplate:
+        """Returns all of the node that holds for its successors too."""
+        own_names = (node.name, node.labels.get(HOSTNAME))
+        labels = FrozenMap(
+            {key: OWN_NAME if text in own_names else text for key, text in node.labels.items()}
+        )
+        real, slices = self.as_it_is(node), template_slices(node.slices)
+        return NodeTemplate(
+            Node("template", labels, node.allocatable, node.capacity, real.node.taints, slices=slices),
+            daemons.system_pods(self._residents(node), node.name),
+            real.csi_node,
+        )
+
+    def _has_more_to_show(self, node: Node, expected: NodeTemplate | None) -> bool:
+        if not self.readiness.has_started(node):
+            return True
+        if expected is None:
+            return False
+        gaps = template_diff.gaps_of(self.as_it_is(node), expected)
+        if gaps.devices or gaps.pools or (gaps.drivers and self.settings.volume_limits):
+            return True
+        # A cordon that was there before the first decision is taken for someone's.
+        closed = gaps.extra_taints or (node.cordoned and self.memory.decided_at > 0)
+        unlike = gaps.labels or gaps.taints or (closed and not self._was_open_before(node))
+        return bool(unlike) and not self.clock.passed(max(node.created, node.ready_since) + LABEL_GRACE)
+
+    def _was_open_before(self, node: Node) -> bool:
+        """Some nodes join tainted or cordoned. One that runs a pod it would now refuse was closed later."""
+        taints = (*node.taints, Taint(CORDON_TAINT)) if node.cordoned else node.taints
+        return any(
+            first_untolerated(taints, pod.shape.tolerations)
+            for pod in self._residents(node)
+            if not (pod.policy.daemon or pod.policy.mirror)
+        )
+
+    def _never_started(self, node: Node) -> bool:
+        if node.uid not in self.memory.starting or node.taint(HARD_TAINT):
+            return False
+        return not self.readiness.has_started(node) or (node.cordoned and not self._was_open_before(node))
+
+    def _sources(self, nodes: list[Node], learned: LearnedTemplate | None) -> list[Node]:
+        if learned and learned.superseded_until < learned.node_created:
+            # A node of the present definition has been seen, so those of earlier ones have nothing to add.
+            nodes = [node for node in nodes if node.created > learned.superseded_until]
+        sound = list(filter(self._is_representative, nodes))
+        # Whatever cordons a node tends to taint and label it too.
+        in_service = [node for node in sound if not node.cordoned]
+        return in_service or ([] if learned and not learned.tentative else sound)
+
+    def _is_representative(self, node: Node) -> bool:
+        if node.taints and node.taint(HARD_TAINT):
+            return False
+        if self.readiness.lacks_gpu(node):
+            # A node that never got its GPU disproves the template, whereas one that lost it is only unwell.
+            return node.ready and self._never_started(node)
+        return self.readiness.has_started(node)
+
+    def _shown_by(
+        self,
+        sources: list[Node],
+        learned: LearnedTemplate | None,
+        expected: NodeTemplate | None,
+        declared: NodeTemplate | None,
+    ) -> NodeTemplate:
+        """Returns the newest source node, without what has happened to it alone."""
+        newest = sources[-1]
+        shown = self.as_template(newest)
+        if newest.uid in self.memory.starting and not (newest.cordoned or self._was_open_before(newest)):
+            return shown
+        # It was not seen to join with its taints, so they may be someone's mark on this one node.
+        known = {taint for each in (expected, declared) if each for taint in each.node.taints}
+        alone_is_enough = learned is None or newest.created > learned.node_created
+        witnesses = sources[-2:] if (len(sources) > 1 or alone_is_enough) and not newest.cordoned else []
+        taints = tuple(
+            taint
+            for taint in shown.node.taints
+            if taint in known or (witnesses and all(taint in node.taints for node in witnesses))
+        )
+        shown = replace(shown, node=replace(shown.node, taints=taints))
+        if learned and not learned.tentative and newest.created == learned.node_created:
+            others = [self.as_it_is(node) for node in sources[-2:-1]] + ([declared] if declared else [])
+            return template_diff.with_devices_back(shown, learned.template, others)
+        return shown
+
+    def _residents(self, node: Node) -> list[Pod]:
+        cluster = self.snapshot.cluster
+        return list(cluster.columns.residents[cluster.row_of[node.name]])
