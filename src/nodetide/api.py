@@ -8,6 +8,7 @@ from nodetide.model.errors import UserError
 from nodetide.offline import explanations
 from nodetide.offline.inventory import Inventory
 from nodetide.offline.scenario import Outcome, decide
+from nodetide.providers import registry
 from nodetide.report.documents import GroupExplanation, NodeExplanation, PlanReport, PodExplanation
 
 __all__ = [
@@ -29,7 +30,8 @@ def read_files(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> I
     Raises UserError.
     """
     inventory = Inventory()
-    inventory.read([os.fspath(each) for each in (path, *more)])
+    provider = registry.load(registry.DEFAULT, registry.ProviderFlags(), os.environ).offline()
+    inventory.read([os.fspath(each) for each in (path, *more)], provider.file_reader)
     return inventory
 
 

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodetide.cli.errors import UsageError
 from nodetide.cli.flags import kinds
 from nodetide.cli.flags.flag import Honoured, Noted, Refused
 from nodetide.cli.flags.options import parse_run_flags
@@ -15,6 +14,7 @@ from nodetide.cli.flags.reference import refreshed
 from nodetide.cli.flags.sections import default_sections, default_text
 from nodetide.cli.flags.table import ADDRESS_OR_OFF, FLAGS, GROUPS
 from nodetide.control.settings import DrainTier
+from nodetide.model.errors import UsageError
 from nodetide.model.settings import Bounds
 from nodetide.report.settings import Address
 
@@ -234,11 +234,11 @@ def test_structured_values():
     assert options.settings.scale_up.expanders == ("priority", "least-waste")
     assert options.logging.threshold == logging.WARNING
     assert options.loop.namespace == options.election.namespace == options.report.namespace == "ops"
-    assert [(spec.namespace, spec.cluster_name) for spec in options.cluster_api.specs] == [
+    assert [(spec.namespace, spec.cluster_name) for spec in options.provider.settings.specs] == [
         ("blue", ""),
         ("", "east"),
     ]
-    assert options.cluster_api.group == "cluster.example.com"
+    assert options.provider.settings.group == "cluster.example.com"
 
 
 @pytest.mark.parametrize(

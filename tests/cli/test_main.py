@@ -6,9 +6,8 @@ import types
 import pytest
 
 from nodetide import __version__
-from nodetide.cli.errors import UsageError
 from nodetide.cli.main import COMMANDS, cluster_autoscaler, main
-from nodetide.model.errors import UserError
+from nodetide.model.errors import UsageError, UserError
 
 
 @pytest.fixture

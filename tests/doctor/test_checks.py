@@ -12,28 +12,27 @@ from hypothesis import strategies as st
 
 from nodetide import doctor
 from nodetide.cli.diagnosis import as_text
-from nodetide.doctor.annotations import RULES
-from nodetide.doctor.devices import selector_failure
-from nodetide.doctor.evidence import Evidence
-from nodetide.doctor.examination import conclude
-from nodetide.doctor.findings import Check, Diagnosis, Unchecked, fault, note
-from nodetide.doctor.fleet import Candidate, Fleet, Member
-from nodetide.doctor.groups import check_groups
-from nodetide.doctor.kubectl import Kubectl
-from nodetide.doctor.priorities import check_priorities
-from nodetide.doctor.reading import Listed
-from nodetide.doctor.spelling import meant_key
+from nodetide.doctor.annotations import RULES, meant_key
+from nodetide.doctor.connection import Listed
+from nodetide.doctor.diagnosis import conclude
+from nodetide.doctor.findings import Check, Diagnosis, Kubectl, Unchecked, fault, note
+from nodetide.doctor.objects import check_priorities, selector_failure
+from nodetide.doctor.provider import ProviderReport
+from nodetide.doctor.workload import WorkloadState
 from nodetide.kube.decode import pods
 from nodetide.kube.decode.priorities import decode_priorities
 from nodetide.model.devices import Traits
 from nodetide.model.groups import NodeGroup, ObjectRef
 from nodetide.model.kinds import Kind
+from nodetide.providers.clusterapi import doctor as cluster_api_doctor
 from nodetide.providers.clusterapi import template
 from nodetide.providers.clusterapi.annotations import CAPACITY_NAMES, known_keys
+from nodetide.providers.clusterapi.doctor.groups import check_groups
+from nodetide.providers.clusterapi.doctor.state import AnnotatedScalable, ManagementState, ScaledGroup
 from nodetide.providers.clusterapi.hints import fruitless
 from nodetide.providers.clusterapi.names import CAPACITY, DEFAULT_GROUP, Keys
 from nodetide.providers.clusterapi.objects import Infrastructure, Scalable
-from nodetide.providers.clusterapi.settings import parse_discovery_spec
+from nodetide.providers.clusterapi.settings import ClusterApiSettings, parse_discovery_spec
 from tests.doctor.test_needs import setup_for
 from tests.support.commands import command
 
@@ -145,9 +144,11 @@ def test_priorities_are_held_to_the_groups(text, found):
     stored = {"metadata": {"name": "p"}, "data": {"priorities": text}}
     listed = Listed({"p": decode_priorities(json.dumps(stored))} if text else {})
     members = [
-        Member(Scalable(GROUP), NodeGroup(name, 0, 1, 0), Infrastructure(), None) for name in ("md", "gpu")
+        ScaledGroup(Scalable(GROUP), NodeGroup(name, 0, 1, 0), Infrastructure()) for name in ("md", "gpu")
     ]
-    results = check_priorities(setup_for([]), Fleet(members=members), Evidence(priorities=listed))
+    results = check_priorities(
+        setup_for([]), ProviderReport(groups=members), WorkloadState(priorities=listed)
+    )
     assert [f"{each.severity} {each.reason}" for each in results] == found
 
 
@@ -162,15 +163,17 @@ def test_priorities_are_held_to_the_groups(text, found):
 )
 def test_a_size_is_held_to_its_bounds(replicas, flags, found):
     group = Scalable(GROUP, annotations={KEYS.min_size: "1", KEYS.max_size: "3"})
-    member = Member(group, NodeGroup(group.id, 1, 3, replicas), Infrastructure(), None)
-    fleet = Fleet(matched=[Candidate(group, group.annotations, {}, False)], members=[member])
-    assert [each.reason for each in check_groups(setup_for(flags), fleet)] == found
+    member = ScaledGroup(group, NodeGroup(group.id, 1, 3, replicas), Infrastructure())
+    state = ManagementState(
+        ClusterApiSettings(), matched=[AnnotatedScalable(group, group.annotations, {})], groups=[member]
+    )
+    assert [each.reason for each in check_groups(setup_for(flags), state)] == found
 
 
 def test_one_slip_in_a_group_hides_no_other():
     written = {KEYS.min_size: "0", f"{CAPACITY}memroy": "1Gi", f"{CAPACITY}colour": "red"}
-    candidate = Candidate(Scalable(GROUP, annotations=written), written, {f"{CAPACITY}cpu": "4"}, False)
-    results = check_groups(setup_for([]), Fleet(matched=[candidate]))
+    candidate = AnnotatedScalable(Scalable(GROUP, annotations=written), written, {f"{CAPACITY}cpu": "4"})
+    results = check_groups(setup_for([]), ManagementState(ClusterApiSettings(), matched=[candidate]))
     assert [each.reason for each in results] == ["MisspeltKey", "UnknownKey", "MisplacedKey", "BadBounds"]
 
 
@@ -204,7 +207,8 @@ def test_without_a_cluster_it_says_so_and_passes_nothing():
 
 
 def test_every_reason_is_documented():
-    source = "".join(path.read_text() for path in Path(doctor.__file__).parent.glob("*.py"))
+    folders = [Path(each.__file__).parent for each in (doctor, cluster_api_doctor)]
+    source = "".join(path.read_text() for folder in folders for path in folder.glob("*.py"))
     reasons = set(re.findall(r'(?:(?:fault|note)\)?\(\s*|reason, message(?:, fix)? = \(?\s*)"(\w+)"', source))
     manual = (Path(__file__).parents[2] / "docs" / "doctor.md").read_text()
     assert len(reasons) > 30

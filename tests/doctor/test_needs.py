@@ -1,29 +1,32 @@
 """The table of permissions and the chart's roles cannot drift apart."""
 
+import msgspec
 import pytest
 
+from nodetide.capacity.buffers.objects import Buffer
 from nodetide.cli.arguments import parse_arguments
 from nodetide.cli.doctor import setup_of
-from nodetide.doctor.needs import Usage, management_needs, workload_needs
+from nodetide.doctor.connection import Listed
+from nodetide.doctor.needs import workload_needs
+from nodetide.doctor.workload import ShapeSource, WorkloadState
 from nodetide.kube import resources
 from nodetide.kube.resources import Resource
+from nodetide.model.groups import NodeGroup, ObjectRef
+from nodetide.model.kinds import Kind
+from nodetide.providers.clusterapi.doctor.checks import management_needs
+from nodetide.providers.clusterapi.doctor.state import ManagementState, ScaledGroup
 from nodetide.providers.clusterapi.names import MACHINE, SCALABLE_KINDS
+from nodetide.providers.clusterapi.objects import Infrastructure, Scalable
 from nodetide.sandbox.cluster_api import ClusterApi
 from tests.chart.conftest import helm
 from tests.chart.helm import NAMESPACE
+from tests.support.buffers import buffer
 
 __all__ = ["helm"]
 
 CAPI = ClusterApi()
 FLEETS = Resource("example.com/v1", "fleets", "Fleet")
-EVERYTHING = Usage(
-    kinds=[CAPI.resource(kind) for kind in (*SCALABLE_KINDS, MACHINE)],
-    scaled=[(CAPI.resource(kind), "blue") for kind in SCALABLE_KINDS],
-    templates=[(Resource("infrastructure.cluster.x-k8s.io/v1", "*", "Any"), "blue", False)],
-    followed=[(resources.DEPLOYMENTS, ""), (FLEETS, "")],
-    serves_devices=True,
-    uses_devices=True,
-)
+ANY_TEMPLATE = Resource("infrastructure.cluster.x-k8s.io/v1", "*", "Any")
 BUFFERS = {
     "enabled": True,
     "dryRunPods": True,
@@ -36,8 +39,38 @@ MINIMAL = {"leader-elect": False, "write-status-configmap": False, "scale-down-e
 SPARE_IN_A_DRY_RUN = {"get /nodes", "get cluster.x-k8s.io/machines"}
 
 
+def arguments_of(flags):
+    return parse_arguments([flag.replace("$(POD_NAMESPACE)", NAMESPACE) for flag in flags], ())
+
+
 def setup_for(flags):
-    return setup_of(parse_arguments([flag.replace("$(POD_NAMESPACE)", NAMESPACE) for flag in flags], ()))
+    return setup_of(arguments_of(flags))
+
+
+def workload(*, serves_devices=True, uses_devices=True):
+    """One buffer follows a built-in kind, and one a custom kind."""
+    state = WorkloadState.lacking("")
+    state.lists[Kind.DEVICE_CLASS] = Listed({"gpu": None} if uses_devices else {}, served=serves_devices)
+    for kind in (resources.DEPLOYMENTS, FLEETS):
+        following = buffer("b", scalableRef={"apiGroup": kind.group, "kind": kind.kind, "name": "a"})
+        state.buffers.items[f"/{kind.kind}"] = msgspec.convert(following, Buffer)
+        state.shapes[f"/{kind.kind}"] = ShapeSource(kind, True)
+    return state
+
+
+def group(kind, size=0):
+    scalable = Scalable(ObjectRef("", kind, "blue", "md"))
+    return ScaledGroup(scalable, NodeGroup(scalable.id, size, 9, size), Infrastructure(), ANY_TEMPLATE)
+
+
+def needs_of_groups(flags, groups=None):
+    """By default there is an empty group of each kind."""
+    run = arguments_of(flags).run
+    kinds = {kind: CAPI.resource(kind) for kind in (*SCALABLE_KINDS, MACHINE)}
+    state = ManagementState(
+        run.provider.settings, kinds=kinds, groups=groups or list(map(group, SCALABLE_KINDS))
+    )
+    return management_needs(state, dry_run=run.loop.dry_run)
 
 
 def as_grants(needs, *namespaces):
@@ -62,7 +95,7 @@ def as_grants(needs, *namespaces):
 async def test_the_chart_grants_what_its_flags_need_and_no_more(helm, values):
     rendered = await helm.render(**values)
     setup = setup_for(rendered.flags)
-    needs = workload_needs(setup, EVERYTHING) + management_needs(setup, EVERYTHING)
+    needs = workload_needs(setup, workload()) + needs_of_groups(rendered.flags)
     spare = SPARE_IN_A_DRY_RUN if setup.dry_run else set()
     assert as_grants(needs, "", "blue") == rendered.grants() - spare
     assert as_grants(needs, NAMESPACE) == rendered.grants(NAMESPACE)
@@ -75,15 +108,15 @@ async def test_roles_are_enough_where_discovery_names_namespaces(helm):
         autoDiscovery={"namespace": "blue"},
         rbac={"clusterScoped": False},
     )
-    needs = management_needs(setup_for(rendered.flags), EVERYTHING)
+    needs = needs_of_groups(rendered.flags)
     assert {need.namespace for need in needs} == {"blue"}
     assert as_grants(needs, "blue") == rendered.grants("blue")
 
 
 def test_a_template_is_optional_only_if_every_group_can_do_without_it():
     def optional(*each):
-        usage = Usage(templates=[(CAPI.machine_templates, "blue", spared) for spared in each])
-        (need,) = management_needs(setup_for([]), usage)
+        groups = [group("MachineDeployment", size=int(never_empty)) for never_empty in each]
+        (need,) = (need for need in needs_of_groups([], groups) if need.resource == ANY_TEMPLATE)
         return need.optional
 
     assert [optional(True, True), optional(True, False), optional(False, True)] == [True, False, False]
@@ -91,7 +124,9 @@ def test_a_template_is_optional_only_if_every_group_can_do_without_it():
 
 def test_devices_are_needed_as_far_as_they_are_in_use():
     def optional(**usage):
-        needs = workload_needs(setup_for([]), Usage(**usage))
+        needs = workload_needs(
+            setup_for([]), workload(**{"serves_devices": False, "uses_devices": False, **usage})
+        )
         return {need.path: need.optional for need in needs if need.resource.group == "resource.k8s.io"}
 
     three = ("deviceclasses", "resourceslices", "resourceclaims")

@@ -9,6 +9,8 @@ from nodetide.kube.decode.readers import READERS
 from nodetide.kube.files import read_files
 from nodetide.kube.files.snapshots import Gap, Header
 from nodetide.offline.snapshot_file import SnapshotWriter, replacing
+from nodetide.providers.clusterapi.offline import OfflineClusterApi
+from nodetide.providers.clusterapi.settings import ClusterApiSettings
 from nodetide.sandbox import manifests
 from tests.offline.building import DEMO, SAMPLE, added
 from tests.referee.generate import generate
@@ -70,7 +72,7 @@ def test_redaction_loses_nothing_that_a_decision_reads(write, tmp_path):
         return [(found.kind, found.key, found.decode()) for found in read_files([str(path)])]
 
     whole, file = write(*generate(0, nodes=24, pending=600), *generate(1, nodes=8, pending=100)), io.BytesIO()
-    writer = SnapshotWriter(file, "cluster.x-k8s.io")
+    writer = SnapshotWriter(file, OfflineClusterApi(ClusterApiSettings()))
     for found in read_files([str(whole)]):
         writer.add(found)
     writer.finish(Header(datetime.now(UTC)))

@@ -5,12 +5,12 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from nodetide.cli.errors import UsageError
 from nodetide.cli.flags import kinds
 from nodetide.cli.flags.flag import Flag, Noted
 from nodetide.cli.flags.options import RunOptions, parse_run_flags
 from nodetide.cli.flags.syntax import split
 from nodetide.cli.flags.table import FLAGS
+from nodetide.model.errors import UsageError
 from nodetide.offline.scenario import Premises
 
 _PASTED_WORDS = ("-", "cluster-autoscaler", "nodetide", "run")
@@ -86,7 +86,7 @@ class Arguments:
         namespace = self.namespace or default_namespace or "default"
         return Premises(
             run.settings,
-            run.cluster_api,
+            run.provider.offline(),
             run.buffers,
             of_files,
             run.loop.scan_interval,

@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from rich.console import Console
 
-from nodetide.cli.errors import UsageError
+from nodetide.model.errors import UsageError
 from nodetide.report.logs import configure_logging
 from nodetide.report.settings import LogSettings
 from nodetide.sandbox.demo import story

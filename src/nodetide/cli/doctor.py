@@ -18,16 +18,15 @@ from nodetide.cli.arguments import (
     parse_arguments,
 )
 from nodetide.cli.diagnosis import as_text
-from nodetide.cli.errors import UsageError
 from nodetide.cli.sources import clusters_of
 from nodetide.cli.terminal import FORMATS, progress, show
-from nodetide.doctor.examination import examine
-from nodetide.doctor.kubectl import Kubectl
-from nodetide.doctor.setup import Setup
-from nodetide.doctor.sites import Address
+from nodetide.doctor.connection import Endpoint
+from nodetide.doctor.diagnosis import diagnose
+from nodetide.doctor.findings import Kubectl
+from nodetide.doctor.workload import Setup
 from nodetide.kube.access import Credentials
 from nodetide.kube.credentials import find_management
-from nodetide.model.errors import UserError
+from nodetide.model.errors import UsageError, UserError
 
 _AS = Option("as", "USER", "Check this user's permissions, such as system:serviceaccount:NAMESPACE:NAME.")
 _MANAGEMENT_AS = Option(
@@ -55,7 +54,8 @@ def main(argv: Sequence[str]) -> int:
         if not arguments.value(option).isprintable():
             raise UsageError(f"bad value {arguments.value(option)!r} for --{option.name}: it is not a name")
     with progress() as update:
-        diagnosis = asyncio.run(examine(setup_of(arguments), *_addresses(arguments), update))
+        provider = arguments.run.provider.doctor()
+        diagnosis = asyncio.run(diagnose(setup_of(arguments), provider, *_endpoints(arguments), update))
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     show(diagnosis, output, partial(as_text, diagnosis, width, everything=output == "wide"))
     return 1 if diagnosis.faults else 0
@@ -66,7 +66,6 @@ def setup_of(arguments: Arguments) -> Setup:
     acts = not run.loop.dry_run
     return Setup(
         run.settings,
-        run.cluster_api,
         run.buffers,
         namespace=arguments.value(_HOME) or run.loop.namespace,
         lease=run.election.name if acts and run.election.enabled else "",
@@ -75,13 +74,13 @@ def setup_of(arguments: Arguments) -> Setup:
     )
 
 
-def _addresses(arguments: Arguments) -> tuple[Address, Address | None]:
+def _endpoints(arguments: Arguments) -> tuple[Endpoint, Endpoint | None]:
     """Each cluster's credentials are looked for apart, so that a fault in one leaves the other checked."""
     connection, user = arguments.run.connection, arguments.value(_AS)
     context, management_context = arguments.value(CONTEXT), arguments.value(MANAGEMENT_CONTEXT)
     alone = replace(connection, management_kubeconfig="", management_apart=False)
     of_workload = Arguments([], replace(arguments.run, connection=alone), {CONTEXT.name: [context]})
-    workload = Address(
+    workload = Endpoint(
         _or_error(lambda: clusters_of(of_workload).workload), _kubectl(connection.kubeconfig, context), user
     )
     manager = arguments.value(_MANAGEMENT_AS) if _MANAGEMENT_AS.name in arguments.given else user
@@ -89,7 +88,7 @@ def _addresses(arguments: Arguments) -> tuple[Address, Address | None]:
         return workload, None if manager == user else replace(workload, user=manager)
     kubeconfig = connection.management_kubeconfig or (connection.kubeconfig if management_context else "")
     credentials = _or_error(partial(find_management, connection, management_context))
-    return workload, Address(credentials, _kubectl(kubeconfig, management_context), manager)
+    return workload, Endpoint(credentials, _kubectl(kubeconfig, management_context), manager)
 
 
 def _or_error(find: Callable[[], Credentials]) -> Credentials | UserError:

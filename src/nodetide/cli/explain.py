@@ -5,10 +5,10 @@ from functools import partial
 
 from nodetide.cli import explain_pods, texts
 from nodetide.cli.arguments import OUTPUT, help_text, parse_arguments
-from nodetide.cli.errors import UsageError, did_you_mean
 from nodetide.cli.names import find_group, find_node, find_pod
 from nodetide.cli.sources import PLAN_OPTIONS, outcome_of
 from nodetide.cli.terminal import FORMATS, progress, show
+from nodetide.model.errors import UsageError, did_you_mean
 from nodetide.offline.explanations import explain_group, explain_node, explain_pod
 
 _USAGE = "nodetide explain pod|node|group NAME [FLAG]..."

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple, NoReturn
 
-from nodetide.cli.errors import UsageError
 from nodetide.cli.terminal import table
 from nodetide.fit.feasibility import judge
 from nodetide.kube.decode.readers import READERS
 from nodetide.kube.files import read_files
+from nodetide.model.errors import UsageError, first_few
 from nodetide.model.kinds import DEVICE_KINDS, STORAGE_KINDS, Kind
 from nodetide.model.settings import PodSettings
 from nodetide.planning.snapshot import Snapshot
@@ -18,7 +18,6 @@ from nodetide.report.reasons import count_causes
 
 _READ_BY_SCHEDULER = (Kind.NODE, Kind.POD, Kind.NAMESPACE, *STORAGE_KINDS, *DEVICE_KINDS)
 _LOWEST_PRIORITY = -(2**31)
-_NODES_IN_TABLE = 3
 
 
 class _Answer(NamedTuple):
@@ -111,8 +110,7 @@ def _print_table(answers: list[tuple[str, str, _Answer]]) -> None:
         return
     rows = [("NAMESPACE", "NAME", "FITS", "REJECTED")]
     for namespace, name, (fits, rejected) in answers:
-        more = f" and {len(fits) - _NODES_IN_TABLE} more" if len(fits) > _NODES_IN_TABLE else ""
         first, *others = [f"{count} {reason}" for reason, count in rejected.items()] or ["none"]
-        rows.append((namespace, name, ", ".join(fits[:_NODES_IN_TABLE]) + more or "none", first))
+        rows.append((namespace, name, first_few(fits) or "none", first))
         rows += [("", "", "", reason) for reason in others]
     print(*table(rows), sep="\n")

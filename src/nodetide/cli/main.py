@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 from nodetide import __version__
-from nodetide.cli.errors import UsageError, did_you_mean
-from nodetide.model.errors import UserError
+from nodetide.model.errors import UsageError, UserError, did_you_mean
 from nodetide.report.text import printable
 
 # Each is a module of this package with `main(argv: list[str]) -> int`, imported only when it is run.

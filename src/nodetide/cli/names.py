@@ -2,8 +2,7 @@
 
 from collections.abc import Collection
 
-from nodetide.cli.errors import did_you_mean
-from nodetide.model.errors import UserError
+from nodetide.model.errors import UserError, did_you_mean
 from nodetide.model.pod import Pod
 from nodetide.offline.scenario import Outcome
 from nodetide.report.view import ROOMS, workload_of

@@ -12,10 +12,9 @@ from nodetide import __version__
 from nodetide.cli.flags.options import RunOptions, parse_run_flags
 from nodetide.control.service import build_loop, serve
 from nodetide.kube.client import ApiClient
-from nodetide.kube.credentials import management_credentials, workload_credentials
+from nodetide.kube.credentials import workload_credentials
 from nodetide.kube.lease import ElectionSettings, Leadership, LeadershipLost
 from nodetide.model.errors import UserError
-from nodetide.providers.clusterapi.provider import ClusterApiProvider
 from nodetide.providers.protocol import Provider
 from nodetide.report.logs import configure_logging
 from nodetide.report.page.server import serving_page
@@ -40,19 +39,17 @@ async def _run(options: RunOptions) -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     connection = options.connection
-    credentials = workload_credentials(connection), management_credentials(connection)
 
     async with AsyncExitStack() as stack:
-        workload, management = [
-            await stack.enter_async_context(
-                ApiClient(each, connection.rate_limit(), read_only=connection.read_only)
+        workload = await stack.enter_async_context(
+            ApiClient(
+                workload_credentials(connection), connection.rate_limit(), read_only=connection.read_only
             )
-            for each in credentials
-        ]
+        )
         election = ElectionSettings(enabled=False) if options.loop.dry_run else options.election
         leadership = Leadership(workload, election)
         client = workload.guarded(leadership.check)
-        provider = ClusterApiProvider(management.guarded(leadership.check), options.cluster_api)
+        provider = await stack.enter_async_context(options.provider.connect(connection, leadership.check))
         reporting = Reporting(client, options.report, options.settings)
         loop = build_loop(
             client,

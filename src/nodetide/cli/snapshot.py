@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from nodetide.cli.arguments import Option, help_text, parse_arguments
-from nodetide.cli.errors import UsageError
 from nodetide.cli.sources import CLUSTER_OPTIONS, clusters_of, read_cluster
 from nodetide.cli.terminal import FORMATS, progress, warn
+from nodetide.model.errors import UsageError
 from nodetide.model.kinds import Kind
 from nodetide.offline.snapshot_file import SnapshotWriter, replacing
 from nodetide.report.text import counted, printable
@@ -27,7 +27,7 @@ def main(argv: Sequence[str]) -> int:
     name = _destination(arguments.words, arguments.value(_OUTPUT))
     clusters = clusters_of(arguments)
     with replacing(name) if name else nullcontext(sys.stdout.buffer) as file, progress() as update:
-        writer = SnapshotWriter(file, arguments.run.cluster_api.group)
+        writer = SnapshotWriter(file, arguments.run.provider.offline())
         header = read_cluster(arguments, clusters, writer.add, update)
         writer.finish(header)
     denied = [f"no permission to list {', '.join(header.denied)}"] if header.denied else []

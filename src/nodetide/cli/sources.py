@@ -3,17 +3,18 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from nodetide.cli.arguments import CONTEXT, FILES, LIVE, MANAGEMENT_CONTEXT, NAMESPACE, OUTPUT, Arguments
-from nodetide.cli.errors import UsageError
-from nodetide.cli.terminal import Progress
 from nodetide.kube.credentials import Clusters, find_clusters
 from nodetide.kube.files import FileObject
 from nodetide.kube.files.snapshots import Header
-from nodetide.model.errors import UserError
+from nodetide.model.errors import UsageError, UserError
+from nodetide.model.kinds import Kind
 from nodetide.offline.inventory import Inventory
-from nodetide.offline.live import Reading, Scope, connect
+from nodetide.offline.live import LiveRead
+from nodetide.offline.reader import ClusterReader, Progress, connect
 from nodetide.offline.scenario import Outcome, decide
 from nodetide.report.logs import configure_logging
 from nodetide.report.settings import ReportSettings
@@ -37,14 +38,18 @@ def read_cluster(
     """Raises UserError."""
     run = arguments.run
     elsewhere = () if arguments.is_pasted else (ReportSettings().namespace, "")
-    scope = Scope(
-        run.cluster_api, run.report.status_name, tuple(dict.fromkeys((run.loop.namespace, *elsewhere)))
-    )
+    namespaces = list(dict.fromkeys((run.loop.namespace, *elsewhere)))
 
     async def read() -> Header:
         progress("Connecting")
-        async with connect(clusters, run.connection) as clients:
-            return await Reading(clients, scope, take, progress).run()
+        async with AsyncExitStack() as stack:
+            client = await stack.enter_async_context(connect(clusters.workload, run.connection))
+            workload = management = ClusterReader(client, progress)
+            if clusters.management is not clusters.workload:
+                apart = connect(clusters.management, run.connection, "the management cluster")
+                management = ClusterReader(await stack.enter_async_context(apart), progress)
+            live = LiveRead(workload, take)
+            return await live.run(run.provider.offline(), management, run.report.status_name, namespaces)
 
     header = asyncio.run(read())
     header.context = clusters.context
@@ -56,7 +61,7 @@ def outcome_of(arguments: Arguments, progress: Progress) -> tuple[Outcome, str]:
     inventory, paths, namespace = Inventory(), arguments.given.get(FILES.name, []), ""
     if paths:
         progress("Reading files")
-        inventory.read(paths)
+        inventory.read(paths, arguments.run.provider.offline().file_reader)
     if _wants_cluster(arguments, inventory):
         try:
             clusters = clusters_of(arguments)
@@ -82,4 +87,6 @@ def _wants_cluster(arguments: Arguments, inventory: Inventory) -> bool:
     if live is not None:
         return live
     names_cluster = bool(arguments.value(CONTEXT) or arguments.run.connection.kubeconfig)
-    return not inventory.has_nodes and (names_cluster or not inventory.has_groups)
+    if inventory.header or inventory.has_written(Kind.NODE):
+        return False
+    return names_cluster or not inventory.has_written(*arguments.run.provider.offline().group_kinds)

@@ -13,13 +13,12 @@ from nodetide.report.text import printable
 
 FORMATS = ("table", "wide", "json", "yaml")
 
-Progress = Callable[[str], None]
 
 _MOST_WARNINGS = 20
 
 
 @contextmanager
-def progress() -> Iterator[Progress]:
+def progress() -> Iterator[Callable[[str], None]]:
     """One line that is rewritten, and gone afterwards. Only a terminal is shown it."""
     if not sys.stderr.isatty():
         yield lambda text: None

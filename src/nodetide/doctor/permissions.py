@@ -1,62 +1,36 @@
 """Putting each needed permission to the server, and writing the role that would grant the rest."""
 
 import asyncio
+import copy
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nodetide.doctor.evidence import Evidence
+import msgspec
+
+from nodetide.doctor.connection import CheckedCluster, Reviewer, service_account
 from nodetide.doctor.findings import Finding, Unchecked, fault, note
-from nodetide.doctor.fleet import Fleet
-from nodetide.doctor.needs import Need, Usage
-from nodetide.doctor.setup import Setup
-from nodetide.doctor.sites import Reviewer, Site, service_account
+from nodetide.doctor.needs import Permission
+from nodetide.doctor.workload import Setup
 from nodetide.kube.client import Json
 from nodetide.kube.errors import ApiError
-from nodetide.model.kinds import Kind
-from nodetide.providers.clusterapi.names import MACHINE_DEPLOYMENT
-from nodetide.providers.clusterapi.objects import digest
-from nodetide.providers.clusterapi.template import states_its_size
 
 _RBAC = "rbac.authorization.k8s.io"
 
 
-def usage_of(setup: Setup, fleet: Fleet, evidence: Evidence) -> Usage:
-    scaled = [(fleet.kinds[each.scalable.ref.kind], each.scalable.ref.namespace) for each in fleet.members]
-    if (
-        not scaled and MACHINE_DEPLOYMENT in fleet.kinds
-    ):  # So that one run finds all that a first group needs.
-        scaled = [(fleet.kinds[MACHINE_DEPLOYMENT], each) for each in setup.cluster_api.namespaces]
-    return Usage(
-        kinds=list(fleet.kinds.values()),
-        scaled=scaled,
-        templates=[
-            (kind, each.scalable.ref.namespace, states_its_size(each.scalable) or not each.may_be_empty)
-            for each in fleet.members
-            if (kind := each.template_kind)
-        ],
-        followed=[
-            (shape.resource, key.partition("/")[0])
-            for key, shape in evidence.shapes.items()
-            if shape.resource and evidence.buffers.items[key].spec.scalable_ref
-        ],
-        serves_devices=evidence.lists[Kind.DEVICE_CLASS].served,
-        uses_devices=evidence.uses_devices,
-    )
-
-
 async def check_permissions(
-    site: Site | None, needs: Sequence[Need], setup: Setup, name: str, *, apart: bool
+    cluster: CheckedCluster | None, needs: Sequence[Permission], setup: Setup, name: str, *, apart: bool
 ) -> list[Finding | Unchecked]:
     """`apart` says that there are two clusters, so that each finding must name its own."""
-    if site is None or site.reviewer is None:
-        return [Unchecked(f"{name} gives no access reviews" if site else f"{name} was not reached")]
-    reviewer = site.reviewer
+    if cluster is None or cluster.reviewer is None:
+        return [Unchecked(f"{name} gives no access reviews" if cluster else f"{name} was not reached")]
+    reviewer = cluster.reviewer
     replies = await asyncio.gather(*(_lacking(reviewer, need) for need in needs))
     results: list[Finding | Unchecked] = []
     if error := next((each for each in replies if isinstance(each, ApiError)), None):
         fix = "run doctor again; the caller must be allowed to create selfsubjectaccessreviews"
         results.append(fault("CannotReview", name, f"permissions could not be reviewed: {error}", fix))
-    lacking = [each for each in replies if isinstance(each, Need) and each.verbs]
+    lacking = [each for each in replies if isinstance(each, Permission) and each.verbs]
     # A note adds nothing to a fault that the same grant mends.
     faults = [each.attributes(verb) for each in lacking if not each.optional for verb in each.verbs]
     lacking = [each for each in lacking if not each.optional or each.attributes(each.verbs[0]) not in faults]
@@ -64,7 +38,7 @@ async def check_permissions(
         batch = [need for need in lacking if need.optional is optional]
         if not batch:
             continue
-        command = site.kubectl.apply(_roles(batch, reviewer.user or "USER"))
+        command = cluster.kubectl.apply(_roles(batch, reviewer.user or "USER"))
         what = "that" if len(batch) == 1 else "these"
         fix = f"as an administrator, grant {what} to {reviewer.user or 'the autoscaler'}"
         fix += ", if you wish" if optional else _namespace_hint(batch, reviewer.user, setup)
@@ -81,7 +55,7 @@ async def check_permissions(
     return results
 
 
-async def _lacking(reviewer: Reviewer, need: Need) -> Need | ApiError:
+async def _lacking(reviewer: Reviewer, need: Permission) -> Permission | ApiError:
     try:
         verbs = [verb for verb in need.verbs if not await reviewer.allows(need.attributes(verb))]
     except ApiError as error:
@@ -93,7 +67,7 @@ async def _lacking(reviewer: Reviewer, need: Need) -> Need | ApiError:
     return replace(need, verbs=tuple(verbs))
 
 
-def _message(need: Need, cluster: str) -> str:
+def _message(need: Permission, cluster: str) -> str:
     words = (
         f"may not {' or '.join(need.verbs)}",
         need.name,
@@ -103,14 +77,14 @@ def _message(need: Need, cluster: str) -> str:
     return f"{' '.join(filter(None, words))}, so {need.without}"
 
 
-def _namespace_hint(lacking: list[Need], user: str, setup: Setup) -> str:
+def _namespace_hint(lacking: list[Permission], user: str, setup: Setup) -> str:
     home = (service_account(user) or (setup.namespace,))[0]
     if home == setup.namespace or not any(need.name for need in lacking):
         return ""
     return f"; but if it runs with --namespace={home}, first give doctor that flag too"
 
 
-def _roles(needs: list[Need], user: str) -> list[Json]:
+def _roles(needs: list[Permission], user: str) -> list[Json]:
     account = service_account(user)
     subject = (
         {"kind": "ServiceAccount", "namespace": account[0], "name": account[1]}
@@ -121,21 +95,18 @@ def _roles(needs: list[Need], user: str) -> list[Json]:
     for namespace in sorted({need.namespace for need in needs}):
         rules = _rules([need for need in needs if need.namespace == namespace])
         # Named after what it grants, so that a later fix never replaces an earlier one.
-        name = f"nodetide-{digest([user, rules])[:8]}"
+        content = msgspec.json.encode([user, rules], order="sorted")
+        name = f"nodetide-{hashlib.sha256(content).hexdigest()[:8]}"
         kind = "Role" if namespace else "ClusterRole"
-        for suffix, body in (
-            ("", {"rules": rules}),
-            (
-                "Binding",
-                {"roleRef": {"apiGroup": _RBAC, "kind": kind, "name": name}, "subjects": [{**subject}]},
-            ),
-        ):
-            metadata = {"name": name, **({"namespace": namespace} if namespace else {})}
-            objects.append({"apiVersion": f"{_RBAC}/v1", "kind": kind + suffix, "metadata": metadata, **body})
+        metadata = {"name": name, **({"namespace": namespace} if namespace else {})}
+        role = {"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": metadata}
+        binding = {"roleRef": {"apiGroup": _RBAC, "kind": kind, "name": name}, "subjects": [subject]}
+        # Copies keep YAML from writing anchors.
+        objects += [role | {"rules": rules}, copy.deepcopy(role | {"kind": f"{kind}Binding"} | binding)]
     return objects
 
 
-def _rules(needs: list[Need]) -> list[Json]:
+def _rules(needs: list[Permission]) -> list[Json]:
     alike: dict[tuple[str, tuple[str, ...], str], list[str]] = {}
     for need in needs:
         alike.setdefault((need.resource.group, need.verbs, need.name), []).append(need.path)

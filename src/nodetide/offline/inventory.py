@@ -12,12 +12,12 @@ from msgspec import Raw
 from nodetide.kube.client import Json
 from nodetide.kube.decode.readers import READERS, Reader
 from nodetide.kube.files import FileObject, read_files
+from nodetide.kube.files.objects import Fallback
 from nodetide.kube.files.snapshots import Header
 from nodetide.kube.files.sources import STDIN
 from nodetide.model.errors import UserError
 from nodetide.model.kinds import CONTROLLER_KINDS, Kind
-from nodetide.offline.kinds import all_readers, management_reader
-from nodetide.providers.clusterapi.names import SCALABLE_KINDS
+from nodetide.offline.kinds import all_readers
 
 _READ_AGAIN = {*CONTROLLER_KINDS, Kind.STORAGE_CLASS}
 """A what-if needs more of these than a decision does."""
@@ -38,10 +38,10 @@ class Inventory:
     """The objects of ordinary files, in order."""
     warnings: list[str] = field(default_factory=list)
 
-    def read(self, paths: Sequence[str]) -> None:
+    def read(self, paths: Sequence[str], provider_reader: Fallback) -> None:
         """Raises UserError."""
         objects = read_files(
-            paths, all_readers(), fallback=management_reader, on_snapshot=self._snapshot_begins
+            paths, all_readers(), fallback=provider_reader, on_snapshot=self._snapshot_begins
         )
         for found in objects:
             self.add(found)
@@ -64,13 +64,8 @@ class Inventory:
         if found.kind not in READERS or found.kind in _READ_AGAIN:
             self.served[found.kind][found.key] = replace(found, raw=found.raw.copy())
 
-    @property
-    def has_nodes(self) -> bool:
-        return self.header is not None or any(found.kind == Kind.NODE for found in self.written)
-
-    @property
-    def has_groups(self) -> bool:
-        return any(found.kind in SCALABLE_KINDS for found in self.written)
+    def has_written(self, *kinds: str) -> bool:
+        return any(found.kind in kinds for found in self.written)
 
     def _snapshot_begins(self, source: str, header: Header) -> None:
         if self.header:

@@ -1,13 +1,12 @@
 """The kinds that a what-if reads besides those of a decision: what makes pods, and what fills them in."""
 
-from functools import cache, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import msgspec
-from msgspec import Raw
 
-from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer
+from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer, read_template
 from nodetide.capacity.buffers.resource_quotas import RESOURCE_QUOTAS, decode_quota
 from nodetide.capacity.quotas import objects as quotas
 from nodetide.capacity.requests import objects as requests
@@ -17,7 +16,6 @@ from nodetide.kube.decode.readers import READERS, Reader
 from nodetide.kube.decode.requests import Requirements
 from nodetide.kube.decode.wire import Identity, LabelSelector, Metadata, Quantities, Wire
 from nodetide.kube.resources import Resource
-from nodetide.providers.clusterapi.names import MACHINE, SCALABLE_KINDS
 
 DEPLOYMENT = resources.DEPLOYMENTS.kind
 PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "priorityclasses", "PriorityClass")
@@ -25,9 +23,6 @@ RUNTIME_CLASSES = Resource("node.k8s.io/v1", "runtimeclasses", "RuntimeClass")
 LIMIT_RANGES = Resource("v1", "limitranges", "LimitRange")
 POD_AUTOSCALERS = Resource("autoscaling/v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler")
 CRON_JOBS = Resource("batch/v1", "cronjobs", "CronJob")
-
-UNDECODED = Raw.copy
-"""The decoder of Cluster API's kinds, whose real ones need settings."""
 
 
 class Headed(Wire):
@@ -66,10 +61,6 @@ class _WorkloadStatus(Wire):
 class Workload(Headed):
     spec: _WorkloadSpec
     status: _WorkloadStatus | None = None
-
-
-class PodTemplate(Headed):
-    template: PodObject
 
 
 class PriorityClass(Headed):
@@ -148,7 +139,7 @@ CLUSTER_READERS = (
     _reader(LIMIT_RANGES, LimitRange),
     _reader(BUFFERS, Buffer),
     _reader(requests.REQUESTS, requests.RequestObject),
-    _reader(POD_TEMPLATES, PodTemplate),
+    Reader(POD_TEMPLATES, True, read_template),
     Reader(RESOURCE_QUOTAS, True, decode_quota),
     _reader(quotas.QUOTAS, quotas.QuotaObject, namespaced=False),
 )
@@ -165,14 +156,3 @@ def all_readers() -> list[Reader]:
         _reader(POD_AUTOSCALERS, PodAutoscaler),
         _reader(CRON_JOBS, Headed),
     ]
-
-
-@cache
-def management_reader(api_version: str, kind: str, served: bool) -> Reader | None:
-    """Cluster API's group is a setting, and every provider has kinds of its own, so these go by name."""
-    group = api_version.rpartition("/")[0]
-    own = kind in (MACHINE, *SCALABLE_KINDS)
-    infrastructure = kind.endswith(("MachineTemplate", "MachinePool")) or group.startswith("infrastructure.")
-    if own or ("." in group and (infrastructure or served) and not kind.endswith("List")):
-        return Reader(Resource(api_version, f"{kind.lower()}s", kind), True, UNDECODED)
-    return None

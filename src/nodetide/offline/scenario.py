@@ -19,14 +19,13 @@ from nodetide.model.settings import Settings
 from nodetide.offline.applying import apply_files
 from nodetide.offline.buffers import BufferDemands
 from nodetide.offline.draft import Draft
-from nodetide.offline.groups import list_groups
 from nodetide.offline.inventory import Inventory, Layers
+from nodetide.offline.provider import OfflineProvider
 from nodetide.offline.quotas import quotas_in
 from nodetide.offline.requests import requests_in
 from nodetide.planning.planner import plan
 from nodetide.planning.scale_up.expanders import priority_problem
 from nodetide.planning.snapshot import Snapshot
-from nodetide.providers.clusterapi.settings import ClusterApiSettings, parse_discovery_spec
 from nodetide.report.documents import Basis, PlanReport
 from nodetide.report.text import rfc3339
 from nodetide.report.view import plan_report
@@ -40,7 +39,7 @@ class Premises:
     """The flags that bear on a decision."""
 
     settings: Settings
-    cluster_api: ClusterApiSettings
+    provider: OfflineProvider
     buffers: BufferSettings
     buffers_of_files: BufferSettings
     scan_interval: float
@@ -76,8 +75,7 @@ def decide(inventory: Inventory, premises: Premises) -> Outcome:
     for kind in READERS:
         for key, item in sorted(draft.objects[kind].items()):
             snapshot.put(kind, key, item)
-    provider = _provider_settings(premises.cluster_api, header)
-    snapshot.listing = list_groups(layers, header.gaps if header else [], snapshot.nodes, provider)
+    snapshot.listing = premises.provider.list_groups(layers, header, snapshot.nodes)
     snapshot.buffers = BufferDemands(draft, premises.buffers, premises.buffers_of_files).demands()
     snapshot.quotas = tuple(
         quotas_in(layers, of_cluster=settings.limits.quotas, of_files=premises.quotas_of_files)
@@ -113,14 +111,6 @@ def decide(inventory: Inventory, premises: Premises) -> Outcome:
     )
     after_timers = _after_timers(snapshot, memory, settings, decided)
     return Outcome(decided, snapshot, settings, basis, tuple(warnings), after_timers)
-
-
-def _provider_settings(settings: ClusterApiSettings, header: Header | None) -> ClusterApiSettings:
-    """A snapshot is read as it was taken, unless the flags say otherwise."""
-    if header is None:
-        return settings
-    specs = settings.specs or tuple(map(parse_discovery_spec, header.discovery))
-    return replace(settings, specs=specs, group=header.cluster_api_group or settings.group)
 
 
 def _note_denials(

@@ -13,16 +13,17 @@ import msgspec
 from nodetide.kube.files import FileObject
 from nodetide.kube.files.snapshots import KIND, VERSION, Header
 from nodetide.model.errors import UserError
+from nodetide.offline.provider import OfflineProvider
 from nodetide.offline.redaction import Redactor
 
 
 class SnapshotWriter:
     """What it has written is not valid JSON before `finish`, so no part passes for the whole."""
 
-    def __init__(self, file: IO[bytes], cluster_api_group: str) -> None:
+    def __init__(self, file: IO[bytes], provider: OfflineProvider) -> None:
         self.counts: Counter[str] = Counter()
         self._file = file
-        self._redactor = Redactor(cluster_api_group)
+        self._redactor = Redactor(provider)
         self._opening = f'{{"kind":"{KIND}","version":{VERSION},"items":[\n'.encode()
 
     def add(self, found: FileObject) -> None:

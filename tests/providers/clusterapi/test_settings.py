@@ -1,7 +1,9 @@
 import pytest
 
 from nodetide.model.errors import UserError
+from nodetide.providers import registry
 from nodetide.providers.clusterapi.settings import ClusterApiSettings, DiscoverySpec, parse_discovery_spec
+from nodetide.providers.registry import ProviderFlags
 from tests.providers.clusterapi.builders import settings
 
 
@@ -38,8 +40,8 @@ def test_all_namespaces_are_watched_unless_every_spec_names_one():
 
 def test_the_environment_is_read():
     environ = {"CAPI_GROUP": "x.io", "CAPI_VERSION": "v1", "CAPI_SCALE_ZERO_DEFAULT_ARCH": "s390x"}
-    assert ClusterApiSettings.from_environment(environ, [], True) == ClusterApiSettings(
+    assert registry.load("clusterapi", ProviderFlags((), True), environ).settings == ClusterApiSettings(
         (), "x.io", "v1", "s390x", True
     )
     odd = {"CAPI_GROUP": "", "CAPI_SCALE_ZERO_DEFAULT_ARCH": "mips"}
-    assert ClusterApiSettings.from_environment(odd, [], False) == ClusterApiSettings()
+    assert registry.load("clusterapi", ProviderFlags(), odd).settings == ClusterApiSettings()

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from nodetide.cli.errors import did_you_mean
 from nodetide.cli.flags.gate_names import GATE_NAMES
+from nodetide.model.errors import did_you_mean
 
 # Each value asks for filters that are not modelled, and has not been a default in any release since 1.28.
 _NOT_MODELLED = {

@@ -9,12 +9,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nodetide.cli.errors import did_you_mean
 from nodetide.control.settings import DrainTier
 from nodetide.model.duration import format_duration, parse_duration
+from nodetide.model.errors import did_you_mean
 from nodetide.model.quantity import parse_quantity
 from nodetide.model.settings import Bounds
-from nodetide.providers.clusterapi.settings import parse_discovery_spec
 from nodetide.report.settings import Address
 
 
@@ -223,4 +222,4 @@ NAMES = Kind("stringSlice", "NAME,...", _comma_separated, _nothing, tuple)
 KEYS = Kind("stringArray", "KEY", lambda text: [text], _nothing, tuple)
 TEXTS = replace(KEYS, placeholder="TEXT")
 GPU_BOUNDS = Kind("stringArray", "TYPE:MIN:MAX", _gpu_bounds, _nothing, dict)
-DISCOVERY = Kind("stringArray", "SPEC", lambda text: [parse_discovery_spec(text)], _nothing, tuple)
+DISCOVERY = Kind("stringArray", "SPEC", lambda text: [text], _nothing, tuple)

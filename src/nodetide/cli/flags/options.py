@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from nodetide.capacity.buffers.settings import BufferSettings
-from nodetide.cli.errors import UsageError
 from nodetide.cli.flags.flag import Flag, Honoured, Noted
 from nodetide.cli.flags.reference import help_text
 from nodetide.cli.flags.sections import PLANNING, assign, default_sections
@@ -14,9 +13,9 @@ from nodetide.cli.flags.table import FLAGS
 from nodetide.control.settings import LoopSettings, RemovalSettings, SoftTaintSettings
 from nodetide.kube.connection import ConnectionSettings
 from nodetide.kube.lease import ElectionSettings
-from nodetide.model.errors import UserError
+from nodetide.model.errors import UsageError, UserError
 from nodetide.model.settings import Settings
-from nodetide.providers.clusterapi.settings import ClusterApiSettings
+from nodetide.providers import registry
 from nodetide.report.settings import LogSettings, ReportSettings
 
 _RETRY_JITTER = 1.2
@@ -30,7 +29,7 @@ class RunOptions:
     soft_taints: SoftTaintSettings
     buffers: BufferSettings
     connection: ConnectionSettings
-    cluster_api: ClusterApiSettings
+    provider: registry.Plugin
     election: ElectionSettings
     report: ReportSettings
     logging: LogSettings
@@ -62,15 +61,12 @@ def parse_run_flags(argv: Sequence[str], environ: Mapping[str, str]) -> RunOptio
                 shown = ",".join(texts) if flag.kind.collect else texts[-1]
                 raise UsageError(f"--{flag.name}={shown} is not supported: {flag.why}; {fix}")
             notices.append(f"--{flag.name} has no effect: this value changes no decision")
-    provider = sections.pop("provider")
-    options = RunOptions(
-        settings=Settings(**{name: sections.pop(name) for name in PLANNING}),
-        cluster_api=ClusterApiSettings.from_environment(
-            environ, provider.specs, provider.shrink_machineless_pools
-        ),
-        notices=tuple(notices),
-        **sections,
-    )
+    try:
+        sections["provider"] = registry.load(registry.DEFAULT, sections["provider"], environ)
+    except UserError as error:
+        raise UsageError(str(error)) from None
+    settings = Settings(**{name: sections.pop(name) for name in PLANNING})
+    options = RunOptions(settings, notices=tuple(notices), **sections)
     _check_together(options)
     return options
 
@@ -82,11 +78,8 @@ def _value(flag: Flag, texts: list[str]) -> Any:
     for text in texts:
         try:
             values.append(flag.kind.parse(text))
-        except (ValueError, UserError) as error:
-            named = str(error).startswith(f"--{flag.name}")
-            raise UsageError(
-                str(error) if named else f"bad value {text!r} for --{flag.name}: {error}"
-            ) from None
+        except ValueError as error:
+            raise UsageError(f"bad value {text!r} for --{flag.name}: {error}") from None
     return (
         flag.kind.collect([item for items in values for item in items]) if flag.kind.collect else values[-1]
     )

@@ -1,6 +1,6 @@
 """The settings objects that flags fill in, by the names that the table uses for them."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 
 from nodetide.capacity.buffers.settings import BufferSettings
@@ -9,17 +9,10 @@ from nodetide.control.settings import LoopSettings, RemovalSettings, SoftTaintSe
 from nodetide.kube.connection import ConnectionSettings
 from nodetide.kube.lease import ElectionSettings
 from nodetide.model.settings import Settings
+from nodetide.providers.registry import ProviderFlags
 from nodetide.report.settings import LogSettings, ReportSettings
 
 PLANNING = tuple(field.name for field in fields(Settings))
-
-
-@dataclass(frozen=True, slots=True)
-class ProviderFlags:
-    """The environment adds the rest of the provider's settings."""
-
-    specs: tuple[Any, ...] = ()
-    shrink_machineless_pools: bool = False
 
 
 def default_sections() -> dict[str, Any]:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from nodetide.cli.errors import UsageError, did_you_mean
 from nodetide.cli.flags.flag import Flag
 from nodetide.cli.flags.kinds import BOOL
+from nodetide.model.errors import UsageError, did_you_mean
 
 
 @dataclass(slots=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from nodetide.cli.flags import kinds as k
 from nodetide.cli.flags.flag import Flag, Honoured, Noted, Refused
 from nodetide.cli.flags.gates import objection_to_gates
+from nodetide.providers import registry
 
 _UNTIMED = "planning always runs to its end"
 _ALL_AT_ONCE = "every group that the pods need is planned in one decision"
@@ -31,7 +32,7 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
                  "Kubeconfig of the management cluster. Without it, --kubeconfig serves for both."),
         Honoured("clusterapi-cloud-config-authoritative", k.BOOL, "connection.management_apart",
                  "Without --cloud-config, reach the management cluster with the pod's service account."),
-        Honoured("node-group-auto-discovery", k.DISCOVERY, "provider.specs",
+        Honoured("node-group-auto-discovery", k.DISCOVERY, "provider.discovery",
                  "Which groups to scale, as clusterapi:clusterName=C,namespace=N,LABEL=VALUE. A group must "
                  "match all pairs of one spec. Without any, every group matches."),
         Honoured("clusterapi-shrink-machineless-pools", k.BOOL, "provider.shrink_machineless_pools",
@@ -44,7 +45,7 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
                  "is exempt, and Events are counted apart."),
         Honoured("kube-client-burst", k.COUNT, "connection.burst",
                  "Requests that may go at once before that limit applies."),
-        Refused("cloud-provider", k.NAME, "clusterapi", "Cluster API is the only provider"),
+        Refused("cloud-provider", k.NAME, registry.DEFAULT, "Cluster API is the only provider"),
         Noted("kube-api-content-type", k.TEXT, "application/vnd.kubernetes.protobuf", "requests are JSON"),
         Noted("nodes", k.TEXTS, "", "Cluster API groups get their bounds from annotations"),
         Noted("cluster-name", k.NAME, "", "to choose one, put clusterName= in --node-group-auto-discovery"),

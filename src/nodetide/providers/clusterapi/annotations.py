@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from nodetide.model.duration import parse_duration
+from nodetide.model.errors import quoted
 from nodetide.model.groups import GroupOptions
-from nodetide.providers.clusterapi.names import CAPACITY, Keys, quoted
+from nodetide.providers.clusterapi.names import CAPACITY, Keys
 
 CAPACITY_NAMES = (
     *("cpu", "memory", "ephemeral-disk", "maxPods", "gpu-type", "gpu-count"),

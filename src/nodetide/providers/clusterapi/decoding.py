@@ -26,6 +26,7 @@ SAVED_DIGEST = "nodetide.io/digest"
 """In a snapshot, the field of a machine template that stands for all that was left out of it."""
 CAUSES = ("ScalingUp", "MachinesCreated")
 """The conditions whose messages are read."""
+BEING_DELETED = "it is being deleted"
 _BLOCKED = " is blocked "
 _LONGEST_CAUSE = 500
 
@@ -195,11 +196,6 @@ class _Infrastructure(_Wire):
     status: _InfrastructureStatus | None = None
 
 
-MACHINE_FIELDS, SCALABLE_FIELDS, TEMPLATE_FIELDS = _Machine, _Scalable, _TemplateSpec
-INFRASTRUCTURE_FIELDS = _Infrastructure
-"""What is read of each kind, and so what a snapshot keeps."""
-
-
 def decode_machine(raw: Encoded, keys: Keys) -> Machine:
     unreadable = ""
     try:
@@ -293,9 +289,19 @@ def decode_scalable(raw: Encoded, keys: Keys) -> Scalable:
     )
 
 
+def all_annotations(raw: Encoded) -> tuple[dict[str, str], dict[str, str]]:
+    """Return every annotation of a group, and every one of its machine template."""
+    try:
+        wire = msgspec.json.decode(raw, type=_Scalable)
+    except msgspec.ValidationError:  # The listing reports that.
+        wire = _Scalable(metadata=msgspec.json.decode(raw, type=_Header).metadata)
+    template = (wire.spec and wire.spec.template and wire.spec.template.metadata) or _Metadata()
+    return wire.metadata.annotations or {}, template.annotations or {}
+
+
 def _halted(metadata: _Metadata, status: _ScalableStatus, keys: Keys) -> str:
     if metadata.deletion_timestamp:
-        return "it is being deleted"
+        return BEING_DELETED
     for key in keys.paused:
         if key in (metadata.annotations or ()):
             return f"it is paused by the annotation {key}"

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from nodetide.providers.clusterapi.names import Keys, quoted
+from nodetide.model.errors import quoted
+from nodetide.providers.clusterapi.names import Keys
 from nodetide.providers.clusterapi.objects import Scalable
 from nodetide.providers.clusterapi.settings import DiscoverySpec
 
 
 def fruitless(spec: DiscoverySpec, candidates: Sequence[Scalable], keys: Keys) -> str:
     """Why the spec matches nothing that is meant to scale. Empty if it does."""
-    matched = [group for group in candidates if spec.matches(*group.cluster, group.labels)]
+    matched = [group for group in candidates if spec.matches(group)]
     if any(keys.max_size in group.annotations or keys.min_size in group.annotations for group in matched):
         return ""
     start = f"discovery by {quoted(str(spec))} matches"

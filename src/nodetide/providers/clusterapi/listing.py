@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from nodetide.model.errors import quoted
 from nodetide.model.frozen import Memo, Value
 from nodetide.model.groups import (
     GroupListing,
@@ -19,7 +20,7 @@ from nodetide.providers.clusterapi.annotations import read_bounds, read_options
 from nodetide.providers.clusterapi.hints import fruitless
 from nodetide.providers.clusterapi.matching import AMBIGUOUS, NodeIndex, Ownership
 from nodetide.providers.clusterapi.members import Members, gather
-from nodetide.providers.clusterapi.names import FIELD_MANAGER, GPU_LABEL, MACHINE, MACHINE_POOL, Keys, quoted
+from nodetide.providers.clusterapi.names import FIELD_MANAGER, GPU_LABEL, MACHINE, MACHINE_POOL, Keys
 from nodetide.providers.clusterapi.next_machine import source_of, stall_of
 from nodetide.providers.clusterapi.objects import (
     PENDING,
@@ -98,11 +99,7 @@ class Lister:
     def listing(self, objects: Objects, nodes: Mapping[str, Node], now: float = 0.0) -> GroupListing:
         specs = self._settings.effective_specs
         everything = gather(objects.scalables, objects.machines, self._keys, objects.bare_removals)
-        chosen = [
-            members
-            for members in everything
-            if any(spec.matches(*members.group.cluster, members.group.labels) for spec in specs)
-        ]
+        chosen = [members for members in everything if self._settings.matches(members.group)]
         index = NodeIndex(nodes, self._keys)
         found = [[index.find(machine) for machine in members.machines] for members in chosen]
         claims = Counter(name for names in found for name in names)
@@ -160,9 +157,7 @@ class Lister:
     ) -> dict[str, Hold]:
         named = [spec for spec in self._settings.specs if spec.cluster_name]
         doubtful = [
-            members.group
-            for members in chosen
-            if not any(spec.matches(*members.group.cluster, members.group.labels) for spec in named)
+            members.group for members in chosen if not any(spec.matches(members.group) for spec in named)
         ]
         if not doubtful:
             return {}

@@ -12,12 +12,12 @@ from nodetide.kube.discovery import DiscoveredVersion, Discovery
 from nodetide.kube.errors import ApiError, Forbidden
 from nodetide.kube.pacing import RetryPause, wait_at_most
 from nodetide.kube.resources import Resource
-from nodetide.model.errors import UserError
+from nodetide.model.errors import UserError, quoted
 from nodetide.providers.clusterapi.decoding import decode_machine, decode_scalable
 from nodetide.providers.clusterapi.informers import ManagementInformer
 from nodetide.providers.clusterapi.infrastructure import InfrastructureCache
 from nodetide.providers.clusterapi.listing import Objects
-from nodetide.providers.clusterapi.names import MACHINE, SCALABLE_KINDS, Keys, quoted
+from nodetide.providers.clusterapi.names import MACHINE, SCALABLE_KINDS, Keys
 from nodetide.providers.clusterapi.next_machine import paused_sets
 from nodetide.providers.clusterapi.objects import Encoded, Machine, Removal, Scalable
 from nodetide.providers.clusterapi.scale import ScaleWriter
@@ -155,8 +155,7 @@ class Management:
         )
 
     def discovers(self, group: Scalable) -> bool:
-        specs = self._settings.effective_specs
-        return not group.deployment and any(spec.matches(*group.cluster, group.labels) for spec in specs)
+        return not group.deployment and self._settings.matches(group)
 
     def _groups(self) -> list[Scalable]:
         annotated = (each for each in self._all_scalables() if self.keys.max_size in each.annotations)

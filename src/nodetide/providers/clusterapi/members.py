@@ -6,13 +6,13 @@ The listing and the writes both judge by this, the one on cached objects and the
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from nodetide.model.errors import first_few
 from nodetide.model.frozen import Value
 from nodetide.model.groups import Hold, HoldKind
 from nodetide.providers.clusterapi.names import MACHINE_DEPLOYMENT, MACHINE_POOL, MACHINE_SET, Keys
 from nodetide.providers.clusterapi.objects import Machine, Removal, Scalable
 
 _Key = tuple[str, str, str]
-_NAMED = 5
 
 
 class Members(Value, frozen=True):
@@ -111,10 +111,9 @@ class Members(Value, frozen=True):
         marked = sorted(machine.id for machine in live if machine.delete_mark and not machine.removal)
         # Whoever marks Machines and lowers the count for them is doing nothing wrong.
         if marked and not (self.shrinking() and len(marked) <= len(live) - self.replicas):
-            more = f" and {len(marked) - _NAMED} more" if len(marked) > _NAMED else ""
             found.append(
                 "scale-down is held, as Cluster API would first take what someone else annotated "
-                f"delete-machine: {', '.join(marked[:_NAMED])}{more}; "
+                f"delete-machine: {first_few(marked, 5)}; "
                 "remove the annotation from each such Machine, or delete the Machine"
             )
         return found

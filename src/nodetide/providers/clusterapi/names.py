@@ -37,6 +37,13 @@ class Keys:
         self.owner_kind = f"{group}/owner-kind"
         self.owner_name = f"{group}/owner-name"
         self.deployment_name = f"{group}/deployment-name"
+        self.of_nodes = (
+            self.machine,
+            self.cluster_name,
+            self.cluster_namespace,
+            self.owner_kind,
+            self.owner_name,
+        )
 
 
 def is_label_key(text: str) -> bool:
@@ -48,8 +55,3 @@ def is_label_key(text: str) -> bool:
 
 def is_label_value(text: str) -> bool:
     return not text or re.fullmatch(_NAME, text) is not None
-
-
-def quoted(text: str) -> str:
-    """A user's text, safe and short enough for a message."""
-    return repr(text if len(text) <= 120 else text[:117] + "...")

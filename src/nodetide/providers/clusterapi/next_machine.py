@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from nodetide.model.errors import first_few
 from nodetide.model.frozen import FrozenMap
 from nodetide.model.groups import Stall
 from nodetide.providers.clusterapi.members import Members
 from nodetide.providers.clusterapi.names import CAPACITY, MACHINE_POOL
 from nodetide.providers.clusterapi.objects import Scalable
 
-_NAMED = 3
 _NOT_OF_THE_MACHINE = (f"{CAPACITY}labels", f"{CAPACITY}taints")
 
 
@@ -72,9 +72,8 @@ def stall_of(members: Members) -> Stall | None:
     if not deleting:
         return None
     names = sorted(each.id for each in deleting)
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
     return Stall(
-        f"Cluster API makes no Machine in place of {', '.join(names[:_NAMED])}{more} "
+        f"Cluster API makes no Machine in place of {first_few(names)} "
         "until the deletion ends; if it is stuck, see the Machine's Deleting condition",
         leaving=len(deleting),
         since=max(each.deleted or 0.0 for each in deleting),

@@ -1,13 +1,10 @@
 """What the flags and the environment tell the Cluster API provider."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Self
 
-from nodetide.model.errors import UserError
-from nodetide.providers.clusterapi.names import DEFAULT_GROUP, is_label_key, is_label_value, quoted
-
-ARCHITECTURES = ("amd64", "arm64", "ppc64le", "s390x")
+from nodetide.model.errors import UserError, quoted
+from nodetide.providers.clusterapi.names import DEFAULT_GROUP, is_label_key, is_label_value
+from nodetide.providers.clusterapi.objects import Scalable
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +18,9 @@ class DiscoverySpec:
     def covers(self, namespace: str, cluster_name: str) -> bool:
         return self.namespace in ("", namespace) and self.cluster_name in ("", cluster_name)
 
-    def matches(self, namespace: str, cluster_name: str, labels: Mapping[str, str]) -> bool:
-        return self.covers(namespace, cluster_name) and all(
-            labels.get(key) == value for key, value in self.labels
-        )
+    def matches(self, group: Scalable) -> bool:
+        labels = group.labels
+        return self.covers(*group.cluster) and all(labels.get(key) == value for key, value in self.labels)
 
     def __str__(self) -> str:
         reserved = (("namespace", self.namespace), ("clusterName", self.cluster_name))
@@ -65,22 +61,6 @@ class ClusterApiSettings:
     default_arch: str = "amd64"
     shrink_machineless_pools: bool = False
 
-    @classmethod
-    def from_environment(
-        cls,
-        environ: Mapping[str, str],
-        specs: Iterable[DiscoverySpec] = (),
-        shrink_machineless_pools: bool = False,
-    ) -> Self:
-        arch = environ.get("CAPI_SCALE_ZERO_DEFAULT_ARCH", "")
-        return cls(
-            specs=tuple(specs),
-            group=environ.get("CAPI_GROUP") or DEFAULT_GROUP,
-            version=environ.get("CAPI_VERSION", ""),
-            default_arch=arch if arch in ARCHITECTURES else "amd64",
-            shrink_machineless_pools=shrink_machineless_pools,
-        )
-
     @property
     def effective_specs(self) -> tuple[DiscoverySpec, ...]:
         """No flag at all matches everything."""
@@ -91,3 +71,6 @@ class ClusterApiSettings:
         """Those to watch. The empty string stands for all, and then stands alone."""
         named = sorted({spec.namespace for spec in self.effective_specs})
         return ("",) if "" in named else tuple(named)
+
+    def matches(self, group: Scalable) -> bool:
+        return any(spec.matches(group) for spec in self.effective_specs)

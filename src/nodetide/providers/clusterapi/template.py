@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from nodetide.model.devices import NEW_POOL, Attribute, Device, Slice, Traits
+from nodetide.model.errors import quoted
 from nodetide.model.frozen import FrozenMap, Value
 from nodetide.model.node import HOSTNAME, OWN_NAME, Node, NodeTemplate
 from nodetide.model.pod import EvictionPolicy, Pod, PodShape, Stage
@@ -11,7 +12,7 @@ from nodetide.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, from_m
 from nodetide.model.storage import CsiNode
 from nodetide.model.taints import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration
 from nodetide.providers.clusterapi.annotations import complaint, parse_count
-from nodetide.providers.clusterapi.names import CAPACITY, is_label_key, is_label_value, quoted
+from nodetide.providers.clusterapi.names import CAPACITY, is_label_key, is_label_value
 from nodetide.providers.clusterapi.objects import PENDING, Infrastructure, Scalable, digest
 
 T = TypeVar("T")

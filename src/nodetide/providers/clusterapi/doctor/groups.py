@@ -1,10 +1,8 @@
 """Each matched group's annotations, size and state. The provider finds the faults, and this adds fixes."""
 
-from nodetide.doctor.findings import Finding, Results, Unchecked, fault, note
-from nodetide.doctor.fleet import Candidate, Fleet, Member
-from nodetide.doctor.kubectl import Kubectl
-from nodetide.doctor.setup import Setup
-from nodetide.doctor.spelling import meant_key
+from nodetide.doctor.annotations import meant_key
+from nodetide.doctor.findings import Finding, Kubectl, Results, Unchecked, fault, note
+from nodetide.doctor.workload import Setup
 from nodetide.model.groups import HoldKind
 from nodetide.providers.clusterapi.annotations import (
     CAPACITY_NAMES,
@@ -14,6 +12,8 @@ from nodetide.providers.clusterapi.annotations import (
     read_bounds,
     read_options,
 )
+from nodetide.providers.clusterapi.decoding import BEING_DELETED
+from nodetide.providers.clusterapi.doctor.state import AnnotatedScalable, ManagementState, ScaledGroup
 from nodetide.providers.clusterapi.names import CAPACITY, Keys
 from nodetide.providers.clusterapi.objects import Scalable
 from nodetide.providers.clusterapi.template import declare
@@ -21,31 +21,31 @@ from nodetide.providers.clusterapi.template import declare
 _RESUME = ("--type=merge", "-p", '{"spec":{"paused":false}}')
 
 
-def check_groups(setup: Setup, fleet: Fleet) -> Results:
-    yield from map(Unchecked, fleet.gaps)
-    keys, kubectl = Keys(setup.cluster_api.group), fleet.kubectl
-    members = {each.group.id: each for each in fleet.members}
+def check_groups(setup: Setup, state: ManagementState) -> Results:
+    yield from map(Unchecked, state.gaps)
+    keys, kubectl = Keys(state.settings.group), state.kubectl
+    by_id = {each.group.id: each for each in state.groups}
     problems: dict[str, list[str]] = {}
-    for problem in fleet.listing.problems:
+    for problem in state.listing.problems:
         problems.setdefault(problem.group_id, []).append(problem.message)
-    for candidate in fleet.matched:
+    for candidate in state.matched:
         group = candidate.scalable
         yield from _stray_keys(candidate, keys, kubectl)
         yield from _bounds(candidate, keys, kubectl)
         said = []
-        if member := members.get(group.id):
-            yield from _values(member, setup, keys, kubectl)
-            yield from _size(member, setup, keys, kubectl)
-            yield from _hold(member, candidate, keys, kubectl)
-            yield from _owner(member, fleet)
-            said = [member.group.undeclared, member.infrastructure.error]
+        if scaled := by_id.get(group.id):
+            yield from _values(scaled, state.settings.default_arch, keys, kubectl)
+            yield from _size(scaled, setup, keys, kubectl)
+            yield from _hold(scaled, candidate, keys, kubectl)
+            yield from _owner(scaled, state)
+            said = [scaled.group.undeclared, scaled.infrastructure.error]
         for message in problems.get(group.id, ()):
             if message not in said and not blamed_key(message):
                 look = kubectl.on("get", group.ref, "-o", "yaml")
                 yield fault("GroupProblem", group.id, message, "correct the object or its Machines", look)
 
 
-def _stray_keys(candidate: Candidate, keys: Keys, kubectl: Kubectl) -> Results:
+def _stray_keys(candidate: AnnotatedScalable, keys: Keys, kubectl: Kubectl) -> Results:
     group, known = candidate.scalable, known_keys(keys)
     for key, value in candidate.annotations.items():
         meant = meant_key(key, known)
@@ -60,7 +60,10 @@ def _stray_keys(candidate: Candidate, keys: Keys, kubectl: Kubectl) -> Results:
             yield fault(
                 "UnknownKey", group.id, message, "remove it", kubectl.annotate(group.ref, {key: None})
             )
-    for place, strays in (("a label", group.labels), ("in spec.template.metadata", candidate.of_machines)):
+    for place, strays in (
+        ("a label", group.labels),
+        ("in spec.template.metadata", candidate.template_annotations),
+    ):
         for key in known:
             if key in strays and key not in candidate.annotations:
                 move = kubectl.annotate(group.ref, {key: strays[key]})
@@ -68,10 +71,14 @@ def _stray_keys(candidate: Candidate, keys: Keys, kubectl: Kubectl) -> Results:
                 yield fault("MisplacedKey", group.id, message, "make it the group's own annotation", move)
 
 
-def _bounds(candidate: Candidate, keys: Keys, kubectl: Kubectl) -> Results:
+def _bounds(candidate: AnnotatedScalable, keys: Keys, kubectl: Kubectl) -> Results:
     group, both = candidate.scalable, (keys.min_size, keys.max_size)
     stated = [key for key in both if key in group.annotations]
-    strays = {*group.labels, *candidate.of_machines, *(meant_key(key, both) for key in candidate.annotations)}
+    strays = {
+        *group.labels,
+        *candidate.template_annotations,
+        *(meant_key(key, both) for key in candidate.annotations),
+    }
     explained = any(key in strays and key not in stated for key in both)  # It has been reported as a stray.
     try:
         bounds = read_bounds(group.annotations, keys)
@@ -95,7 +102,7 @@ def _bounds(candidate: Candidate, keys: Keys, kubectl: Kubectl) -> Results:
 
 
 def _bounds_to_set(group: Scalable, keys: Keys) -> dict[str, str]:
-    """Those that are malformed, or else the maximum."""
+    """Return those that are malformed, or else the maximum."""
     malformed = {}
     for key, placeholder in ((keys.min_size, "MINIMUM"), (keys.max_size, "MAXIMUM")):
         try:
@@ -105,9 +112,9 @@ def _bounds_to_set(group: Scalable, keys: Keys) -> dict[str, str]:
     return malformed or {keys.max_size: "MAXIMUM"}
 
 
-def _values(member: Member, setup: Setup, keys: Keys, kubectl: Kubectl) -> Results:
-    group, known = member.scalable, known_keys(keys)
-    declaration = declare(group, member.infrastructure, setup.cluster_api.default_arch)
+def _values(scaled: ScaledGroup, default_arch: str, keys: Keys, kubectl: Kubectl) -> Results:
+    group, known = scaled.scalable, known_keys(keys)
+    declaration = declare(group, scaled.infrastructure, default_arch)
     for message in (*read_options(group.annotations, keys)[1], *declaration.complaints):
         if (key := blamed_key(message)) not in known:
             continue
@@ -117,8 +124,8 @@ def _values(member: Member, setup: Setup, keys: Keys, kubectl: Kubectl) -> Resul
         yield fault("BadValue", group.id, message, "add that" if lacking else "correct the value", command)
 
 
-def _size(member: Member, setup: Setup, keys: Keys, kubectl: Kubectl) -> Results:
-    group, ref = member.group, member.scalable.ref
+def _size(scaled: ScaledGroup, setup: Setup, keys: Keys, kubectl: Kubectl) -> Results:
+    group, ref = scaled.group, scaled.scalable.ref
     if group.target > group.max_size:
         message = f"it has {group.target} replicas, above its maximum of {group.max_size}, so it cannot grow"
         fix = "raise the maximum, or wait until enough of its nodes are unneeded"
@@ -134,10 +141,10 @@ def _size(member: Member, setup: Setup, keys: Keys, kubectl: Kubectl) -> Results
         )
 
 
-def _hold(member: Member, candidate: Candidate, keys: Keys, kubectl: Kubectl) -> list[Finding]:
+def _hold(scaled: ScaledGroup, candidate: AnnotatedScalable, keys: Keys, kubectl: Kubectl) -> list[Finding]:
     """A rollout and a change under way pass by themselves."""
-    hold, group = member.group.hold, member.scalable
-    if hold is None or candidate.deleting:
+    hold, group = scaled.group.hold, scaled.scalable
+    if hold is None or group.halted == BEING_DELETED:
         return []
     if hold.kind is HoldKind.PAUSED:
         message = f"it neither grows nor shrinks: {hold.detail}"
@@ -155,17 +162,17 @@ def _hold(member: Member, candidate: Candidate, keys: Keys, kubectl: Kubectl) ->
     return []
 
 
-def _owner(member: Member, fleet: Fleet) -> Results:
+def _owner(scaled: ScaledGroup, state: ManagementState) -> Results:
     """The loop reads no Cluster, so it learns of these only from their effects."""
-    group = member.scalable
-    owner = fleet.clusters.get("/".join(group.cluster))
+    group = scaled.scalable
+    owner = state.clusters.get("/".join(group.cluster))
     if owner is None:
         return
-    if owner.paused and not member.group.frozen:
-        resume = fleet.kubectl.on("patch", owner.ref, *_RESUME)
+    if owner.spec.paused and not scaled.group.frozen:
+        resume = state.kubectl.on("patch", owner.ref, *_RESUME)
         message = "its Cluster is paused, so Cluster API acts on no change of size"
         yield fault("Paused", group.id, message, "resume that, once what paused it is over", resume)
     if owner.fixes_size_of(group):
         message = "its Cluster's topology states its replicas, so Cluster API undoes every change of size"
         fix = "remove replicas from its entry under spec.topology.workers"
-        yield fault("FixedByTopology", group.id, message, fix, fleet.kubectl.on("edit", owner.ref))
+        yield fault("FixedByTopology", group.id, message, fix, state.kubectl.on("edit", owner.ref))

@@ -1,0 +1,1 @@
+"""The checks of `nodetide doctor` that only Cluster API can make."""
