@@ -37,8 +37,8 @@ def _custom_resource(usable: tuple[Resource, ...], state: WorkloadState) -> Resu
     if (versions := state.versions.get(resource.kind)) is None:
         return
     wanted = " or ".join(each.api_version.rpartition("/")[2] for each in usable)
-    state = f"is served only at {', '.join(versions)}, not at {wanted}" if versions else "is not installed"
+    problem = f"is served only at {', '.join(versions)}, not at {wanted}" if versions else "is not installed"
     definition = files("nodetide.capacity") / "crds" / f"{resource.plural}.yaml"
     command = state.kubectl("apply", "--server-side", "-f", str(definition))
-    message = f"the flags switch it on, but its CRD {state}"
+    message = f"the flags switch it on, but its CRD {problem}"
     yield fault("NotServed", str(resource), message, "install the CRD, which needs no restart", command)

@@ -173,10 +173,9 @@ async def _note_versions(
 async def _shape(cluster: CheckedCluster, buffer: Buffer) -> ShapeSource | None:
     namespace, target = buffer.metadata.namespace, buffer.spec.scalable_ref
     if target is None:
-        named = buffer.spec.pod_template_ref
-        return named and ShapeSource(
-            POD_TEMPLATES, await _exists(cluster, POD_TEMPLATES, namespace, named.name)
-        )
+        if (named := buffer.spec.pod_template_ref) is None:
+            return None
+        return ShapeSource(POD_TEMPLATES, await _exists(cluster, POD_TEMPLATES, namespace, named.name))
     try:
         resource = BUILT_IN.get((target.group, target.kind)) or await cluster.resolve(
             target.group, target.kind
