@@ -33,7 +33,7 @@ def pytest_collection_modifyitems(config, items):
             capi = others.pop("flavour", Flavour()).capi
             # The manager's API group is fixed, and flavours that differ only in their CRDs are one here.
             if capi.group == Flavour().capi.group:
-                chosen.setdefault((item.path, item.originalname, capi.version, repr(others)), item)
+                chosen.setdefault((item.parent, item.originalname, capi.version, repr(others)), item)
     config.hook.pytest_deselected(items=[item for item in items if item not in chosen.values()])
     items[:] = chosen.values()
 
