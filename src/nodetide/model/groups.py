@@ -138,11 +138,24 @@ class GroupProblem(Value, frozen=True):
     """The group's object, in the provider's own cluster."""
 
 
+class GroupKeys(Value, frozen=True):
+    """Where the provider's users state each property of a group, in the words that advice uses."""
+
+    min_size: str = "minimum size"
+    max_size: str = "maximum size"
+    membership: str = "give its group a minimum and a maximum size"
+    labels: str = "the group's template"
+    max_pods: str = "the group's template"
+    csi_driver: str = "the group's template"
+    dra_driver: str = "the group's template"
+
+
 class GroupListing(Value, frozen=True):
     groups: tuple[NodeGroup, ...] = ()
     problems: tuple[GroupProblem, ...] = ()
     gpu_label: str = ""
     """The node label whose value is the GPU type."""
+    keys: GroupKeys = GroupKeys()
 
 
 class Priorities(Value, frozen=True):

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from nodetide.model.demand import Demand, Share
 from nodetide.model.frozen import Value
-from nodetide.model.groups import GroupProblem, Instance, UpcomingNode
+from nodetide.model.groups import GroupKeys, GroupProblem, Instance, UpcomingNode
 from nodetide.model.health import Health
 from nodetide.model.memory import Memory
 from nodetide.model.node import Node
@@ -168,6 +168,7 @@ class Plan(Value, frozen=True):
     """Unless the cluster or the memory changes, deciding again before then gives the same Plan."""
     quotas: tuple[QuotaUse, ...] = ()
     requests: tuple[Request, ...] = ()
+    group_keys: GroupKeys = GroupKeys()
 
     @property
     def acts(self) -> bool:

@@ -40,7 +40,7 @@ def explain_pod(outcome: Outcome, pod: Pod) -> PodExplanation:
         resize = next(each for each in plan.scale_up.resizes if each.group_id == chosen)
         status = "TriggersScaleUp", f"{chosen} grows from {resize.current} to {resize.target} for it.", ""
     elif waiting:
-        hint = advice.for_waiting(waiting.reason, has_groups=bool(plan.health.groups))
+        hint = advice.for_waiting(waiting.reason, plan)
         consumes = waiting.reason is WaitReason.PROVISIONING_REQUEST
         summary = _of_its_request(plan, pod) if consumes else waiting_text(waiting.reason)
         status = waiting.reason.value, summary, hint
@@ -87,7 +87,7 @@ def _outside_the_plan(outcome: Outcome, pod: Pod) -> _PodStatus:
         kept = outcome.plan.scale_down.kept.get(pod.node_name)
         if kept and kept.blocker and kept.blocker.pod_key == pod.key:
             summary = f"It runs on {pod.node_name}, and keeps that node: {blocker_text(kept.blocker)}."
-            return "Scheduled", summary, advice.for_kept(kept)
+            return "Scheduled", summary, advice.for_kept(kept, outcome.plan.group_keys)
         return "Scheduled", f"It has a node, {pod.node_name}.", ""
     if pod.gone_by is not None:
         return "Terminating", "It is being deleted.", ""
@@ -99,7 +99,7 @@ def _outside_the_plan(outcome: Outcome, pod: Pod) -> _PodStatus:
     if pod.nominated_node:
         return "Nominated", f"It waits for pods to be preempted on {pod.nominated_node}.", ""
     reason = WaitReason.EXPENDABLE if outcome.snapshot.is_expendable(pod) else WaitReason.UNTRIED
-    return reason.value, waiting_text(reason), advice.for_waiting(reason)
+    return reason.value, waiting_text(reason), advice.for_waiting(reason, outcome.plan)
 
 
 def _verdicts(
@@ -122,7 +122,7 @@ def _verdicts(
                 )
             else:
                 detail = refusal.detail or numbers.get((group_id, refusal.cause), "")
-                verdict = view.refused(replace(refusal, detail=detail), group_id)
+                verdict = view.refused(outcome.plan, replace(refusal, detail=detail), group_id)
             verdicts.append(verdict)
     return sorted(verdicts, key=lambda each: (each.verdict, each.group))
 
@@ -208,7 +208,7 @@ def explain_group(outcome: Outcome, group_id: str) -> GroupExplanation:
         target=target,
         ready=health.counts.ready,
         arriving=health.arriving + health.counts.not_started,
-        obstacle=view.refused(obstacle, group_id) if obstacle else None,
+        obstacle=view.refused(plan, obstacle, group_id) if obstacle else None,
         seconds_left=view.seconds_until(plan, health.backoff.until if health.backoff else None),
         new_node=NewNode(
             origin="Learned"

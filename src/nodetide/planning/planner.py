@@ -77,6 +77,7 @@ def plan(
         clock.next_deadline,
         quotas,
         snapshot.requests,
+        snapshot.listing.keys,
     )
 
 

@@ -1,9 +1,10 @@
 """What would change an answer. Each function is pure, and gives one clause or an empty string."""
 
+from nodetide.model.groups import GroupKeys
+from nodetide.model.plan import Plan
 from nodetide.model.reasons import KeepReason, Kept, PodRule, Refusal, RefusalReason, WaitReason
 from nodetide.report.reasons import ANNOTATION, RAISE_MAX_NODES, SAFE_TO_EVICT, flags_to_raise
 
-_CAPACITY = f"capacity.{ANNOTATION}"
 _SIMPLIFY = "ask for fewer pods at once, or simplify their constraints and device selectors"
 _UNPAUSE = "unpause the group, so that new nodes follow its edited template"
 _OTHER_DOMAIN = "add a group in another domain, or make the anti-affinity preferred"
@@ -11,24 +12,14 @@ _REPAIR_CLAIM = "create or repair the claim; no new node can help until then"
 _REPAIR_DEVICE_CLAIM = "create or repair the ResourceClaim or its template; no new node can help until then"
 _VOLUME_ZONE = "add a group in the zone of the pod's volume, or provide a volume in this group's zone"
 
-# These name the annotations of Cluster API.
-_BY_PROVIDER = {
-    RefusalReason.TOO_MANY_PODS: f"raise the kubelet's maxPods, and {_CAPACITY}maxPods with it",
-    RefusalReason.NODE_AFFINITY: (
-        f"relax the pod's selector, or label the nodes and say so in {_CAPACITY}labels"
-    ),
-    RefusalReason.SPREAD_LABEL_MISSING: (
-        f"give the group's nodes that label, and declare it in {_CAPACITY}labels"
-    ),
-    RefusalReason.NO_FREE_DEVICES: (
-        f"ask for devices that these nodes have, or declare them in {_CAPACITY}dra-driver"
-    ),
-    RefusalReason.CSI_DRIVER_MISSING: (
-        f"run the driver on these nodes, and declare it in {_CAPACITY}csi-driver"
-    ),
-    RefusalReason.MAX_GROUP_SIZE: "raise the group's cluster-api-autoscaler-node-group-max-size annotation",
-}
+# A field in braces is filled in from the provider's GroupKeys.
 _BY_REFUSAL = {
+    RefusalReason.TOO_MANY_PODS: "raise the kubelet's maxPods, and {0.max_pods} with it",
+    RefusalReason.NODE_AFFINITY: "relax the pod's selector, or label the nodes and say so in {0.labels}",
+    RefusalReason.SPREAD_LABEL_MISSING: "give the group's nodes that label, and declare it in {0.labels}",
+    RefusalReason.NO_FREE_DEVICES: "ask for devices that these nodes have, or declare them in {0.dra_driver}",
+    RefusalReason.CSI_DRIVER_MISSING: "run the driver on these nodes, and declare it in {0.csi_driver}",
+    RefusalReason.MAX_GROUP_SIZE: "raise the group's {0.max_size}",
     RefusalReason.TAINT: "add a toleration for that taint to the pod",
     RefusalReason.HOST_PORTS: "use a host port that no DaemonSet uses, or none",
     RefusalReason.INSUFFICIENT_RESOURCE: "request less, or add a group whose machines have more",
@@ -79,7 +70,7 @@ _BY_WAIT = {
     WaitReason.TOO_COSTLY: _SIMPLIFY,
 }
 _BY_KEEP = {
-    KeepReason.NOT_AUTOSCALED: "annotate its group with size bounds, and check --node-group-auto-discovery",
+    KeepReason.NOT_AUTOSCALED: "{0.membership}, and check --node-group-auto-discovery",
     KeepReason.SCALE_DOWN_DISABLED: "set --scale-down-enabled=true",
     KeepReason.ANNOTATION: f"remove the node's annotation {ANNOTATION}scale-down-disabled",
     KeepReason.CLUSTER_UNHEALTHY: _BY_WAIT[WaitReason.CLUSTER_UNHEALTHY],
@@ -87,7 +78,7 @@ _BY_KEEP = {
     KeepReason.STARTING: "wait until it has started, or until --max-node-startup-time has passed",
     KeepReason.RESTING: "wait, or lower --unremovable-node-recheck-timeout",
     KeepReason.GROUP_HELD: "end the pause or the rollout, or do as the detail says",
-    KeepReason.MIN_SIZE: "lower the group's cluster-api-autoscaler-node-group-min-size annotation",
+    KeepReason.MIN_SIZE: "lower the group's {0.min_size}",
     KeepReason.UNREADY_DISABLED: "set --scale-down-unready-enabled=true",
     KeepReason.NOT_UNDERUTILIZED: (
         "lower its pods' requests, or raise --scale-down-utilization-threshold (or the GPU or group's one)"
@@ -119,18 +110,17 @@ _BY_RULE = {
 }
 
 
-def for_refusal(refusal: Refusal) -> str:
+def for_refusal(refusal: Refusal, keys: GroupKeys) -> str:
     if refusal.edit_withheld:
         return _UNPAUSE
-    reason = refusal.cause.reason
-    return flags_to_raise(refusal.cause) or _BY_PROVIDER.get(reason) or _BY_REFUSAL.get(reason, "")
+    return flags_to_raise(refusal.cause) or _BY_REFUSAL.get(refusal.cause.reason, "").format(keys)
 
 
-def for_waiting(reason: WaitReason, *, has_groups: bool = True) -> str:
-    if reason is WaitReason.NO_GROUP_HELPS and not has_groups:
-        return _BY_KEEP[KeepReason.NOT_AUTOSCALED].replace("its group", "a group")
+def for_waiting(reason: WaitReason, plan: Plan) -> str:
+    if reason is WaitReason.NO_GROUP_HELPS and not plan.health.groups:
+        return for_kept(Kept(KeepReason.NOT_AUTOSCALED), plan.group_keys).replace("its group", "a group")
     return _BY_WAIT.get(reason, "")
 
 
-def for_kept(kept: Kept) -> str:
-    return _BY_RULE.get(kept.blocker.rule, "") if kept.blocker else _BY_KEEP.get(kept.reason, "")
+def for_kept(kept: Kept, keys: GroupKeys) -> str:
+    return _BY_RULE.get(kept.blocker.rule, "") if kept.blocker else _BY_KEEP.get(kept.reason, "").format(keys)

@@ -149,13 +149,13 @@ def new_node_loads(plan: Plan) -> dict[str, dict[str, int]]:
     return {group_id: dict(sorted(load.items())) for group_id, load in loads.items()}
 
 
-def refused(refusal: Refusal, group_id: str) -> GroupVerdict:
+def refused(plan: Plan, refusal: Refusal, group_id: str) -> GroupVerdict:
     return GroupVerdict(
         group=group_id,
         verdict="Refused",
         cause=refusal_text(refusal),
         detail=refusal_detail(refusal),
-        advice=advice.for_refusal(refusal),
+        advice=advice.for_refusal(refusal, plan.group_keys),
     )
 
 
@@ -173,10 +173,10 @@ def waiting_pods(plan: Plan) -> list[WaitingPods]:
             reason=reason.value,
             seconds_left=seconds_until(plan, group.until),
             groups=sorted(
-                (refused(refusal, group_id) for refusal in refusals for group_id in refusal.groups),
+                (refused(plan, refusal, group_id) for refusal in refusals for group_id in refusal.groups),
                 key=lambda verdict: verdict.group,
             ),
-            advice=advice.for_waiting(reason, has_groups=bool(plan.health.groups)),
+            advice=advice.for_waiting(reason, plan),
             pods=group.sorted_keys(),
         )
         for (workload, reason, refusals), group in alike.items()
@@ -238,7 +238,7 @@ def _kept(plan: Plan, name: str, kept: Kept, then: Kept | None) -> NodeVerdict:
         seconds_left=seconds_until(plan, kept.until) if unneeded else None,
         pod=kept.blocker.pod_key if kept.blocker else None,
         rule=kept.blocker.rule.value if kept.blocker else None,
-        advice=advice.for_kept(kept),
+        advice=advice.for_kept(kept, plan.group_keys),
     )
 
 

@@ -20,7 +20,14 @@ from nodetide.providers.clusterapi.annotations import read_bounds, read_options
 from nodetide.providers.clusterapi.hints import fruitless
 from nodetide.providers.clusterapi.matching import AMBIGUOUS, NodeIndex, Ownership
 from nodetide.providers.clusterapi.members import Members, gather
-from nodetide.providers.clusterapi.names import FIELD_MANAGER, GPU_LABEL, MACHINE, MACHINE_POOL, Keys
+from nodetide.providers.clusterapi.names import (
+    FIELD_MANAGER,
+    GPU_LABEL,
+    GROUP_KEYS,
+    MACHINE,
+    MACHINE_POOL,
+    Keys,
+)
 from nodetide.providers.clusterapi.next_machine import source_of, stall_of
 from nodetide.providers.clusterapi.objects import (
     PENDING,
@@ -134,6 +141,7 @@ class Lister:
                 *(problem for _, problems in entries for problem in problems),
             ),
             gpu_label=GPU_LABEL,
+            keys=GROUP_KEYS,
         )
 
     def missing_nodes(self) -> frozenset[str]:

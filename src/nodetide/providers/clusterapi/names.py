@@ -2,6 +2,8 @@
 
 import re
 
+from nodetide.model.groups import GroupKeys
+
 DEFAULT_GROUP = "cluster.x-k8s.io"
 
 MACHINE = "Machine"
@@ -17,6 +19,16 @@ REMOVAL = "nodetide.io/removal"
 FENCE = "nodetide.io/fence"
 FIELD_MANAGER = "nodetide"
 """The name of every field manager of ours starts with this."""
+
+GROUP_KEYS = GroupKeys(
+    min_size="cluster-api-autoscaler-node-group-min-size annotation",
+    max_size="cluster-api-autoscaler-node-group-max-size annotation",
+    membership="annotate its group with size bounds",
+    labels=f"{CAPACITY}labels",
+    max_pods=f"{CAPACITY}maxPods",
+    csi_driver=f"{CAPACITY}csi-driver",
+    dra_driver=f"{CAPACITY}dra-driver",
+)
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
