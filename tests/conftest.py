@@ -22,9 +22,18 @@ settings.register_profile(
 settings.load_profile("repeatable")
 
 
+_SERVER_FIXTURES = {"_bare_plane", "_full_plane", "manager", "helm", "promtool", "browser"}
+
+
 def pytest_configure(config):
+    config.addinivalue_line("markers", "server: it starts or fetches a program, so `make test-fast` skips it")
     config.addinivalue_line("markers", "stand_in_only(reason): `make conformance` leaves the test out")
     config.addinivalue_line("markers", "real_manager_only(reason): only `make conformance` runs the test")
+
+
+def pytest_itemcollected(item):
+    if _SERVER_FIXTURES.intersection(item.fixturenames):
+        item.add_marker("server")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -40,6 +49,12 @@ def pytest_collection_modifyitems(config, items):
         left_out = [item for item in items if item.get_closest_marker("real_manager_only")]
         config.hook.pytest_deselected(items=left_out)
         items[:] = [item for item in items if item not in left_out]
+
+
+@pytest.fixture(autouse=True)
+def _no_unmarked_server(request, monkeypatch):
+    if not request.node.get_closest_marker("server"):
+        monkeypatch.setattr(ControlPlane, "start", lambda _: pytest.fail("mark this test `server`"))
 
 
 def _shared(plane):

@@ -2,8 +2,8 @@
 
 from conformance.provider.kinds import FINALIZER
 from nodetide.kube.client import Json
-from nodetide.sandbox.simulation.instances import Instance, Instances
-from nodetide.sandbox.simulation.management import Management
+from nodetide.sandbox.simulation.instances import Instances, SimulatedInstance
+from nodetide.sandbox.simulation.management import ManagementCaches
 from nodetide.sandbox.simulation.objects import is_deleting, key_of, name_of, owner_key
 from nodetide.sandbox.simulation.reconciling import Cache, WorkQueue
 
@@ -11,7 +11,7 @@ from nodetide.sandbox.simulation.reconciling import Cache, WorkQueue
 class InfrastructureMachines:
     """Cluster API gives a Machine and its SandboxMachine the same name."""
 
-    def __init__(self, management: Management, cache: Cache, instances: Instances) -> None:
+    def __init__(self, management: ManagementCaches, cache: Cache, instances: Instances) -> None:
         self.queue = WorkQueue(self._reconcile)
         self._management = management
         self._cache = cache
@@ -40,7 +40,7 @@ class InfrastructureMachines:
                     return owner
         return None
 
-    async def _launch(self, name: str, owner: Json) -> Instance:
+    async def _launch(self, name: str, owner: Json) -> SimulatedInstance:
         group = owner_key(owner, "MachineDeployment") or key_of(owner)
         return self._instances.launch(name, group, owner, await self._management.infrastructure_of(owner))
 
@@ -52,7 +52,7 @@ class InfrastructureMachines:
             await self._cache.ensure(item, {"metadata": {"finalizers": []}})
 
 
-def _report(instance: Instance) -> Json:
+def _report(instance: SimulatedInstance) -> Json:
     profile = instance.profile
     status: Json = {"initialization": {"provisioned": profile.gets_provider_id}}
     if profile.failure:

@@ -3,10 +3,10 @@
 from conformance.provider.kinds import CAPI, FINALIZER, MACHINES
 from nodetide.kube.client import Json
 from nodetide.sandbox.manifests import manifest
-from nodetide.sandbox.simulation.bare_instances import BareInstances
 from nodetide.sandbox.simulation.instances import Instances
+from nodetide.sandbox.simulation.machine_pools import BareInstances
 from nodetide.sandbox.simulation.machine_sets import choose_victims, member_name
-from nodetide.sandbox.simulation.management import Management, wake_owner
+from nodetide.sandbox.simulation.management import ManagementCaches, wake_owner
 from nodetide.sandbox.simulation.objects import dig, is_deleting, key_of, labels_of, name_of, namespace_of
 from nodetide.sandbox.simulation.reconciling import Cache, WorkQueue
 
@@ -16,7 +16,7 @@ _POOL_NAME = CAPI.key("pool-name")
 class InfrastructurePools:
     """Its queue holds the keys of MachinePools."""
 
-    def __init__(self, management: Management, members: Cache, instances: Instances) -> None:
+    def __init__(self, management: ManagementCaches, members: Cache, instances: Instances) -> None:
         self.queue = WorkQueue(self._reconcile)
         self._management = management
         self._bare = BareInstances(instances, self.queue)

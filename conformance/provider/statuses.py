@@ -6,7 +6,7 @@ from conformance.provider.kinds import CAPI, CLUSTERS, CONFIGS
 from nodetide.kube.client import Json
 from nodetide.kube.resources import Resource
 from nodetide.sandbox.node_groups import control_plane_status
-from nodetide.sandbox.simulation.management import Management
+from nodetide.sandbox.simulation.management import ManagementCaches
 from nodetide.sandbox.simulation.objects import dig, key_of
 from nodetide.sandbox.simulation.reconciling import Cache, WorkQueue
 
@@ -18,7 +18,7 @@ _STATUSES: dict[Resource, Callable[[Json], Json]] = {
 }
 
 
-def status_writers(management: Management) -> list[WorkQueue]:
+def status_writers(management: ManagementCaches) -> list[WorkQueue]:
     return [_writer(management.watch(resource), status_of) for resource, status_of in _STATUSES.items()]
 
 

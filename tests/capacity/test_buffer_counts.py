@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nodetide.capacity.buffers.objects import NotReady, Spec
-from nodetide.capacity.buffers.resource_quotas import Admission, Ask, admit, decode_quota
+from nodetide.capacity.buffers.resource_quotas import Allowance, RoomRequest, admit, decode_quota
 from nodetide.capacity.buffers.sizing import MOST_PODS, wanted_count
 from nodetide.model.quantity import parse_resources
 
@@ -65,12 +65,12 @@ def test_the_tightest_key_wins_and_every_limiting_quota_is_named():
         quota("ample", {"cpu": "3"}),
         quota("ignored", {"limits.cpu": "0", "pods": "0", "count/pods": "0"}),
     ]
-    assert list(admit([Ask(10, REQUESTS, {})], quotas)) == [Admission(3, ("cpu", "memory"))]
+    assert list(admit([RoomRequest(10, REQUESTS, {})], quotas)) == [Allowance(3, ("cpu", "memory"))]
 
 
 def test_an_overdrawn_quota_admits_none():
     overdrawn = quota("q", {"cpu": "1"}, {"cpu": "2"})
-    assert list(admit([Ask(1, REQUESTS, {})], [overdrawn])) == [Admission(0, ("q",))]
+    assert list(admit([RoomRequest(1, REQUESTS, {})], [overdrawn])) == [Allowance(0, ("q",))]
 
 
 def _priority(operator, *values):
@@ -103,13 +103,13 @@ def _prefers(term):
     ],
 )
 def test_scopes(scope, pod_spec, applies):
-    (admission,) = admit([Ask(5, REQUESTS, pod_spec)], [quota("q", {"cpu": "0"}, **scope)])
+    (admission,) = admit([RoomRequest(5, REQUESTS, pod_spec)], [quota("q", {"cpu": "0"}, **scope)])
     assert admission.count == (0 if applies else 5)
 
 
 @given(st.lists(st.tuples(st.integers(0, 20), st.integers(1, 900)), max_size=6), st.integers(0, 9000))
 def test_buffers_in_turn_take_all_that_fits_and_no_more(buffers, left):
-    asks = [Ask(count, parse_resources({"cpu": f"{cpu}m"}), {}) for count, cpu in buffers]
+    asks = [RoomRequest(count, parse_resources({"cpu": f"{cpu}m"}), {}) for count, cpu in buffers]
     for ask, admission in zip(asks, admit(asks, [quota("q", {"cpu": f"{left}m"})]), strict=True):
         left -= admission.count * ask.requests["cpu"]
         assert left >= 0

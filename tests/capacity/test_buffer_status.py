@@ -6,9 +6,9 @@ from msgspec.structs import replace
 from nodetide.capacity.buffers import status
 from nodetide.capacity.buffers.injection import inject
 from nodetide.capacity.buffers.objects import Buffer, Metadata, Named, PodTemplate, Spec
-from nodetide.capacity.buffers.resource_quotas import Admission, Ask
+from nodetide.capacity.buffers.resource_quotas import Allowance, RoomRequest
 from nodetide.capacity.buffers.status import Resolution
-from nodetide.capacity.conditions import Condition, find, upsert
+from nodetide.capacity.records import Condition, find, upsert
 from nodetide.model.plan import Resize
 from nodetide.model.quantity import parse_resources
 from nodetide.model.reasons import WaitReason
@@ -24,9 +24,9 @@ def template(generation=1, **pod):
 
 
 def ready(count=8, name="spare"):
-    resolution = Resolution(template(), Ask(count, parse_resources({"cpu": "900m"}), {}))
+    resolution = Resolution(template(), RoomRequest(count, parse_resources({"cpu": "900m"}), {}))
     return status.with_resolution(
-        Buffer(Metadata(name, uid=name, generation=1)), resolution, Admission(count), 0
+        Buffer(Metadata(name, uid=name, generation=1)), resolution, Allowance(count), 0
     )
 
 

@@ -16,17 +16,17 @@ from nodetide.cli.main import main
 from nodetide.model.errors import UserError
 from nodetide.sandbox.demo import stage as staging
 from nodetide.sandbox.demo.autoscaler import Autoscaler, LogLine
-from nodetide.sandbox.demo.picture import Group, Machine, Picture, Pod, State
+from nodetide.sandbox.demo.picture import Group, MachineState, Picture, ShownMachine, ShownPod
 from nodetide.sandbox.demo.screen import Screen
 from nodetide.sandbox.demo.story import SCENES, Scene, play
 from nodetide.sandbox.demo.transcript import Transcript
-from nodetide.sandbox.simulation.instances import Removal
+from nodetide.sandbox.simulation.instances import RemovedInstance
 from tests.support.waiting import eventually
 
 DEMO = [sys.executable, "-m", "nodetide", "demo"]
 TAKES_SCREEN, RESTORES_SCREEN = b"\x1b[?1049h", b"\x1b[?1049l"
 HIDES_CURSOR, SHOWS_CURSOR = b"\x1b[?25l", b"\x1b[?25h"
-WEB = Pod("web", 900, running=True, daemon=False)
+WEB = ShownPod("web", 900, running=True, daemon=False)
 
 
 def test_in_a_pipe_it_plays_every_scene_in_plain_lines(tmp_path):
@@ -119,7 +119,7 @@ async def test_an_error_in_the_autoscaler_fails_the_demo():
 
 
 async def test_a_pod_that_dies_with_its_node_fails_the_demo():
-    stage = empty_stage(Removal("default/web-a", "n1", had_node=True, pods=("default/web-1",)))
+    stage = empty_stage(RemovedInstance("default/web-a", "n1", had_node=True, pods=("default/web-1",)))
 
     with pytest.raises(UserError, match="died with their nodes: default/web-1 on n1"):
         await play(stage, [Scene("Shrinking", "", lambda _: asyncio.sleep(0, "It shrank."))])
@@ -140,11 +140,11 @@ def one_group(*machines, target=1, waiting=()):
 @pytest.mark.parametrize(
     ("picture", "settled"),
     [
-        (one_group(Machine("n", State.READY, 4000, (WEB,))), True),
-        (one_group(Machine("n", State.READY, 4000, (WEB, WEB))), False),
-        (one_group(Machine("n", State.DRAINING, 4000, (WEB,))), False),
-        (one_group(Machine("n", State.READY, 4000, (WEB,)), target=2), False),
-        (one_group(Machine("n", State.READY, 4000, (WEB,)), waiting=(WEB,)), False),
+        (one_group(ShownMachine("n", MachineState.READY, 4000, (WEB,))), True),
+        (one_group(ShownMachine("n", MachineState.READY, 4000, (WEB, WEB))), False),
+        (one_group(ShownMachine("n", MachineState.DRAINING, 4000, (WEB,))), False),
+        (one_group(ShownMachine("n", MachineState.READY, 4000, (WEB,)), target=2), False),
+        (one_group(ShownMachine("n", MachineState.READY, 4000, (WEB,)), waiting=(WEB,)), False),
     ],
 )
 def test_only_the_exact_outcome_counts_as_settled(picture, settled):
@@ -157,7 +157,7 @@ def test_a_crowded_cluster_fits_a_small_terminal_and_text_stays_text(encoding):
     console = Console(
         file=output, force_terminal=True, color_system=None, width=80, height=24, _environ={"TERM": "xterm"}
     )
-    machines = [Machine(f"n{number}", State.READY, 4000, (WEB, WEB)) for number in range(30)]
+    machines = [ShownMachine(f"n{number}", MachineState.READY, 4000, (WEB, WEB)) for number in range(30)]
     page = LogLine(0, "info", "serving the live page", {"url": "http://127.0.0.1:1/"})
 
     with Screen(console) as screen:

@@ -7,7 +7,6 @@ from unittest.mock import Mock
 import pytest
 from msgspec.structs import replace
 
-from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.capacity.service import Capacity
 from nodetide.control.inputs import Inputs
 from nodetide.control.pacing import Pacer
@@ -18,7 +17,7 @@ from nodetide.model.groups import GroupListing
 from nodetide.model.memory import Cooldowns, Memory
 from nodetide.model.node import Node
 from nodetide.model.plan import Removal, RemovalKind
-from nodetide.model.settings import Settings
+from nodetide.model.settings import BufferSettings, Settings
 from nodetide.planning.planner import plan
 
 START, VALID_UNTIL = 1000.0, 2000.0

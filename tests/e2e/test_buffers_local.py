@@ -3,9 +3,9 @@
 import asyncio
 
 from nodetide.capacity.buffers.service import Buffers
-from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.kube.access import FixedCredentials
 from nodetide.kube.client import ApiClient
+from nodetide.model.settings import BufferSettings
 from nodetide.sandbox import manifests
 from nodetide.sandbox.cluster_api import install_definitions
 from tests.support.buffers import BufferProbe, buffer, buffer_definition, fixed, pod_template

@@ -9,8 +9,8 @@ import pytest
 from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES
 from nodetide.capacity.buffers.resource_quotas import RESOURCE_QUOTAS
 from nodetide.capacity.buffers.service import Buffers
-from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.kube import resources as kinds
+from nodetide.model.settings import BufferSettings
 from nodetide.sandbox import manifests
 from nodetide.sandbox.cluster_api import ClusterApi, install_definitions
 from nodetide.sandbox.control_plane import AUTOSCALER

@@ -12,8 +12,8 @@ from structlog.testing import capture_logs
 from yarl import URL
 
 from nodetide.kube import credentials, plugins
+from nodetide.kube.access import ConnectionSettings
 from nodetide.kube.client import ApiClient
-from nodetide.kube.connection import ConnectionSettings
 from nodetide.kube.credentials import load_kubeconfig, management_credentials, workload_credentials
 from nodetide.kube.errors import Unauthorized, Unreachable
 from nodetide.model.errors import UserError

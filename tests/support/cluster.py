@@ -10,6 +10,7 @@ from nodetide.kube.errors import Conflict
 from nodetide.sandbox import manifests, node_groups
 from nodetide.sandbox.control_plane import ADMIN, AUTOSCALER, SIMULATOR
 from nodetide.sandbox.simulation.conditions import find_condition
+from nodetide.sandbox.simulation.machine_sets import SKIP_PREFLIGHT_CHECKS
 from nodetide.sandbox.simulation.objects import (
     annotations_of,
     dig,
@@ -20,7 +21,6 @@ from nodetide.sandbox.simulation.objects import (
     owner_key,
     template_of,
 )
-from nodetide.sandbox.simulation.preflight import SKIP_PREFLIGHT_CHECKS
 from tests.support.stand_in import StandIn
 from tests.support.waiting import eventually
 

@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 
 from nodetide.capacity.buffers.service import Buffers
-from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.capacity.quotas.service import Quotas
 from nodetide.capacity.requests.service import Requests
 from nodetide.kube.client import ApiClient
 from nodetide.model.pod import Pod
-from nodetide.model.settings import Settings
+from nodetide.model.settings import BufferSettings, Settings
 
 
 class Capacity:

@@ -11,7 +11,7 @@ from nodetide.cli.flags.options import RunOptions, parse_run_flags
 from nodetide.cli.flags.syntax import split
 from nodetide.cli.flags.table import FLAGS
 from nodetide.model.errors import UsageError
-from nodetide.offline.scenario import Premises
+from nodetide.offline.scenario import WhatIfFlags
 
 _PASTED_WORDS = ("-", "cluster-autoscaler", "nodetide", "run")
 _HELP_COLUMN = 32
@@ -75,7 +75,7 @@ class Arguments:
         """As kubectl means it. Empty if none was given."""
         return self.value(NAMESPACE) or ("" if self.is_pasted else self.given.get("namespace", [""])[-1])
 
-    def premises(self, default_namespace: str = "") -> Premises:
+    def premises(self, default_namespace: str = "") -> WhatIfFlags:
         run = self.run
         # Whoever puts an object in a file is asking about it, so only an explicit `false` leaves it out.
         of_files = replace(
@@ -84,7 +84,7 @@ class Arguments:
             injection=self.switch("capacity-buffer-pod-injection-enabled") is not False,
         )
         namespace = self.namespace or default_namespace or "default"
-        return Premises(
+        return WhatIfFlags(
             run.settings,
             run.provider.offline(),
             run.buffers,

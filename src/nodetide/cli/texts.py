@@ -119,19 +119,19 @@ def of_pod(pod: PodExplanation) -> Iterator[str]:
 
 
 def of_node(node: NodeExplanation) -> Iterator[str]:
-    fate = node.fate
-    yield from _opening(f"Node {fate.node}", node.summary)
+    verdict = node.fate
+    yield from _opening(f"Node {verdict.node}", node.summary)
     used = (f"{name} {amount} of {node.allocatable.get(name, 0)}" for name, amount in node.requested.items())
     yield from _facts(
-        ("Reason", fate.reason),
-        ("Kept by", fate.pod and f"{fate.pod} ({fate.rule})"),
-        ("Group", fate.group or "none"),
+        ("Reason", verdict.reason),
+        ("Kept by", verdict.pod and f"{verdict.pod} ({verdict.rule})"),
+        ("Group", verdict.group or "none"),
         ("State", node.state),
         ("Requested", ", ".join(used) or "nothing"),
         ("Pods to move", _some(node.pods_to_move) or "none"),
         ("Read from", _basis(node.basis)),
     )
-    yield from _advice([fate.advice])
+    yield from _advice([verdict.advice])
 
 
 def of_group(group: GroupExplanation, *, wide: bool) -> Iterator[str]:

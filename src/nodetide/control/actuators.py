@@ -70,8 +70,8 @@ class LiveActuator:
     async def act(self, plan: Plan, memory: Memory, *, scan: bool) -> None:
         await self._scale_up(plan, memory)
         self._inputs.capacity.quotas.counted(plan.quotas)
-        for reprieve in plan.repairs.aborts:
-            self._repairer.reprieve(reprieve)
+        for abort in plan.repairs.aborts:
+            self._repairer.abort(abort)
         if self._confirmed:
             with self._reporter.timed("scaleDown"):
                 self._scale_down(plan, memory)
@@ -108,7 +108,7 @@ class LiveActuator:
         for resize in plan.repairs.targets:
             self._repairer.lower(resize)
         for removal in plan.scale_down.removals:
-            if not self._repairer.is_reprieving(removal.instance_id):  # That would undo the new taint.
+            if not self._repairer.is_aborting(removal.instance_id):  # That would undo the new taint.
                 self._remover.start(removal, plan, memory)
 
     async def _confirm_caches(self) -> None:

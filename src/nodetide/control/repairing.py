@@ -28,12 +28,12 @@ class Repairer:
         self._background = background
         self._reporter = reporter
 
-    def reprieve(self, reprieve: Abort) -> None:
-        key = ("reprieve", reprieve.instance.id)
-        self._background.start(key, partial(self._reprieve, reprieve), rest=_REST)
+    def abort(self, abort: Abort) -> None:
+        key = ("abort", abort.instance.id)
+        self._background.start(key, partial(self._abort, abort), rest=_REST)
 
-    def is_reprieving(self, instance_id: str) -> bool:
-        return self._background.is_busy(("reprieve", instance_id))
+    def is_aborting(self, instance_id: str) -> bool:
+        return self._background.is_busy(("abort", instance_id))
 
     def discard(self, discard: Discard) -> None:
         self._background.start(("repair", discard.group_id), partial(self._discard, discard), rest=_REST)
@@ -41,12 +41,12 @@ class Repairer:
     def lower(self, resize: Resize) -> None:
         self._background.start(("repair", resize.group_id), partial(self._lower, resize), rest=_REST)
 
-    async def _reprieve(self, reprieve: Abort) -> None:
-        node = reprieve.node
+    async def _abort(self, abort: Abort) -> None:
+        node = abort.node
         try:
             # Asked even if no mark shows: the cache may not have seen a former leader's last writes.
             stays = await optional.unmark(
-                self._provider, reprieve.group_id, reprieve.instance.id, needed=reprieve.needed
+                self._provider, abort.group_id, abort.instance.id, needed=abort.needed
             )
             if stays and node and await self._taints.remove_deletion_taint(node):
                 self._reporter.taint_cleaned(node, HARD_TAINT)
@@ -56,9 +56,7 @@ class Repairer:
             if node:
                 self._reporter.taint_cleaned(node, HARD_TAINT, error)
             else:
-                log.warning(
-                    "cannot take back a leftover mark", machine=reprieve.instance.id, error=str(error)
-                )
+                log.warning("cannot take back a leftover mark", machine=abort.instance.id, error=str(error))
 
     async def _discard(self, discard: Discard) -> None:
         machines = [instance.id for instance in discard.instances]

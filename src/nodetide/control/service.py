@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import gc
 
-from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.capacity.service import Capacity
 from nodetide.control.actuators import Actuator, LiveActuator
 from nodetide.control.background import Background
@@ -25,7 +24,7 @@ from nodetide.control.view import ClusterView
 from nodetide.kube.client import ApiClient
 from nodetide.kube.lease import Leadership, LeadershipLost
 from nodetide.model.kinds import Kind
-from nodetide.model.settings import Settings
+from nodetide.model.settings import BufferSettings, Settings
 from nodetide.planning.planner import plan
 from nodetide.providers.protocol import Provider
 from nodetide.report.reporting import Reporting

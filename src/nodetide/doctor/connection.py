@@ -12,10 +12,9 @@ from msgspec import Raw
 from yarl import URL
 
 from nodetide.doctor.findings import Finding, Kubectl, Results, Role, Unchecked, fault, note
-from nodetide.kube.access import Credentials
+from nodetide.kube.access import ConnectionSettings, Credentials
 from nodetide.kube.client import ApiClient, Json, Params
 from nodetide.kube.codec import key_of
-from nodetide.kube.connection import ConnectionSettings
 from nodetide.kube.errors import ApiError, Forbidden, NotFound, Unauthorized, Unreachable
 from nodetide.kube.resources import Resource
 from nodetide.model.errors import UserError

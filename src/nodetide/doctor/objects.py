@@ -6,9 +6,9 @@ from typing import Any
 
 from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer
 from nodetide.capacity.buffers.status import READY
-from nodetide.capacity.conditions import find
 from nodetide.capacity.quotas.objects import VERSIONS as QUOTAS
 from nodetide.capacity.quotas.objects import quota_of
+from nodetide.capacity.records import find
 from nodetide.capacity.requests.lifecycle import TEMPLATE_GRACE, assess
 from nodetide.capacity.requests.objects import ATOMIC, CHECK_CAPACITY, FAILED
 from nodetide.capacity.requests.objects import VERSIONS as REQUESTS

@@ -9,7 +9,6 @@ import msgspec
 from msgspec import Raw
 
 from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer, PodTemplate, read_template
-from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.capacity.buffers.workloads import BUILT_IN
 from nodetide.capacity.quotas.objects import VERSIONS as QUOTAS
 from nodetide.capacity.quotas.objects import QuotaObject
@@ -25,7 +24,7 @@ from nodetide.kube.errors import ApiError, NotFound
 from nodetide.kube.resources import UNFINISHED, Resource
 from nodetide.model.groups import Priorities
 from nodetide.model.kinds import Kind
-from nodetide.model.settings import Settings
+from nodetide.model.settings import BufferSettings, Settings
 
 T = TypeVar("T")
 

@@ -14,10 +14,9 @@ from urllib.parse import parse_qsl, urlsplit
 
 import structlog
 
-from nodetide.kube.access import Access, Credentials
-from nodetide.kube.connection import ConnectionSettings
+from nodetide.kube.access import Access, ConnectionSettings, Credentials
 from nodetide.kube.errors import Unauthorized
-from nodetide.kube.kubeconfig import Cluster, CredentialError, Files, Profile, User, read_profile
+from nodetide.kube.kubeconfig import ClusterEntry, CredentialError, Files, Profile, UserEntry, read_profile
 from nodetide.kube.login import Login
 from nodetide.model.errors import UserError
 
@@ -110,8 +109,8 @@ def _in_cluster(alternative: str) -> Profile:
             f"this is not a pod (KUBERNETES_SERVICE_HOST is unset); pass {alternative}=FILE"
         )
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-    cluster = Cluster(server, certificate_authority=str(SERVICE_ACCOUNT / "ca.crt"))
-    return Profile(cluster, User(token_file=str(SERVICE_ACCOUNT / "token")))
+    cluster = ClusterEntry(server, certificate_authority=str(SERVICE_ACCOUNT / "ca.crt"))
+    return Profile(cluster, UserEntry(token_file=str(SERVICE_ACCOUNT / "token")))
 
 
 def _from_url(text: str, files: Files, context: str) -> Profile:
@@ -132,7 +131,7 @@ def _from_url(text: str, files: Files, context: str) -> Profile:
     elif "auth" in options:
         profile = read_profile(files, [Path(options["auth"])], context, or_current=True)
     else:
-        profile = Profile(Cluster(), User())
+        profile = Profile(ClusterEntry(), UserEntry())
     if url.scheme and url.netloc:
         profile.cluster.server = f"{url.scheme}://{url.netloc}"
     if switch("insecure", "false"):

@@ -43,7 +43,7 @@ def _stamp(path: Path) -> tuple[int, int, int] | None:
     return status.st_ino, status.st_mtime_ns, status.st_size
 
 
-class Cluster(msgspec.Struct, rename="kebab"):
+class ClusterEntry(msgspec.Struct, rename="kebab"):
     server: str = ""
     certificate_authority: str = ""
     certificate_authority_data: str = ""
@@ -68,7 +68,7 @@ class Exec(msgspec.Struct, rename="camel"):
     interactive_mode: str = "IfAvailable"
 
 
-class User(msgspec.Struct, rename="kebab"):
+class UserEntry(msgspec.Struct, rename="kebab"):
     token: str = ""
     token_file: str = msgspec.field(default="", name="tokenFile")
     client_certificate: str = ""
@@ -93,8 +93,8 @@ class _Context(msgspec.Struct):
 
 class _Entry(msgspec.Struct):
     name: str = ""
-    cluster: Cluster = msgspec.field(default_factory=Cluster)
-    user: User = msgspec.field(default_factory=User)
+    cluster: ClusterEntry = msgspec.field(default_factory=ClusterEntry)
+    user: UserEntry = msgspec.field(default_factory=UserEntry)
     context: _Context = msgspec.field(default_factory=_Context)
 
 
@@ -109,8 +109,8 @@ class _Document(msgspec.Struct, rename="kebab"):
 class Profile:
     """One cluster and one user. All paths in them are absolute."""
 
-    cluster: Cluster
-    user: User
+    cluster: ClusterEntry
+    user: UserEntry
     context: str = ""
     namespace: str = ""
     """The context's default."""
@@ -134,7 +134,7 @@ def read_profile(
         raise CredentialError(f"context {context!r} names cluster {chosen.cluster!r}, which is not defined")
     if chosen.user and chosen.user not in users:
         raise CredentialError(f"context {context!r} names user {chosen.user!r}, which is not defined")
-    return Profile(clusters[chosen.cluster], users.get(chosen.user, User()), context, chosen.namespace)
+    return Profile(clusters[chosen.cluster], users.get(chosen.user, UserEntry()), context, chosen.namespace)
 
 
 def read_pem(files: Files, field: str, data: str, path: str) -> str:

@@ -16,8 +16,8 @@ from pathlib import Path
 from yarl import URL
 
 from nodetide.kube.access import Access
-from nodetide.kube.kubeconfig import CredentialError, Files, Profile, User, read_pem
-from nodetide.kube.plugins import Issued, ask_auth_provider, run_exec_plugin
+from nodetide.kube.kubeconfig import CredentialError, Files, Profile, UserEntry, read_pem
+from nodetide.kube.plugins import IssuedCredential, ask_auth_provider, run_exec_plugin
 
 
 class Login:
@@ -33,7 +33,7 @@ class Login:
         )
         if self._authority and cluster.insecure_skip_tls_verify:
             raise CredentialError("it sets both a certificate authority and insecure-skip-tls-verify")
-        self._stated = Issued(
+        self._stated = IssuedCredential(
             files.read(Path(user.token_file)).decode(errors="replace") if user.token_file else user.token,
             read_pem(files, "client-certificate", user.client_certificate_data, user.client_certificate),
             read_pem(files, "client-key", user.client_key_data, user.client_key),
@@ -62,7 +62,7 @@ class Login:
             return self._stated_access, self._stated.expires
         return self._access(issued), issued.expires
 
-    def _access(self, issued: Issued) -> Access:
+    def _access(self, issued: IssuedCredential) -> Access:
         if self.server.scheme == "http":
             # A token in clear text must not leave this machine.
             headers = _headers(self._user, issued.token) if _is_loopback(self.server) else {}
@@ -81,7 +81,7 @@ def _address(text: str, what: str, default_scheme: str = "https") -> URL:
     raise CredentialError(f"{what} is not an http:// or https:// address")
 
 
-def _headers(user: User, token: str) -> dict[str, str]:
+def _headers(user: UserEntry, token: str) -> dict[str, str]:
     if len(user.as_groups) > 1 or user.as_user_extra:
         raise CredentialError("as-user-extra, and as-groups with several groups, are not supported")
     headers = {

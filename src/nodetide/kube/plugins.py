@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from nodetide.kube.kubeconfig import Cluster, CredentialError, Exec
+from nodetide.kube.kubeconfig import ClusterEntry, CredentialError, Exec
 
 PLUGIN_TIMEOUT = 60.0
 _EXEC_EXTENSION = "client.authentication.k8s.io/exec"
@@ -22,7 +22,7 @@ _PROVIDER_RECHECK = 120.0
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Issued:
+class IssuedCredential:
     token: str = ""
     certificate: str = ""
     key: str = ""
@@ -42,7 +42,7 @@ class _ExecCredential(msgspec.Struct, rename="camel"):
     status: _Status
 
 
-async def run_exec_plugin(plugin: Exec, cluster: Cluster, authority: str) -> Issued:
+async def run_exec_plugin(plugin: Exec, cluster: ClusterEntry, authority: str) -> IssuedCredential:
     """The `kubernetes` package's own runner has no time limit, and leaves issued keys in files."""
     interactive = plugin.interactive_mode != "Never" and sys.stdin is not None and sys.stdin.isatty()
     spec: dict[str, Any] = {"interactive": interactive}
@@ -88,7 +88,7 @@ async def _output(plugin: Exec, environment: dict[str, str], interactive: bool) 
     return output
 
 
-def _issued(output: bytes, api_version: str) -> Issued:
+def _issued(output: bytes, api_version: str) -> IssuedCredential:
     try:
         reply = msgspec.json.decode(output, type=_ExecCredential)
     except (msgspec.DecodeError, UnicodeError) as error:
@@ -99,12 +99,12 @@ def _issued(output: bytes, api_version: str) -> Issued:
     if not status.token and not (status.client_certificate_data and status.client_key_data):
         raise CredentialError("returned neither a token nor a certificate with its key")
     expires = status.expiration_timestamp.timestamp() if status.expiration_timestamp else math.inf
-    return Issued(
+    return IssuedCredential(
         status.token or "", status.client_certificate_data or "", status.client_key_data or "", expires
     )
 
 
-def _cluster_info(cluster: Cluster, authority: str) -> dict[str, Any]:
+def _cluster_info(cluster: ClusterEntry, authority: str) -> dict[str, Any]:
     info = {
         "server": cluster.server,
         "tls-server-name": cluster.tls_server_name,
@@ -118,7 +118,7 @@ def _cluster_info(cluster: Cluster, authority: str) -> dict[str, Any]:
     return {key: value for key, value in info.items() if value}
 
 
-def ask_auth_provider(provider: dict[str, Any]) -> Issued:
+def ask_auth_provider(provider: dict[str, Any]) -> IssuedCredential:
     """Blocks. Renews the token if it is about to expire, and keeps the new one in `provider`."""
     # Only such kubeconfigs pay for this import: 0.3 s and 19 MB.
     from kubernetes.client import Configuration
@@ -143,4 +143,4 @@ def ask_auth_provider(provider: dict[str, Any]) -> Issued:
     if not configuration.api_key:
         raise CredentialError(f"the auth-provider {name!r} gave no token; use an exec plugin in its place")
     (header,) = configuration.api_key.values()
-    return Issued(header.removeprefix("Bearer "), expires=time.time() + _PROVIDER_RECHECK)
+    return IssuedCredential(header.removeprefix("Bearer "), expires=time.time() + _PROVIDER_RECHECK)

@@ -135,3 +135,12 @@ class Settings:
     scale_down: ScaleDownSettings = ScaleDownSettings()
     blockers: BlockerSettings = BlockerSettings()
     requests: RequestSettings = RequestSettings()
+
+
+@dataclass(frozen=True, slots=True)
+class BufferSettings:
+    controller: bool = False
+    injection: bool = False
+    dry_run: bool = True
+    local: bool = False
+    """Whether statuses and managed templates stay in this process, and no pod is tried on the server."""

@@ -67,7 +67,7 @@ class Admission:
         self._ranges: dict[str, list[kinds.LimitRange]] = {}
         for key, limit_range in _by_key(layers, kinds.LIMIT_RANGES.kind).items():
             self._ranges.setdefault(key.partition("/")[0], []).append(limit_range)
-        classes = layers.each(Kind.STORAGE_CLASS, partial(msgspec.json.decode, type=kinds.Headed))
+        classes = layers.each(Kind.STORAGE_CLASS, partial(msgspec.json.decode, type=kinds.AnyObject))
         defaults = [
             each.metadata
             for _, each in classes

@@ -19,18 +19,18 @@ from nodetide.capacity.buffers.objects import (
     Target,
     read_template,
 )
-from nodetide.capacity.buffers.resource_quotas import RESOURCE_QUOTAS, Ask, Quota, admit
-from nodetide.capacity.buffers.settings import BufferSettings
+from nodetide.capacity.buffers.resource_quotas import RESOURCE_QUOTAS, ResourceQuota, RoomRequest, admit
 from nodetide.capacity.buffers.sizing import wanted_count
 from nodetide.capacity.buffers.status import READY
 from nodetide.capacity.buffers.templates import placeholder
 from nodetide.capacity.buffers.workloads import BUILT_IN, from_built_in
-from nodetide.capacity.conditions import find
+from nodetide.capacity.records import find
 from nodetide.kube.client import Json
 from nodetide.model.demand import Demand, Origin
 from nodetide.model.frozen import FrozenMap
 from nodetide.model.pod import Pod
 from nodetide.model.selectors import Selector
+from nodetide.model.settings import BufferSettings
 from nodetide.model.storage import ClaimRef
 from nodetide.offline.admission import validate
 from nodetide.offline.definitions import define
@@ -50,7 +50,7 @@ def _read_template(raw: Raw) -> PodTemplate:
 class _Resolved:
     buffer: Buffer
     sample: Pod
-    ask: Ask
+    ask: RoomRequest
 
 
 class BufferDemands:
@@ -92,7 +92,7 @@ class BufferDemands:
         return tuple(sorted(demands, key=lambda demand: demand.sample.key))
 
     def _within_quotas(self, resolved: dict[str, list[_Resolved]]) -> Iterator[Demand]:
-        quotas: dict[str, list[Quota]] = defaultdict(list)
+        quotas: dict[str, list[ResourceQuota]] = defaultdict(list)
         for found, quota in self._layers.each(RESOURCE_QUOTAS.kind) if resolved else ():
             quotas[found.key.partition("/")[0]].append(quota)
         for namespace, buffers in resolved.items():
@@ -124,7 +124,7 @@ class BufferDemands:
             sample = placeholder(buffer, template)
         requests = sample.shape.requests
         return _Resolved(
-            buffer, sample, Ask(wanted_count(buffer.spec, requests, base), requests, template["spec"])
+            buffer, sample, RoomRequest(wanted_count(buffer.spec, requests, base), requests, template["spec"])
         )
 
     def _named_template(self, buffer: Buffer) -> Json:

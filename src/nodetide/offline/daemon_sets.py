@@ -11,7 +11,7 @@ from nodetide.model.pod import Pod, Stage
 from nodetide.model.quantity import PODS
 from nodetide.model.selectors import NODE_NAME, matches
 from nodetide.model.taints import first_untolerated
-from nodetide.offline.definitions import PodIndex, define, replaces_its_pods
+from nodetide.offline.definitions import ExistingPods, define, replaces_its_pods
 from nodetide.offline.draft import Draft, is_alive
 from nodetide.offline.inventory import encoded
 
@@ -23,7 +23,7 @@ def expand_daemon_sets(draft: Draft) -> None:
     written = draft.layers.written(Kind.DAEMON_SET)
     if not written:
         return
-    index, added = PodIndex(draft), {}
+    index, added = ExistingPods(draft), {}
     for found in written:
         definition = define(draft, found)
         with found.blamed():

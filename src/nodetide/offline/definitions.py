@@ -18,7 +18,7 @@ from nodetide.offline.admission import validate
 from nodetide.offline.draft import Draft, is_alive
 from nodetide.offline.inventory import as_json
 
-_read_workload = partial(msgspec.json.decode, type=kinds.Workload)
+_read_workload = partial(msgspec.json.decode, type=kinds.WorkloadObject)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +71,7 @@ def replaces_its_pods(draft: Draft, new: Definition, pods: list[Pod]) -> bool:
     return asks_more and not new.found.uid
 
 
-class PodIndex:
+class ExistingPods:
     """The pods that existed before any workload was expanded, by what would count them as its own."""
 
     def __init__(self, draft: Draft) -> None:

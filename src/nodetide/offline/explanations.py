@@ -35,7 +35,7 @@ def explain_pod(outcome: Outcome, pod: Pod) -> PodExplanation:
     plan, snapshot = outcome.plan, outcome.snapshot
     pod = snapshot.unbound.get(pod.key, pod)  # As the planner saw it, with its device claims resolved.
     waiting = next((each for each in plan.scale_up.waiting if pod in each.share.pods), None)
-    chosen = next((group_id for each, group_id in view.new_node_seats(plan) if each is pod), None)
+    chosen = next((group_id for each, group_id in view.new_node_pods(plan) if each is pod), None)
     if chosen:
         resize = next(each for each in plan.scale_up.resizes if each.group_id == chosen)
         status = "TriggersScaleUp", f"{chosen} grows from {resize.current} to {resize.target} for it.", ""
@@ -73,10 +73,10 @@ def explain_pod(outcome: Outcome, pod: Pod) -> PodExplanation:
 
 def _of_its_request(plan: Plan, pod: Pod) -> str:
     key = f"{pod.namespace}/{pod.policy.provisioning_request}"
-    fate = next((fate for _, fate in request_statuses(plan) if fate.request == key), None)
+    verdict = next((verdict for _, verdict in request_statuses(plan) if verdict.request == key), None)
     state = (
-        f"is {fate.verdict.lower()}{fate.detail and ': '}{fate.detail}"
-        if fate
+        f"is {verdict.verdict.lower()}{verdict.detail and ': '}{verdict.detail}"
+        if verdict
         else "has ended or does not exist"
     )
     return f"It causes no growth itself, as it consumes ProvisioningRequest {key}, which {state}."
@@ -138,14 +138,14 @@ def _describe_room(health: GroupHealth, pod: Pod) -> str:
 
 def explain_node(outcome: Outcome, name: str) -> NodeExplanation:
     plan, cluster = outcome.plan, outcome.snapshot.cluster
-    fate = view.node_verdicts(plan, outcome.after_timers)[name]
+    verdict = view.node_verdicts(plan, outcome.after_timers)[name]
     pods = list(cluster.columns.residents[cluster.row_of[name]])
     return NodeExplanation(
         version=VERSION,
         basis=outcome.basis,
         warnings=list(outcome.warnings),
-        fate=fate,
-        summary=_node_summary(fate) + _bookings_on(plan, name),
+        fate=verdict,
+        summary=_node_summary(verdict) + _bookings_on(plan, name),
         state=plan.health.node_classes[name].value,
         allocatable=_amounts(plan.nodes[name].allocatable),
         requested=_amounts(_requested(pods)),
@@ -159,15 +159,15 @@ def _bookings_on(plan: Plan, node: str) -> str:
     return f" It holds room for ProvisioningRequest {', '.join(keys)}." if keys else ""
 
 
-def _node_summary(fate: NodeVerdict) -> str:
-    detail = f": {fate.detail}." if fate.detail else "."
-    if fate.verdict == "Remove":
+def _node_summary(verdict: NodeVerdict) -> str:
+    detail = f": {verdict.detail}." if verdict.detail else "."
+    if verdict.verdict == "Remove":
         return f"It goes now{detail}"
-    if fate.verdict == "Keep":
-        return "It is being removed." if fate.reason == KeepReason.BEING_DELETED else f"It stays{detail}"
-    if fate.seconds_left is None:
+    if verdict.verdict == "Keep":
+        return "It is being removed." if verdict.reason == KeepReason.BEING_DELETED else f"It stays{detail}"
+    if verdict.seconds_left is None:
         return f"It is unneeded, and waits{detail}"
-    return f"It is unneeded, and goes in {format_duration(fate.seconds_left)} at the earliest{detail}"
+    return f"It is unneeded, and goes in {format_duration(verdict.seconds_left)} at the earliest{detail}"
 
 
 def explain_group(outcome: Outcome, group_id: str) -> GroupExplanation:
@@ -177,7 +177,9 @@ def explain_group(outcome: Outcome, group_id: str) -> GroupExplanation:
     target = next((each.target for each in plan.scale_up.resizes if each.group_id == group_id), group.target)
     obstacle = obstacle_to(health)
     nodes = [
-        fate for fate in view.node_verdicts(plan, outcome.after_timers).values() if fate.group == group_id
+        verdict
+        for verdict in view.node_verdicts(plan, outcome.after_timers).values()
+        if verdict.group == group_id
     ]
     refused = [
         replace(each, groups=own)
@@ -194,7 +196,7 @@ def explain_group(outcome: Outcome, group_id: str) -> GroupExplanation:
         summary = "It does not grow: " + (
             "it can help no pod that waits." if refused else "no pod needs it to."
         )
-    if going := sum(fate.verdict != "Keep" for fate in nodes):
+    if going := sum(verdict.verdict != "Keep" for verdict in nodes):
         summary += f" {going} of its {len(nodes)} nodes could go."
     return GroupExplanation(
         version=VERSION,

@@ -25,7 +25,7 @@ POD_AUTOSCALERS = Resource("autoscaling/v2", "horizontalpodautoscalers", "Horizo
 CRON_JOBS = Resource("batch/v1", "cronjobs", "CronJob")
 
 
-class Headed(Wire):
+class AnyObject(Wire):
     """Any object."""
 
     metadata: Metadata
@@ -58,12 +58,12 @@ class _WorkloadStatus(Wire):
     replicas: int = 0
 
 
-class Workload(Headed):
+class WorkloadObject(AnyObject):
     spec: _WorkloadSpec
     status: _WorkloadStatus | None = None
 
 
-class PriorityClass(Headed):
+class PriorityClass(AnyObject):
     value: int | float | str = 0
     """YAML's `value` is read as text, as it is everywhere else in Kubernetes."""
     global_default: bool = False
@@ -82,7 +82,7 @@ class _Scheduling(Wire):
     tolerations: list[dict[str, Any]] = []
 
 
-class RuntimeClass(Headed):
+class RuntimeClass(AnyObject):
     overhead: _Overhead | None = None
     scheduling: _Scheduling | None = None
 
@@ -99,7 +99,7 @@ class _Limits(Wire):
     limits: list[_Limit] = []
 
 
-class LimitRange(Headed):
+class LimitRange(AnyObject):
     spec: _Limits = msgspec.field(default_factory=_Limits)
 
 
@@ -114,7 +114,7 @@ class _PodAutoscalerSpec(Wire):
     min_replicas: int = 1
 
 
-class PodAutoscaler(Headed):
+class PodAutoscaler(AnyObject):
     spec: _PodAutoscalerSpec
 
 
@@ -124,7 +124,7 @@ class _BudgetSpec(Wire):
     max_unavailable: int | str | None = None
 
 
-class WrittenBudget(Headed):
+class WrittenBudget(AnyObject):
     spec: _BudgetSpec = msgspec.field(default_factory=_BudgetSpec)
 
 
@@ -133,7 +133,7 @@ def _reader(resource: Resource, shape: type, *, namespaced: bool = True) -> Read
 
 
 CLUSTER_READERS = (
-    _reader(resources.DEPLOYMENTS, Workload),
+    _reader(resources.DEPLOYMENTS, WorkloadObject),
     _reader(PRIORITY_CLASSES, PriorityClass, namespaced=False),
     _reader(RUNTIME_CLASSES, RuntimeClass, namespaced=False),
     _reader(LIMIT_RANGES, LimitRange),
@@ -154,5 +154,5 @@ def all_readers() -> list[Reader]:
         *READERS.values(),
         *CLUSTER_READERS,
         _reader(POD_AUTOSCALERS, PodAutoscaler),
-        _reader(CRON_JOBS, Headed),
+        _reader(CRON_JOBS, AnyObject),
     ]

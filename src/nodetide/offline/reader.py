@@ -7,9 +7,8 @@ from typing import NoReturn
 import msgspec
 from msgspec import Raw
 
-from nodetide.kube.access import Credentials
+from nodetide.kube.access import ConnectionSettings, Credentials
 from nodetide.kube.client import ApiClient, Params
-from nodetide.kube.connection import ConnectionSettings
 from nodetide.kube.decode.readers import Reader
 from nodetide.kube.decode.wire import Identity, Wire
 from nodetide.kube.discovery import Discovery

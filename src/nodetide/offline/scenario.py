@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from nodetide import saved_state
 from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES
-from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.capacity.quotas.objects import QUOTAS
 from nodetide.capacity.requests.objects import REQUESTS
 from nodetide.kube.decode.readers import READERS
@@ -15,14 +14,13 @@ from nodetide.model.errors import UserError
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan
 from nodetide.model.reasons import KeepReason, Kept
-from nodetide.model.settings import Settings
+from nodetide.model.settings import BufferSettings, Settings
 from nodetide.offline.applying import apply_files
 from nodetide.offline.buffers import BufferDemands
+from nodetide.offline.capacity import quotas_in, requests_in
 from nodetide.offline.draft import Draft
 from nodetide.offline.inventory import Inventory, Layers
 from nodetide.offline.provider import OfflineProvider
-from nodetide.offline.quotas import quotas_in
-from nodetide.offline.requests import requests_in
 from nodetide.planning.planner import plan
 from nodetide.planning.scale_up.expanders import priority_problem
 from nodetide.planning.snapshot import Snapshot
@@ -35,7 +33,7 @@ _TIMERS = (KeepReason.NOT_UNNEEDED_LONG_ENOUGH, KeepReason.NOT_UNREADY_LONG_ENOU
 
 
 @dataclass(frozen=True, slots=True)
-class Premises:
+class WhatIfFlags:
     """The flags that bear on a decision."""
 
     settings: Settings
@@ -63,7 +61,7 @@ class Outcome:
         return plan_report(self.plan, self.basis, self.warnings, self.after_timers)
 
 
-def decide(inventory: Inventory, premises: Premises) -> Outcome:
+def decide(inventory: Inventory, premises: WhatIfFlags) -> Outcome:
     """Raises UserError."""
     header, settings = inventory.header, premises.settings
     warnings = dict.fromkeys([*(header.warnings if header else ()), *inventory.warnings])
@@ -87,7 +85,7 @@ def decide(inventory: Inventory, premises: Premises) -> Outcome:
     snapshot.requests = requests_in(draft, settings.requests, now, of_files=premises.requests_of_files)
     if snapshot.requests:
         settings = replace(settings, pods=replace(settings.pods, consumers_wait=True))
-    memory = _recall(inventory)
+    memory = _saved_memory(inventory)
     for entry in drop_impossible_values(memory, now):
         layers.warn(f"the saved state has an impossible value, so the {entry} is ignored")
     drop_untrustworthy_timers(memory, now, premises.scan_interval)
@@ -114,7 +112,7 @@ def decide(inventory: Inventory, premises: Premises) -> Outcome:
 
 
 def _note_denials(
-    snapshot: Snapshot, header: Header, layers: Layers, premises: Premises, *, has_files: bool
+    snapshot: Snapshot, header: Header, layers: Layers, premises: WhatIfFlags, *, has_files: bool
 ) -> None:
     buffers = premises.buffers
     snapshot.denied = frozenset(kind for kind in READERS if kind in header.denied)
@@ -130,7 +128,7 @@ def _note_denials(
         layers.warn(f"no permission to list {', '.join(missed)}; the plan is made without them")
 
 
-def _recall(inventory: Inventory) -> Memory:
+def _saved_memory(inventory: Inventory) -> Memory:
     if not (inventory.header and inventory.header.saved_state):
         return Memory()
     try:

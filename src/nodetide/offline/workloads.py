@@ -13,7 +13,7 @@ from nodetide.model.kinds import CONTROLLER_KINDS, Kind
 from nodetide.model.pod import Pod, Stage
 from nodetide.model.workloads import Controller
 from nodetide.offline import kinds
-from nodetide.offline.definitions import Definition, PodIndex, define, replaces_its_pods
+from nodetide.offline.definitions import Definition, ExistingPods, define, replaces_its_pods
 from nodetide.offline.draft import Draft
 from nodetide.offline.inventory import as_json, encoded
 
@@ -28,7 +28,7 @@ def expand_workloads(draft: Draft) -> None:
     written = [found for kind in _KINDS for found in draft.layers.written(kind)]
     if not written:
         return
-    index, most_pods = PodIndex(draft), len(draft.pods) + MOST_NEW_PODS
+    index, most_pods = ExistingPods(draft), len(draft.pods) + MOST_NEW_PODS
     for found in written:
         if _is_steered(draft, found):
             draft.objects[Kind(found.kind)][found.key] = found.decode()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Protocol
 
-from nodetide.kube.connection import ConnectionSettings
+from nodetide.kube.access import ConnectionSettings
 from nodetide.providers.protocol import Provider
 
 if TYPE_CHECKING:  # `run` loads neither package.

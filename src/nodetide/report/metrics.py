@@ -3,7 +3,15 @@
 from collections.abc import Callable, Iterator
 
 import prometheus_client
-from prometheus_client import CollectorRegistry, Counter, Gauge, Metric, ProcessCollector, generate_latest
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    Metric,
+    ProcessCollector,
+    generate_latest,
+)
 
 from nodetide.kube.errors import ApiError
 from nodetide.model.errors import UserError
@@ -14,7 +22,6 @@ from nodetide.model.settings import Settings
 from nodetide.report.decision_log import DIFFERENCES, DryRunFinding
 from nodetide.report.durations import RemovalLatency, StepDurations
 from nodetide.report.gauges import PREFIX, group_gauges, limit_gauges, plan_gauges
-from nodetide.report.heterogeneity import Heterogeneity
 from nodetide.report.settings import ReportSettings
 
 PROVIDER_ERROR = "cloudProviderError"
@@ -31,6 +38,7 @@ _OTHER_ERROR_TYPES = (
 _LIMIT_REASONS = {CPU: "CpuResourceLimit", MEMORY: "MemoryResourceLimit"}
 _GPU_LABELS = ("gpu_resource_name", "gpu_name")
 _NO_GPU = ("", "")
+_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 
 class _NodeCounter:
@@ -207,15 +215,42 @@ class Metrics:
 def _gpu(plan: Plan, group_id: str, node: Node | None = None) -> tuple[str, str]:
     """Returns the GPU labels of a node, or of the group's template. Cluster API lists no GPU types."""
     health = plan.health.groups.get(group_id)
-    promised = health.template.node if health and health.template else Node("")
-    node = node or promised
+    declared = health.template.node if health and health.template else Node("")
+    node = node or declared
     labelled = plan.gpu_label in node.labels
     if node.gpu_resource:
         return node.gpu_resource, "not-listed" if labelled else "generic"
     if labelled:
         return (
-            (promised.gpu_resource, "missing-gpu")
-            if promised.gpu_resource
+            (declared.gpu_resource, "missing-gpu")
+            if declared.gpu_resource
             else (GPU_RESOURCES[0], "unexpected-label")
         )
     return _NO_GPU
+
+
+class Heterogeneity:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self._histogram = Histogram(
+            f"{PREFIX}binpacking_heterogeneity",
+            "Sets of like pods that were planned onto a group's new nodes, for each scale-up.",
+            ["instance_type", "cpu_count", "namespace_count"],
+            buckets=[2**step for step in range(6)],
+            registry=registry,
+        )
+
+    def observe(self, plan: Plan, group_id: str) -> None:
+        namespaces = {
+            id(placement.demand): placement.demand.sample.namespace  # Hashing a demand walks its pods.
+            for placement in plan.scale_up.placements
+            if any(node.group_id == group_id for node in placement.upcoming)
+        }
+        health = plan.health.groups.get(group_id)
+        if not (namespaces and health and health.template):
+            return
+        node = health.template.node
+        millicores = node.capacity.get(CPU, 0)
+        cores = f"{millicores}m" if millicores % 1000 else str(millicores // 1000)
+        count = len(set(namespaces.values()))
+        spread = str(count) if count <= 5 else "6-10" if count <= 10 else "11+"
+        self._histogram.labels(node.labels.get(_INSTANCE_TYPE, ""), cores, spread).observe(len(namespaces))

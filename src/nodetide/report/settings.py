@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 
-from nodetide.kube.connection import ConnectionSettings
+from nodetide.kube.access import ConnectionSettings
 from nodetide.model.settings import MINUTE
 
 

@@ -52,7 +52,7 @@ class Workload(NamedTuple):
 
 
 @dataclass(slots=True)
-class PodSet:
+class WorkloadPods:
     """Pods of one workload for which the Plan has the same answer."""
 
     until: float | None = None
@@ -130,7 +130,7 @@ def seconds_until(plan: Plan, moment: float | None) -> int | None:
     return None if moment is None else max(math.ceil(round(moment - plan.time, 3)), 0)
 
 
-def new_node_seats(plan: Plan) -> Iterator[tuple[Pod, str]]:
+def new_node_pods(plan: Plan) -> Iterator[tuple[Pod, str]]:
     """Each pod that a new node is for, with that node's group. A buffer's sample stands for each of its."""
     groups: dict[int, list[str]] = defaultdict(list)  # By identity: hashing a demand walks its pods.
     for placement in plan.scale_up.placements:
@@ -144,7 +144,7 @@ def new_node_seats(plan: Plan) -> Iterator[tuple[Pod, str]]:
 def new_node_loads(plan: Plan) -> dict[str, dict[str, int]]:
     """Counts, for each group, the pods of each workload that its new nodes are for."""
     loads: dict[str, Counter[str]] = defaultdict(Counter)
-    for pod, group_id in new_node_seats(plan):
+    for pod, group_id in new_node_pods(plan):
         loads[group_id][str(workload_of(pod))] += 1
     return {group_id: dict(sorted(load.items())) for group_id, load in loads.items()}
 
@@ -161,11 +161,11 @@ def refused(plan: Plan, refusal: Refusal, group_id: str) -> GroupVerdict:
 
 def waiting_pods(plan: Plan) -> list[WaitingPods]:
     """Gathers the pods that have no room by workload and cause."""
-    alike: dict[tuple[Workload, WaitReason, tuple[Refusal, ...]], PodSet] = {}
+    alike: dict[tuple[Workload, WaitReason, tuple[Refusal, ...]], WorkloadPods] = {}
     for waiting in plan.scale_up.waiting:
         for workload, pods, count in () if waiting.reason in ROOMS else by_workload(waiting.share):
             key = workload, waiting.reason, waiting.refusals
-            alike.setdefault(key, PodSet(waiting.until)).add(pods, count)
+            alike.setdefault(key, WorkloadPods(waiting.until)).add(pods, count)
     found = [
         WaitingPods(
             workload=str(workload),
@@ -187,7 +187,7 @@ def waiting_pods(plan: Plan) -> list[WaitingPods]:
 def _placed(plan: Plan) -> list[PlacedPods]:
     shares: list[tuple[Share, Room]] = [(share, "NewNode") for share in plan.scale_up.triggers]
     shares += [(each.share, ROOMS[each.reason]) for each in plan.scale_up.waiting if each.reason in ROOMS]
-    alike: dict[tuple[str, Room], PodSet] = defaultdict(PodSet)
+    alike: dict[tuple[str, Room], WorkloadPods] = defaultdict(WorkloadPods)
     for share, room in shares:
         for workload, pods, count in by_workload(share):
             alike[str(workload), room].add(pods, count)

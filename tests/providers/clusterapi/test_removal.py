@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from nodetide.model.groups import ObjectRef
 from nodetide.providers.clusterapi.members import Members
-from nodetide.providers.clusterapi.objects import Machine, Removal, Scalable
+from nodetide.providers.clusterapi.objects import Machine, RemovalMark, Scalable
 from nodetide.providers.clusterapi.removal import Lower, Mark, Refuse, Unmark, next_step, next_step_to_unmark
 
 MINIMUM = 2
@@ -69,7 +69,7 @@ class World:
             case Mark(machines, replicas):
                 # A crash may cut the batch short.
                 for one in machines[: self.random.randint(1, 2)]:
-                    self.change(one.id, delete_mark=True, removal=Removal(1, replicas))
+                    self.change(one.id, delete_mark=True, removal=RemovalMark(1, replicas))
             case Unmark(machines) | Refuse(_, machines) if machines:
                 self.version += 1
                 for one in machines:

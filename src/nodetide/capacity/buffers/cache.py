@@ -8,7 +8,7 @@ import msgspec
 import structlog
 
 from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES, Buffer, PodTemplate, read_template
-from nodetide.capacity.buffers.resource_quotas import RESOURCE_QUOTAS, Quota, decode_quota
+from nodetide.capacity.buffers.resource_quotas import RESOURCE_QUOTAS, ResourceQuota, decode_quota
 from nodetide.kube.client import ApiClient
 from nodetide.kube.codec import JsonCodec
 from nodetide.kube.errors import Forbidden
@@ -26,7 +26,7 @@ class BufferCache:
         client: ApiClient,
         on_buffer: OnChange[Buffer],
         on_template: OnChange[PodTemplate],
-        on_quota: OnChange[Quota],
+        on_quota: OnChange[ResourceQuota],
         on_state: Callable[[], None],
         *,
         with_quotas: bool,

@@ -6,7 +6,7 @@ from nodetide.capacity.buffers.objects import ACTIVE_CAPACITY, Buffer, NotReady,
 from nodetide.capacity.buffers.sizing import MOST_PODS, too_many
 from nodetide.capacity.buffers.status import PROVISIONING, READY, is_left_over
 from nodetide.capacity.buffers.templates import placeholder
-from nodetide.capacity.conditions import Condition, find, is_true
+from nodetide.capacity.records import Condition, find, is_true
 from nodetide.model.demand import Demand, Origin
 from nodetide.model.reasons import WaitReason
 

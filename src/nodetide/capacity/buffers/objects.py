@@ -2,8 +2,7 @@
 
 import msgspec
 
-from nodetide.capacity.conditions import Conditions
-from nodetide.capacity.records import Metadata, Named, Record
+from nodetide.capacity.records import Conditions, Named, Record, RecordMetadata
 from nodetide.kube.client import Json
 from nodetide.kube.decode import wire
 from nodetide.kube.resources import Resource
@@ -52,7 +51,7 @@ class Spec(Record, frozen=True):
     limits: dict[str, Quantity] | None = None
 
 
-class Status(Record, frozen=True):
+class BufferStatus(Record, frozen=True):
     provisioning_strategy: str | None = None
     pod_template_ref: Named | None = None
     pod_template_generation: int | None = None
@@ -61,9 +60,9 @@ class Status(Record, frozen=True):
 
 
 class Buffer(Record, frozen=True):
-    metadata: Metadata
+    metadata: RecordMetadata
     spec: Spec = Spec()
-    status: Status = Status()
+    status: BufferStatus = BufferStatus()
 
     @property
     def is_ours(self) -> bool:
@@ -86,7 +85,7 @@ class Buffer(Record, frozen=True):
 
 
 class PodTemplate(Record, frozen=True):
-    metadata: Metadata
+    metadata: RecordMetadata
     template: Json = {}
 
 

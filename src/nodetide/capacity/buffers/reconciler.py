@@ -15,15 +15,15 @@ from nodetide.capacity.buffers.cache import BufferCache
 from nodetide.capacity.buffers.injection import inject, too_costly
 from nodetide.capacity.buffers.objects import Buffer, NotReady
 from nodetide.capacity.buffers.resolver import Resolver
-from nodetide.capacity.buffers.resource_quotas import Admission, Ask, admit
-from nodetide.capacity.buffers.settings import BufferSettings
+from nodetide.capacity.buffers.resource_quotas import Allowance, RoomRequest, admit
 from nodetide.capacity.buffers.status import Resolution
 from nodetide.capacity.buffers.templates import placeholder
 from nodetide.capacity.buffers.writers import BufferWriter
-from nodetide.capacity.conditions import is_true
+from nodetide.capacity.records import is_true
 from nodetide.kube.errors import ApiError, Conflict, Forbidden, NotFound
 from nodetide.kube.lease import LeadershipLost
 from nodetide.kube.pacing import RateLimit, RetryPause
+from nodetide.model.settings import BufferSettings
 
 log = structlog.get_logger()
 
@@ -230,7 +230,7 @@ class Reconciler:
                     for senior in self._seniors():
                         await senior._attempted.wait()
 
-    def _admission(self) -> Admission | None:
+    def _admission(self) -> Allowance | None:
         informer, ask = self._cache.quotas, self._ask()
         if ask is None or not informer.listed:
             return None
@@ -239,7 +239,7 @@ class Reconciler:
         *_, own = admit([*earlier, ask], quotas)
         return own
 
-    def _ask(self) -> Ask | None:
+    def _ask(self) -> RoomRequest | None:
         """Until the spec is resolved, what the status says is what the buffer holds."""
         if self._resolution:
             return self._resolution.ask
@@ -247,7 +247,7 @@ class Reconciler:
         if template and count:
             with contextlib.suppress(NotReady):
                 requests = placeholder(self.buffer, template.template).shape.requests
-                return Ask(count, requests, template.template["spec"])
+                return RoomRequest(count, requests, template.template["spec"])
         return None
 
     def _complain(self, what: str, error: Exception) -> None:

@@ -10,7 +10,7 @@ from nodetide.capacity.buffers.cache import BufferCache
 from nodetide.capacity.buffers.dry_run import DryRun, is_verdict
 from nodetide.capacity.buffers.newest_pods import NewestPods, likeness
 from nodetide.capacity.buffers.objects import BUFFERS, Buffer, NotReady, PodTemplate, Target
-from nodetide.capacity.buffers.resource_quotas import Ask
+from nodetide.capacity.buffers.resource_quotas import RoomRequest
 from nodetide.capacity.buffers.sizing import wanted_count
 from nodetide.capacity.buffers.status import Resolution
 from nodetide.capacity.buffers.targets import Targets, is_one_segment
@@ -86,7 +86,7 @@ class Resolver:
             count = wanted_count(spec, requests, base)
         except NotReady as error:
             return Resolution(managed, fault=str(error))
-        return Resolution(managed, Ask(count, requests, managed.template["spec"]))
+        return Resolution(managed, RoomRequest(count, requests, managed.template["spec"]))
 
     async def _shape_of_template(self, buffer: Buffer) -> Json:
         named = buffer.spec.pod_template_ref

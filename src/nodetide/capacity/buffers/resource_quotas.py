@@ -44,7 +44,7 @@ class _Object(Record, frozen=True):
 
 
 @dataclass(frozen=True, slots=True)
-class Quota:
+class ResourceQuota:
     name: str
     scopes: tuple[_Scope, ...]
     left: dict[str, int]
@@ -52,7 +52,7 @@ class Quota:
 
 
 @dataclass(frozen=True, slots=True)
-class Ask:
+class RoomRequest:
     """What one buffer wants."""
 
     count: int
@@ -61,21 +61,21 @@ class Ask:
 
 
 @dataclass(frozen=True, slots=True)
-class Admission:
+class Allowance:
     count: int
     limited_by: tuple[str, ...] = ()
 
 
-def decode_quota(raw: msgspec.Raw | bytes) -> Quota:
+def decode_quota(raw: msgspec.Raw | bytes) -> ResourceQuota:
     """Raises ValueError."""
     found = msgspec.json.decode(raw, type=_Object)
     scopes = (*map(_Scope, found.spec.scopes), *found.spec.scope_selector.match_expressions)
     used = found.status.used
     left = {key: to_milli(hard) - to_milli(used.get(key, 0)) for key, hard in found.status.hard.items()}
-    return Quota(found.metadata.name, scopes, left)
+    return ResourceQuota(found.metadata.name, scopes, left)
 
 
-def admit(asks: Iterable[Ask], quotas: Sequence[Quota]) -> Iterator[Admission]:
+def admit(asks: Iterable[RoomRequest], quotas: Sequence[ResourceQuota]) -> Iterator[Allowance]:
     """For one namespace's buffers, the senior first. Each gets what the earlier ones have left."""
     taken: Counter[tuple[str, str]] = Counter()
     for ask in asks:
@@ -94,10 +94,10 @@ def admit(asks: Iterable[Ask], quotas: Sequence[Quota]) -> Iterator[Admission]:
         count = min([ask.count, *(fit for fit, _ in fits)])
         for quota, key, amount in draws:
             taken[quota.name, key] += amount * count
-        yield Admission(count, tuple(sorted({name for fit, name in fits if fit < ask.count})))
+        yield Allowance(count, tuple(sorted({name for fit, name in fits if fit < ask.count})))
 
 
-def _in_scope(ask: Ask, scope: _Scope) -> bool:
+def _in_scope(ask: RoomRequest, scope: _Scope) -> bool:
     best_effort = CPU not in ask.requests and MEMORY not in ask.requests
     match scope.scope_name:
         case "NotTerminating":

@@ -12,7 +12,6 @@ from nodetide.capacity.buffers.newest_pods import NewestPods
 from nodetide.capacity.buffers.objects import Buffer
 from nodetide.capacity.buffers.reconciler import NewResolver, Reconciler
 from nodetide.capacity.buffers.resolver import Resolver
-from nodetide.capacity.buffers.settings import BufferSettings
 from nodetide.capacity.buffers.status import state_of
 from nodetide.capacity.buffers.targets import Targets
 from nodetide.capacity.buffers.writers import BufferWriter, LocalWriter, ServerWriter
@@ -23,6 +22,7 @@ from nodetide.model.demand import BufferState, Demand
 from nodetide.model.plan import ScaleUp
 from nodetide.model.pod import Pod
 from nodetide.model.reasons import WaitReason
+from nodetide.model.settings import BufferSettings
 
 _RESOLVED_POLL = 0.05
 

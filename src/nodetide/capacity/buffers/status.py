@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from nodetide.capacity.buffers.objects import ACTIVE_CAPACITY, Buffer, PodTemplate, Status
-from nodetide.capacity.buffers.resource_quotas import Admission, Ask
-from nodetide.capacity.conditions import Condition, find, upsert, without
-from nodetide.capacity.records import Named
+from nodetide.capacity.buffers.objects import ACTIVE_CAPACITY, Buffer, BufferStatus, PodTemplate
+from nodetide.capacity.buffers.resource_quotas import Allowance, RoomRequest
+from nodetide.capacity.records import Condition, Named, find, upsert, without
 from nodetide.kube.resources import Resource
 from nodetide.model.demand import BufferState
 
@@ -29,7 +28,7 @@ class Resolution:
     """What a spec came to: an `ask` or a `fault`, and the managed template if it got that far."""
 
     template: PodTemplate | None = None
-    ask: Ask | None = None
+    ask: RoomRequest | None = None
     fault: str = ""
     passing: bool = False
     """Whether the fault is the API server's, so that the spec's real answer is still unknown."""
@@ -59,11 +58,11 @@ def without_condition(buffer: Buffer, kind: str) -> Buffer:
 
 
 def with_resolution(
-    buffer: Buffer, resolution: Resolution, admission: Admission | None, now: float
+    buffer: Buffer, resolution: Resolution, admission: Allowance | None, now: float
 ) -> Buffer:
     """`admission` is what the quotas made of the ask, or None if they cannot be read."""
     template, ask = resolution.template, resolution.ask
-    status = Status(
+    status = BufferStatus(
         ACTIVE_CAPACITY,
         Named(template.metadata.name) if template else None,
         template.metadata.generation if template else None,
@@ -103,10 +102,10 @@ def is_left_over(buffer: Buffer) -> bool:
 
 def handed_over(buffer: Buffer) -> Buffer:
     others = without(buffer.status.conditions, READY, LIMITED, PROVISIONING, EVENT_DRIVEN)
-    return replace(buffer, status=Status(conditions=others))
+    return replace(buffer, status=BufferStatus(conditions=others))
 
 
-def _limited(ask: Ask, admission: Admission) -> Condition:
+def _limited(ask: RoomRequest, admission: Allowance) -> Condition:
     if not admission.limited_by:
         return Condition(LIMITED, "False", "ResourceQuotasAllocated", "")
     quotas = ", ".join(admission.limited_by)

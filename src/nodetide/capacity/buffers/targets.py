@@ -6,7 +6,7 @@ from functools import partial
 
 from nodetide.capacity.buffers import workloads
 from nodetide.capacity.buffers.objects import NotReady, Target
-from nodetide.capacity.buffers.workloads import Workload
+from nodetide.capacity.buffers.workloads import FollowedWorkload
 from nodetide.kube.client import ApiClient, Json
 from nodetide.kube.codec import JsonCodec, version_of
 from nodetide.kube.discovery import Discovery
@@ -63,7 +63,7 @@ class Targets:
             del self._followers[resource]
             self._running.pop(resource)[1].cancel()
 
-    async def workload(self, namespace: str, target: Target, resource: Resource) -> Workload:
+    async def workload(self, namespace: str, target: Target, resource: Resource) -> FollowedWorkload:
         if not is_one_segment(target.name):
             raise NotReady(f"{target} was not found")
         if resource in workloads.BUILT_IN.values():

@@ -42,7 +42,7 @@ _OPERATORS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Workload:
+class FollowedWorkload:
     replicas: int
     """The pods that it has."""
     selector: Selector = ()
@@ -52,21 +52,21 @@ class Workload:
     """The pods that it asks for, which count where the template gives the shape."""
 
 
-def from_scale(scale: Json) -> Workload:
+def from_scale(scale: Json) -> FollowedWorkload:
     status = scale.get("status") or {}
-    return Workload(status.get("replicas", 0), parse_selector(status.get("selector") or ""))
+    return FollowedWorkload(status.get("replicas", 0), parse_selector(status.get("selector") or ""))
 
 
-def from_built_in(kind: str, workload: Json) -> Workload:
+def from_built_in(kind: str, workload: Json) -> FollowedWorkload:
     spec = workload.get("spec") or {}
     template, replicas = spec.get("template") or {}, (workload.get("status") or {}).get("replicas", 0)
     if kind == resources.JOBS.kind:
-        return Workload(0, (), template, spec.get("parallelism", 1))
+        return FollowedWorkload(0, (), template, spec.get("parallelism", 1))
     if kind == resources.REPLICATION_CONTROLLERS.kind:
         selector = equalities(spec.get("selector") or {})
     else:
         selector = wire.label_selector(msgspec.convert(spec.get("selector") or {}, wire.LabelSelector))
-    return Workload(replicas, selector, template, spec.get("replicas", 1))
+    return FollowedWorkload(replicas, selector, template, spec.get("replicas", 1))
 
 
 def parse_selector(text: str) -> Selector:

@@ -1,13 +1,12 @@
-"""CapacityQuotas as the API serves them, and the limits that they come to."""
+"""CapacityQuotas as the API serves them, the limits that they come to, and their status."""
 
 import re
 
-from nodetide.capacity.conditions import Conditions
-from nodetide.capacity.records import GROUP, Metadata, Record
+from nodetide.capacity.records import GROUP, Condition, Conditions, Record, RecordMetadata, find, upsert
 from nodetide.kube.resources import Resource
 from nodetide.model.frozen import FrozenMap
 from nodetide.model.quantity import CPU, Quantity, parse_quantity
-from nodetide.model.quotas import InvalidQuota, Quota
+from nodetide.model.quotas import NODES, InvalidQuota, Quota, QuotaUse
 from nodetide.model.selectors import Operator, Requirement, equalities
 
 VERSIONS = tuple(
@@ -21,6 +20,11 @@ _LABEL_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_
 _LABEL_VALUE = re.compile(rf"({_NAME})?")
 _WITH_VALUES = (Operator.IN, Operator.NOT_IN)
 _OPERATORS = (*_WITH_VALUES, Operator.EXISTS, Operator.DOES_NOT_EXIST)
+VALID = "cluster-autoscaler.kubernetes.io/valid"
+VALID_AT_ALPHA = "Valid"
+RECONCILED = "Reconciled"
+
+_BINARY_SUFFIXES = ("Ki", "Mi", "Gi", "Ti", "Pi")
 
 
 class _Expression(Record, frozen=True):
@@ -43,15 +47,15 @@ class _Spec(Record, frozen=True):
     limits: Amounts = Amounts()
 
 
-class Status(Record, frozen=True):
+class QuotaStatus(Record, frozen=True):
     used: Amounts | None = None
     conditions: Conditions = ()
 
 
 class QuotaObject(Record, frozen=True):
-    metadata: Metadata
+    metadata: RecordMetadata
     spec: _Spec = _Spec()
-    status: Status = Status()
+    status: QuotaStatus = QuotaStatus()
 
 
 def quota_of(found: QuotaObject) -> Quota | InvalidQuota:
@@ -107,3 +111,34 @@ def _limit(resource: str, text: Quantity) -> int:
     if amount < 0 or amount.denominator != 1:
         raise ValueError(f"spec.limits.resources.{resource}: {text} is not a whole number from 0 up")
     return min(int(amount), 2**63 - 1) * (1000 if resource == CPU else 1)
+
+
+def status_of(
+    found: QuotaObject, verdict: QuotaUse | InvalidQuota, now: float, *, alpha: bool
+) -> QuotaStatus:
+    """The condition that tells validity was renamed after v1alpha1. Where the old one is, it is kept true."""
+    if isinstance(verdict, InvalidQuota):
+        used = None
+        validity = "ValidationFailed", f"The quota limits nothing: {verdict.why}"
+        reconciled = Condition(RECONCILED, "False", "ReconciliationFailed", "The quota is not valid")
+    else:
+        used = Amounts({name: _quantity(name, amount) for name, amount in verdict.used.items()})
+        validity = "ValidationSucceeded", "The quota is valid"
+        reconciled = Condition(RECONCILED, "True", "ReconciliationSucceeded", "Its nodes have been counted")
+    conditions = found.status.conditions
+    kinds = (VALID, VALID_AT_ALPHA) if alpha or find(conditions, VALID_AT_ALPHA) else (VALID,)
+    for condition in (*(Condition(kind, reconciled.status, *validity) for kind in kinds), reconciled):
+        conditions = upsert(conditions, condition, found.metadata.generation, now)
+    return QuotaStatus(used, conditions)
+
+
+def _quantity(resource: str, amount: int) -> str:
+    """Exact, and spelt as Kubernetes would."""
+    if resource == CPU:
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    suffix = ""
+    for larger in _BINARY_SUFFIXES if resource != NODES and amount >= 2**20 else ():
+        if amount % 1024:
+            break
+        amount, suffix = amount // 1024, larger
+    return f"{amount}{suffix}"

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable
 import msgspec
 import structlog
 
-from nodetide.capacity.quotas.objects import QUOTAS, VERSIONS, QuotaObject, Status, quota_of
-from nodetide.capacity.quotas.status import status_of
+from nodetide.capacity.quotas.objects import QUOTAS, VERSIONS, QuotaObject, QuotaStatus, quota_of, status_of
 from nodetide.capacity.records import NOT_SERVED, START_WITHIN
 from nodetide.kube.client import ApiClient
 from nodetide.kube.codec import JsonCodec
@@ -99,7 +98,7 @@ class Quotas:
             return False
         return True
 
-    async def _write(self, found: QuotaObject, status: Status) -> None:
+    async def _write(self, found: QuotaObject, status: QuotaStatus) -> None:
         metadata, resource = found.metadata, self._informer.resource
         body = {
             "apiVersion": resource.api_version,

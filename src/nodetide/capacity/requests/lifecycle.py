@@ -7,7 +7,7 @@ from datetime import datetime
 
 from nodetide.capacity.buffers.objects import NotReady
 from nodetide.capacity.buffers.templates import resolved_locally, stand_in
-from nodetide.capacity.conditions import Condition, find, is_true
+from nodetide.capacity.records import Condition, Conditions, find, is_true
 from nodetide.capacity.requests.consumers import still_to_come
 from nodetide.capacity.requests.objects import (
     ACCEPTED,
@@ -22,6 +22,7 @@ from nodetide.kube.decode.wire import seconds
 from nodetide.model.demand import Demand, Origin
 from nodetide.model.duration import format_duration
 from nodetide.model.pod import Owner, PodShape
+from nodetide.model.reasons import WaitReason
 from nodetide.model.requests import Request, RequestStage
 from nodetide.model.settings import HOUR, MINUTE, RequestSettings
 
@@ -32,10 +33,11 @@ TEMPLATE_GRACE = 5.0
 
 Templates = Callable[[str], Json | None]
 """A PodTemplate's `template`, by key."""
+_NOT_FOUND = "CapacityIsNotFound"
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class RequestState:
     request: Request | None = None
     """None once it is over, and for one that is not ours."""
     ending: Condition | None = None
@@ -56,15 +58,15 @@ def assess(
     placed: Mapping[PodShape, int],
     settings: RequestSettings,
     now: float,
-) -> Standing:
+) -> RequestState:
     """`templates` is None while they cannot be read. `placed` are its consuming pods that have a node."""
     conditions = found.status.conditions
     if found.metadata.deletion_timestamp or not found.is_for(settings.instance):
-        return Standing()
+        return RequestState()
     if is_true(conditions, FAILED) or is_true(conditions, BOOKING_EXPIRED):
         stamps = (_stamp(found, kind) for kind in (FAILED, PROVISIONED) if is_true(conditions, kind))
         delete_at = min(stamps, default=math.inf) + KEPT_FOR
-        return Standing(obsolete=True) if now >= delete_at else Standing(review_at=delete_at)
+        return RequestState(obsolete=True) if now >= delete_at else RequestState(review_at=delete_at)
     if is_true(conditions, PROVISIONED):
         return _booked(found, templates, placed, now)
     return _open(found, templates, settings, now)
@@ -72,7 +74,7 @@ def assess(
 
 def _booked(
     found: RequestObject, templates: Templates | None, placed: Mapping[PodShape, int], now: float
-) -> Standing:
+) -> RequestState:
     until = _stamp(found, PROVISIONED) + BOOKED_FOR
     if sum(placed.values()) >= found.pods:
         return _ended(BOOKING_EXPIRED, "CapacityBookingConsumed", "All of its pods have been placed")
@@ -84,22 +86,22 @@ def _booked(
     except NotReady as error:
         return _ended(FAILED, "FailedToBookCapacity", f"Its room cannot be held: {error}")
     request = Request(found.reference, RequestStage.BOOKED, found.pods, demands, found.may_grow, until=until)
-    return Standing(request, review_at=until)
+    return RequestState(request, review_at=until)
 
 
 def _open(
     found: RequestObject, templates: Templates | None, settings: RequestSettings, now: float
-) -> Standing:
+) -> RequestState:
     created = seconds(found.metadata.creation_timestamp) or now
     refusal, lifetime = find(found.status.conditions, PROVISIONED), _lifetime(found)
     if now >= created + lifetime:
         return _ended(FAILED, "Expired", f"It was not provisioned within {format_duration(lifetime)}")
 
-    def waiting(until: float | None, detail: str) -> Standing:
+    def waiting(until: float | None, detail: str) -> RequestState:
         request = Request(
             found.reference, RequestStage.WAITING, found.pods, (), found.may_grow, until=until, detail=detail
         )
-        return Standing(request, review_at=min(until or math.inf, created + lifetime))
+        return RequestState(request, review_at=min(until or math.inf, created + lifetime))
 
     if refusal and now < (retry_at := _retry_at(found, settings)):
         return waiting(retry_at, refusal.message)
@@ -112,7 +114,7 @@ def _open(
             return waiting(created + TEMPLATE_GRACE, str(error))
         return _ended(FAILED, "FailedToCreatePods", f"Its pods cannot be worked out: {error}")
     request = Request(found.reference, RequestStage.DUE, found.pods, demands, found.may_grow)
-    return Standing(request, review_at=created + lifetime)
+    return RequestState(request, review_at=created + lifetime)
 
 
 def _lifetime(found: RequestObject) -> float:
@@ -152,8 +154,8 @@ def _demands(
     )
 
 
-def _ended(kind: str, reason: str, message: str) -> Standing:
-    return Standing(ending=Condition(kind, "True", reason, message))
+def _ended(kind: str, reason: str, message: str) -> RequestState:
+    return RequestState(ending=Condition(kind, "True", reason, message))
 
 
 def _stamp(found: RequestObject, kind: str) -> float:
@@ -163,3 +165,24 @@ def _stamp(found: RequestObject, kind: str) -> float:
         return seconds(datetime.fromisoformat(condition.last_transition_time)) if condition else 0.0
     except ValueError:
         return 0.0
+
+
+def granted(found: RequestObject, message: str, *, grew: bool) -> Conditions:
+    reason = "CapacityIsProvisioned" if grew else "CapacityIsFound"
+    return (*_accepted(found), Condition(PROVISIONED, "True", reason, message))
+
+
+def refused(found: RequestObject, message: str, *, too_costly: bool = False) -> Conditions:
+    """Kueue keeps a workload's quota while its request is retried, and lets go of it on Failed."""
+    reason = WaitReason.TOO_COSTLY.value if too_costly else _NOT_FOUND
+    if not found.may_grow and found.spec.parameters.no_retry == "true":
+        return (*_accepted(found), Condition(FAILED, "True", reason, message))
+    outlook = "It will be tried again" + (" once its PodTemplates change" if too_costly else "")
+    return (*_accepted(found), Condition(PROVISIONED, "False", reason, f"{message}. {outlook}"))
+
+
+def _accepted(found: RequestObject) -> Conditions:
+    """Only once, since the wait between tries grows with the time since then."""
+    if is_true(found.status.conditions, ACCEPTED):
+        return ()
+    return (Condition(ACCEPTED, "True", "Accepted", "Nodetide is serving this request"),)

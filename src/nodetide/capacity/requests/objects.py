@@ -2,8 +2,7 @@
 
 import msgspec
 
-from nodetide.capacity.conditions import Conditions
-from nodetide.capacity.records import GROUP, Metadata, Named, Record
+from nodetide.capacity.records import GROUP, Conditions, Named, Record, RecordMetadata
 from nodetide.kube.resources import Resource
 from nodetide.model.groups import ObjectRef
 
@@ -39,14 +38,14 @@ class _Spec(Record, frozen=True):
     parameters: _Parameters = _Parameters()
 
 
-class Status(Record, frozen=True):
+class RequestObjectStatus(Record, frozen=True):
     conditions: Conditions = ()
 
 
 class RequestObject(Record, frozen=True):
-    metadata: Metadata
+    metadata: RecordMetadata
     spec: _Spec = _Spec()
-    status: Status = Status()
+    status: RequestObjectStatus = RequestObjectStatus()
 
     @property
     def may_grow(self) -> bool:

@@ -11,11 +11,9 @@ import structlog
 from msgspec.structs import replace
 
 from nodetide.capacity.buffers.objects import POD_TEMPLATES, PodTemplate, read_template
-from nodetide.capacity.conditions import Conditions
-from nodetide.capacity.records import NOT_SERVED, START_WITHIN
-from nodetide.capacity.requests import answers
+from nodetide.capacity.records import NOT_SERVED, START_WITHIN, Conditions
 from nodetide.capacity.requests.consumers import Consumers
-from nodetide.capacity.requests.lifecycle import Standing, assess
+from nodetide.capacity.requests.lifecycle import RequestState, assess, granted, refused
 from nodetide.capacity.requests.objects import REQUESTS, VERSIONS, RequestObject
 from nodetide.capacity.requests.statuses import Statuses
 from nodetide.kube.client import ApiClient, Json
@@ -118,14 +116,14 @@ class Requests:
         return current is not None and (current.source, current.stage) == (request.source, RequestStage.DUE)
 
     def grant(self, request: Request, message: str, *, grew: bool) -> None:
-        self._answer(request, lambda found: answers.granted(found, message, grew=grew))
+        self._answer(request, lambda found: granted(found, message, grew=grew))
 
     def refuse(
         self, request: Request, message: str, failed_group: str = "", *, too_costly: bool = False
     ) -> None:
         if failed_group and self.is_due(request):
             self._avoid[request.key] = request.avoid | {failed_group}
-        self._answer(request, lambda found: answers.refused(found, message, too_costly=too_costly))
+        self._answer(request, lambda found: refused(found, message, too_costly=too_costly))
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -148,7 +146,9 @@ class Requests:
         found, now = self._statuses.get(key), time.time()
         templates = self._template if self._templates.current else None
         standing = (
-            assess(found, templates, self._consumers.of(key), self._settings, now) if found else Standing()
+            assess(found, templates, self._consumers.of(key), self._settings, now)
+            if found
+            else RequestState()
         )
         if found and self._leading and (ending := standing.ending):
             log.info("request ended", request=key, reason=ending.reason, why=ending.message)

@@ -8,8 +8,8 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
-from nodetide.capacity.conditions import Conditions, upsert, without
-from nodetide.capacity.requests.objects import RequestObject, Status
+from nodetide.capacity.records import Conditions, upsert, without
+from nodetide.capacity.requests.objects import RequestObject, RequestObjectStatus
 from nodetide.kube.client import ApiClient
 from nodetide.kube.errors import ApiError, Conflict, Forbidden, NotFound
 from nodetide.kube.informer import Informer
@@ -35,7 +35,7 @@ class Statuses:
         self._client = client
         self._informer = informer
         self._unseen: dict[str, _Unseen] = {}
-        self._doomed: dict[str, str] = {}
+        self._to_delete: dict[str, str] = {}
         """UIDs by key."""
         self._may_delete_at = 0.0
         self._news = asyncio.Event()
@@ -52,7 +52,9 @@ class Statuses:
             and found.metadata.uid == unseen.uid
             and unseen.written_on in (None, found.metadata.resource_version)
         ):
-            return replace(found, status=Status(_merged(found.status.conditions, unseen.conditions)))
+            return replace(
+                found, status=RequestObjectStatus(_merged(found.status.conditions, unseen.conditions))
+            )
         del self._unseen[key]
         return found
 
@@ -68,11 +70,11 @@ class Statuses:
         self._news.set()
 
     def delete(self, found: RequestObject) -> None:
-        self._doomed[found.metadata.key] = found.metadata.uid
+        self._to_delete[found.metadata.key] = found.metadata.uid
         self._news.set()
 
     def forget(self, key: str) -> None:
-        self._doomed.pop(key, None)
+        self._to_delete.pop(key, None)
 
     async def run(self) -> None:
         """Until cancelled. Answers go before deletions, of which there may be a backlog."""
@@ -112,11 +114,11 @@ class Statuses:
 
     async def _delete_one(self) -> float | None:
         """Returns how long to wait before the next, or None if there is none."""
-        if not self._doomed:
+        if not self._to_delete:
             return None
         if (wait := self._may_delete_at - time.monotonic()) > 0:
             return wait
-        key, uid = next(iter(self._doomed.items()))
+        key, uid = next(iter(self._to_delete.items()))
         path = self._informer.resource.path(*key.split("/"))
         try:
             await self._client.delete(path, {"preconditions": {"uid": uid}})
@@ -127,7 +129,7 @@ class Statuses:
             log.warning(f"requests that ended a week ago are not deleted{fix}", error=str(error))
             self._may_delete_at = time.monotonic() + _ASK_TO_DELETE_AGAIN_AFTER
             return 0
-        self._doomed.pop(key, None)
+        self._to_delete.pop(key, None)
         return 0
 
 

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from nodetide.cli.flags.kinds import Kind
+from nodetide.cli.flags.kinds import FlagType
 
 
 @dataclass(frozen=True, slots=True)
 class Honoured:
     name: str
-    kind: Kind
+    kind: FlagType
     fields: str
     """The settings that take its value and hold its default, as `section.field`, separated by spaces."""
     help: str
@@ -23,7 +23,7 @@ class Noted:
     """It cannot change a decision. Giving it earns one line in the log."""
 
     name: str
-    kind: Kind
+    kind: FlagType
     default: str
     why: str
 
@@ -33,7 +33,7 @@ class Refused:
     """Any value but the default would change decisions in a way that is not implemented."""
 
     name: str
-    kind: Kind
+    kind: FlagType
     default: str
     why: str
     objection: Callable[[Any], str] | None = None

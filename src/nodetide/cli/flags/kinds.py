@@ -18,7 +18,7 @@ from nodetide.report.settings import Address
 
 
 @dataclass(frozen=True, slots=True)
-class Kind:
+class FlagType:
     go_type: str
     placeholder: str
     parse: Callable[[str], Any]
@@ -194,32 +194,32 @@ def _nothing(_: object) -> str:
     return ""
 
 
-BOOL = Kind("bool", "", _boolean, lambda value: str(value).lower())
-INT = Kind("int", "N", _integer)
+BOOL = FlagType("bool", "", _boolean, lambda value: str(value).lower())
+INT = FlagType("int", "N", _integer)
 COUNT = replace(INT, parse=_at_least(0))
 POSITIVE = replace(INT, parse=_at_least(1))
 LIMIT = replace(INT, parse=lambda text: max(_integer(text), 0))
 """0 or less means no limit."""
 UINT = replace(COUNT, go_type="uint")
-FLOAT = Kind("float", "NUMBER", _number, "{:g}".format)
-DURATION = Kind("duration", "DURATION", _duration, _show_duration)
-QUANTITY = Kind("quantity", "QUANTITY", parse_quantity)
-SEVERITY = Kind("severity", "LEVEL", _severity, logging.getLevelName)
-CIDRS = Kind("cidrs", "CIDR,...", _networks)
-GATES = Kind("mapStringBool", "NAME=BOOL,...", _gates, _nothing, dict)
+FLOAT = FlagType("float", "NUMBER", _number, "{:g}".format)
+DURATION = FlagType("duration", "DURATION", _duration, _show_duration)
+QUANTITY = FlagType("quantity", "QUANTITY", parse_quantity)
+SEVERITY = FlagType("severity", "LEVEL", _severity, logging.getLevelName)
+CIDRS = FlagType("cidrs", "CIDR,...", _networks)
+GATES = FlagType("mapStringBool", "NAME=BOOL,...", _gates, _nothing, dict)
 
-TEXT = Kind("string", "TEXT", str)
+TEXT = FlagType("string", "TEXT", str)
 NAME = replace(TEXT, placeholder="NAME")
 FILE = replace(TEXT, placeholder="FILE")
 URL = replace(TEXT, placeholder="URL")
-ADDRESS = Kind("string", "HOST:PORT", _address)
-BOUNDS = Kind("string", "MIN:MAX", _bounds, lambda bounds: f"{bounds.minimum}:{bounds.maximum}")
-TIERS = Kind("string", "PRIORITY:SECONDS,...", _tiers, _nothing)
-EXPANDERS = Kind("string", "NAME,...", _expanders, ",".join)
-LOG_FORMAT = Kind("string", "FORMAT", _log_format)
+ADDRESS = FlagType("string", "HOST:PORT", _address)
+BOUNDS = FlagType("string", "MIN:MAX", _bounds, lambda bounds: f"{bounds.minimum}:{bounds.maximum}")
+TIERS = FlagType("string", "PRIORITY:SECONDS,...", _tiers, _nothing)
+EXPANDERS = FlagType("string", "NAME,...", _expanders, ",".join)
+LOG_FORMAT = FlagType("string", "FORMAT", _log_format)
 
-NAMES = Kind("stringSlice", "NAME,...", _comma_separated, _nothing, tuple)
-KEYS = Kind("stringArray", "KEY", lambda text: [text], _nothing, tuple)
+NAMES = FlagType("stringSlice", "NAME,...", _comma_separated, _nothing, tuple)
+KEYS = FlagType("stringArray", "KEY", lambda text: [text], _nothing, tuple)
 TEXTS = replace(KEYS, placeholder="TEXT")
-GPU_BOUNDS = Kind("stringArray", "TYPE:MIN:MAX", _gpu_bounds, _nothing, dict)
-DISCOVERY = Kind("stringArray", "SPEC", lambda text: [text], _nothing, tuple)
+GPU_BOUNDS = FlagType("stringArray", "TYPE:MIN:MAX", _gpu_bounds, _nothing, dict)
+DISCOVERY = FlagType("stringArray", "SPEC", lambda text: [text], _nothing, tuple)

@@ -5,13 +5,15 @@ unit is an operation, about a tenth of a microsecond.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import reduce
 
-from nodetide.fit.devices.sizes import NOTHING, SCALAR, Size, either
 from nodetide.fit.devices.syntax import Call, Collection, Comprehension, Constant, Expression, Name
 from nodetide.fit.work import TooCostly
 from nodetide.model.patterns import PatternTooLarge, compiled
 
+ANY_NUMBER = 2**64
+_BYTES_PER_OPERATION = 8
 MOST_OPERATIONS = 1_000_000
 TOO_MANY_OPERATIONS = f"a device selector may take over {MOST_OPERATIONS:,} operations for one device"
 
@@ -26,7 +28,50 @@ _NUMBER_TEXT = 32
 _LONGEST_NUMBER_TEXT = 1400
 """No quantity is longer, nor a double that is formatted with the highest precision."""
 
+
+@dataclass(slots=True)
+class Size:
+    """Types are not known before a selector runs, so one bound covers every type that a value may have."""
+
+    text: int = 0
+    """Its bytes, as a string."""
+    length: int = 0
+    """Its entries, as a list or a map."""
+    item: "Size | None" = None
+    """A bound on each of its items, keys and values."""
+    number: int = ANY_NUMBER
+    """Its magnitude, as an integer."""
+    literals: frozenset[bytes] | None = None
+    """All the strings that it may be, where the selector spells them out."""
+    weight: int = field(init=False)
+    """The operations that it takes to read all of it."""
+
+    def __post_init__(self) -> None:
+        items = self.length * self.item.weight if self.item else 0
+        self.weight = 1 + self.text // _BYTES_PER_OPERATION + items
+
+    @property
+    def element(self) -> "Size":
+        return self.item or NOTHING
+
+
+NOTHING = Size(number=0, literals=frozenset())
+SCALAR = Size(literals=frozenset())
 _Scope = Mapping[str, Size]
+
+
+def either(*sizes: Size) -> Size:
+    """Returns a bound on a value that may be any of these."""
+    return reduce(_wider, sizes, NOTHING)
+
+
+def _wider(one: Size, other: Size) -> Size:
+    if one is NOTHING or one is other:
+        return other
+    item = _wider(one.item, other.item) if one.item and other.item else one.item or other.item
+    literals = None if one.literals is None or other.literals is None else one.literals | other.literals
+    text, length = max(one.text, other.text), max(one.length, other.length)
+    return Size(text, length, item, max(one.number, other.number), literals)
 
 
 def operations(selector: Expression, device: Size, python_functions: frozenset[str]) -> int:

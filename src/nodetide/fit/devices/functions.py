@@ -4,16 +4,48 @@ The CEL library has no custom types, so a quantity or a version travels as tagge
 when the values are. A function reports an error by raising.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from nodetide.model.quantity import parse_quantity
-from nodetide.model.semver import Version, normalized, parse_version
 
+_NUMBER = "0|[1-9][0-9]{0,18}"
+_PART = f"(?:{_NUMBER}|[0-9]*[A-Za-z-][0-9A-Za-z-]*)"
+_SYNTAX = re.compile(
+    rf"({_NUMBER})\.({_NUMBER})\.({_NUMBER})(?:-({_PART}(?:\.{_PART})*))?(?:\+[0-9A-Za-z-]+(?:\.[0-9A-Za-z-]+)*)?"
+)
 _QUANTITY, _VERSION = b"quantity ", b"semver "
 _ITEM_TYPES = ("bool", "int", "uint", "double", "string", "bytes")
+
+
+class Version(NamedTuple):
+    """Versions compare by precedence, in which build metadata plays no part."""
+
+    major: int
+    minor: int
+    patch: int
+    released: bool
+    prerelease: tuple[tuple[bool, int, str], ...]
+
+
+def parse_version(text: str) -> Version:
+    """Raises ValueError."""
+    match = _SYNTAX.fullmatch(text)
+    if not match:
+        raise ValueError(f"{text!r} is not a semantic version such as 1.2.3")
+    major, minor, patch, prerelease = match.groups()
+    parts = prerelease.split(".") if prerelease else []
+    ranked = tuple((False, int(part), "") if part.isdecimal() else (True, 0, part) for part in parts)
+    return Version(int(major), int(minor), int(patch), not parts, ranked)
+
+
+def normalized(text: str) -> str:
+    """Drops a leading `v` and leading zeros, and pads to three numbers: `v1.02` becomes `1.2.0`."""
+    parts = [re.sub("^0+(?=[0-9])", "", part) for part in text.removeprefix("v").split(".", 2)]
+    return ".".join(parts + ["0"] * (3 - len(parts)))
 
 
 class Function(NamedTuple):

@@ -8,8 +8,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from nodetide.fit.devices import cost, syntax
+from nodetide.fit.devices.cost import Size
 from nodetide.fit.devices.functions import Function, functions, quantity, semver
-from nodetide.fit.devices.sizes import Size
 from nodetide.fit.work import TooCostly
 from nodetide.model.devices import Attribute, Traits
 from nodetide.model.frozen import Memo

@@ -123,11 +123,11 @@ class VolumeLimits(Rule):
         if volume := self.storage.volumes.get(claim.volume_name):
             return volume.handle
         if storage_class := self.storage.classes.get(claim.storage_class):
-            provisioner, promised = storage_class.provisioner, f"(claim {claim.key})"
+            provisioner, future_id = storage_class.provisioner, f"(claim {claim.key})"
             if provisioner in IN_TREE_DRIVERS:
-                return Handle(IN_TREE_DRIVERS[provisioner], promised, provisioner)
+                return Handle(IN_TREE_DRIVERS[provisioner], future_id, provisioner)
             # The other in-tree provisioners have no driver of that name, so no limit applies to them.
-            return Handle(provisioner, promised)
+            return Handle(provisioner, future_id)
         return None
 
     def _shortfall(self, driver: str, row: int) -> str:

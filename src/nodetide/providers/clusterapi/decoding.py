@@ -17,7 +17,7 @@ from nodetide.providers.clusterapi.objects import (
     InfrastructureRef,
     Machine,
     MachineTemplate,
-    Removal,
+    RemovalMark,
     Scalable,
     digest,
 )
@@ -237,10 +237,10 @@ def _failure(status: _MachineStatus) -> str:
     return text or ("its phase is Failed" if status.phase == "Failed" else "")
 
 
-def _removal(text: str) -> Removal | None:
+def _removal(text: str) -> RemovalMark | None:
     """A record that cannot be read leaves the mark looking like someone else's, which is safe."""
     try:
-        removal = msgspec.json.decode(text, type=Removal)
+        removal = msgspec.json.decode(text, type=RemovalMark)
     except msgspec.DecodeError:
         return None
     return removal if removal.version == 1 else None

@@ -34,7 +34,7 @@ from nodetide.providers.clusterapi.objects import (
     Infrastructure,
     InfrastructureRef,
     Machine,
-    Removal,
+    RemovalMark,
     Scalable,
 )
 from nodetide.providers.clusterapi.settings import ClusterApiSettings
@@ -51,7 +51,7 @@ class Objects:
     """A reference that is not here points at an object that does not exist."""
     unreadable: Mapping[tuple[str, str], str] = field(default_factory=dict)
     """Why, by kind and namespace. The empty namespace stands for all."""
-    bare_removals: Mapping[str, Removal] = field(default_factory=dict)
+    bare_removals: Mapping[str, RemovalMark] = field(default_factory=dict)
     pools_ignoring_marks: Collection[str] = ()
     """The ids of pools that lost another machine than the one we marked."""
     written: Mapping[str, int] = field(default_factory=dict)

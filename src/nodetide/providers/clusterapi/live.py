@@ -5,29 +5,30 @@ Only upstream's verbs are used: a group is read by a list of one, as `get` on it
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from nodetide.kube.client import ApiClient, Json, Params
+from nodetide.kube.client import DRY_RUN, ApiClient, Json, Params
 from nodetide.kube.codec import version_of
-from nodetide.kube.errors import Conflict, Forbidden, NotFound, Unreachable
+from nodetide.kube.errors import ApiError, Conflict, Forbidden, NotFound, TooManyRequests, Unreachable
 from nodetide.kube.resources import Resource
 from nodetide.providers.clusterapi.decoding import decode_machine, decode_scalable
 from nodetide.providers.clusterapi.management import Management
 from nodetide.providers.clusterapi.members import Members, gather
 from nodetide.providers.clusterapi.names import FENCE, MACHINE, MACHINE_DEPLOYMENT, MACHINE_SET, REMOVAL, Keys
-from nodetide.providers.clusterapi.objects import Encoded, Machine, Removal, Scalable
-from nodetide.providers.clusterapi.rehearsal import rehearse
+from nodetide.providers.clusterapi.objects import Encoded, Machine, RemovalMark, Scalable
 from nodetide.providers.protocol import Outdated, ProviderError
 
 T = TypeVar("T", Machine, Scalable)
 
 _MACHINE_ATTEMPTS = 5
 _PARALLEL_MARKS = 10
+_BLAMES_DRY_RUN = re.compile(r"\b(support|allow|permit|accept)s? dry[- ]?runs?\b", re.IGNORECASE)
 
 
 class _List(msgspec.Struct):
@@ -105,7 +106,7 @@ class LiveGroup:
     async def rehearse_mark(self, machine_id: str, replicas: int) -> None:
         if not (raw := await self._get_machine(machine_id)):
             return
-        machine, removal = decode_machine(raw, self._keys), Removal(1, replicas)
+        machine, removal = decode_machine(raw, self._keys), RemovalMark(1, replicas)
         path = self._resource(MACHINE).path(machine.namespace, machine.name)
 
         async def write(params: Params, *, changed: bool) -> None:
@@ -119,7 +120,7 @@ class LiveGroup:
         await rehearse(write)
 
     async def mark(self, machines: Iterable[Machine], replicas: int) -> None:
-        await self._annotate_all(machines, Removal(1, replicas))
+        await self._annotate_all(machines, RemovalMark(1, replicas))
 
     async def unmark(self, group: Scalable, machines: Iterable[Machine]) -> None:
         await self._fence(group)
@@ -166,7 +167,7 @@ class LiveGroup:
         metadata = {"name": self._name, "namespace": self._namespace, "resourceVersion": self._version}
         return await self._management.scale.write(self._resource(self._kind), metadata, replicas, params)
 
-    async def _annotate_all(self, machines: Iterable[Machine], removal: Removal | None) -> None:
+    async def _annotate_all(self, machines: Iterable[Machine], removal: RemovalMark | None) -> None:
         turns = asyncio.Semaphore(_PARALLEL_MARKS)
 
         async def annotate(machine: Machine) -> None:
@@ -178,7 +179,7 @@ class LiveGroup:
             if outcome is not None:
                 raise outcome
 
-    async def _annotate(self, machine: Machine, removal: Removal | None) -> None:
+    async def _annotate(self, machine: Machine, removal: RemovalMark | None) -> None:
         if machine.bare:
             self._management.mark_bare(machine.provider_id, removal)
             return
@@ -227,12 +228,12 @@ class LiveGroup:
         raise ProviderError(f"{self.id}: {kind}s in its namespace cannot be read")
 
 
-def _require_written(written: Machine, removal: Removal | None) -> None:
+def _require_written(written: Machine, removal: RemovalMark | None) -> None:
     if (written.removal is None) != (removal is None):
         raise Forbidden(f"admission undid the change to the annotations of Machine {written.id}")
 
 
-def _annotated(body: Json, machine: Machine, removal: Removal | None, keys: Keys) -> Json:
+def _annotated(body: Json, machine: Machine, removal: RemovalMark | None, keys: Keys) -> Json:
     """The UID and resource version in `body` are the write's preconditions."""
     annotations = body["metadata"].setdefault("annotations", {})
     if machine.removal and annotations[keys.delete_machine] == machine.removal.mark:
@@ -244,3 +245,32 @@ def _annotated(body: Json, machine: Machine, removal: Removal | None, keys: Keys
             annotations[keys.delete_machine] = removal.mark
         annotations[REMOVAL] = msgspec.json.encode(removal).decode()
     return body
+
+
+class Write(Protocol):
+    def __call__(self, params: Params, *, changed: bool) -> Awaitable[None]:
+        """Send the write, on condition that the object is as last read. Unless `changed`, it is a no-op."""
+
+
+async def rehearse(write: Write) -> None:
+    """Raise the ApiError that the write would meet.
+
+    A refused dry run proves little, as admission may refuse every dry run. Two no-ops tell the cases apart:
+    they pass through authorisation and admission, and leave the object's content as it is.
+    """
+    refusal = await _refusal(write(DRY_RUN, changed=True))
+    if refusal is None or _BLAMES_DRY_RUN.search(str(refusal)):
+        return
+    if await _refusal(write(DRY_RUN, changed=False)) is None:
+        raise refusal
+    await write({}, changed=False)
+
+
+async def _refusal(request: Awaitable[None]) -> ApiError | None:
+    try:
+        await request
+    except (Conflict, TooManyRequests, Unreachable):
+        raise
+    except ApiError as error:
+        return error
+    return None

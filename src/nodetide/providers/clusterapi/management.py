@@ -19,7 +19,7 @@ from nodetide.providers.clusterapi.infrastructure import InfrastructureCache
 from nodetide.providers.clusterapi.listing import Objects
 from nodetide.providers.clusterapi.names import MACHINE, SCALABLE_KINDS, Keys
 from nodetide.providers.clusterapi.next_machine import paused_sets
-from nodetide.providers.clusterapi.objects import Encoded, Machine, Removal, Scalable
+from nodetide.providers.clusterapi.objects import Encoded, Machine, RemovalMark, Scalable
 from nodetide.providers.clusterapi.scale import ScaleWriter
 from nodetide.providers.clusterapi.settings import ClusterApiSettings
 
@@ -34,7 +34,7 @@ class Management:
         self, client: ApiClient, settings: ClusterApiSettings, on_change: Callable[[], None]
     ) -> None:
         self.keys = Keys(settings.group)
-        self.bare_removals: dict[str, Removal] = {}
+        self.bare_removals: dict[str, RemovalMark] = {}
         """A machine without an object cannot carry its mark, so that is kept here, by provider id."""
         self.pools_ignoring_marks: set[str] = set()
         self.written: dict[str, int] = {}
@@ -138,7 +138,7 @@ class Management:
             store = self._scalables[item.ref.kind, self._scope(item.ref.namespace)].store
             store.advance(f"{item.ref.namespace}/{item.ref.name}", item, version)
 
-    def mark_bare(self, provider_id: str, removal: Removal | None) -> None:
+    def mark_bare(self, provider_id: str, removal: RemovalMark | None) -> None:
         listed = {listed_id for scalable in self._all_scalables() for listed_id in scalable.provider_ids}
         kept = listed - {provider_id}
         self.bare_removals = {key: value for key, value in self.bare_removals.items() if key in kept}

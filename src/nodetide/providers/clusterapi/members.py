@@ -10,7 +10,7 @@ from nodetide.model.errors import first_few
 from nodetide.model.frozen import Value
 from nodetide.model.groups import Hold, HoldKind
 from nodetide.providers.clusterapi.names import MACHINE_DEPLOYMENT, MACHINE_POOL, MACHINE_SET, Keys
-from nodetide.providers.clusterapi.objects import Machine, Removal, Scalable
+from nodetide.providers.clusterapi.objects import Machine, RemovalMark, Scalable
 
 _Key = tuple[str, str, str]
 
@@ -131,7 +131,7 @@ def gather(
     scalables: Iterable[Scalable],
     machines: Iterable[Machine],
     keys: Keys,
-    bare_removals: Mapping[str, Removal],
+    bare_removals: Mapping[str, RemovalMark],
 ) -> list[Members]:
     """One for each object that is not a deployment's set. `bare_removals` is by provider id."""
     groups: dict[_Key, Scalable] = {}
@@ -190,7 +190,9 @@ def _home_by_labels(machine: Machine, groups: Mapping[_Key, Scalable], keys: Key
     return homes[0] if len(homes) == 1 else None
 
 
-def _bare_machines(pool: Scalable, machines: list[Machine], removals: Mapping[str, Removal]) -> list[Machine]:
+def _bare_machines(
+    pool: Scalable, machines: list[Machine], removals: Mapping[str, RemovalMark]
+) -> list[Machine]:
     if pool.ref.kind != MACHINE_POOL:
         return []
     taken = {machine.provider_id for machine in machines}

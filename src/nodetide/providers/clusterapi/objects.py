@@ -18,7 +18,7 @@ Cluster = tuple[str, str]
 """A workload cluster's namespace and name."""
 
 
-class Removal(Value, frozen=True):
+class RemovalMark(Value, frozen=True):
     """The value of our annotation on a Machine, as JSON."""
 
     version: int
@@ -49,7 +49,7 @@ class Machine(Value, frozen=True):
     terminal: bool = False
     """Cluster API has given up on it. Since 1.9 a failure is only a message, and may pass."""
     delete_mark: bool = False
-    removal: Removal | None = None
+    removal: RemovalMark | None = None
     """Set where the delete mark is part of a removal of ours."""
     unreadable: str = ""
 

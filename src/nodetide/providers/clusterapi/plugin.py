@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-from nodetide.kube.connection import ConnectionSettings
+from nodetide.kube.access import ConnectionSettings
 from nodetide.providers.clusterapi.names import DEFAULT_GROUP
 from nodetide.providers.clusterapi.settings import ClusterApiSettings, parse_discovery_spec
 from nodetide.providers.protocol import Provider

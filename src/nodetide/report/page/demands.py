@@ -13,7 +13,7 @@ from nodetide.model.quantity import Resources
 from nodetide.model.reasons import Refusal
 from nodetide.report.page.rows import Row, amounts, row, shown
 from nodetide.report.reasons import refusal_detail, refusal_text
-from nodetide.report.view import PodSet, Workload, by_workload
+from nodetide.report.view import Workload, WorkloadPods, by_workload
 from nodetide.report.wording import UNHELPED
 
 _PLANNED = "NodePlanned"
@@ -31,12 +31,12 @@ def _answers(plan: Plan) -> Iterator[tuple[Share, str, tuple[Refusal, ...], floa
 
 def waiting_rows(plan: Plan) -> list[Row]:
     """Pods for which no node is coming are first, and then the most numerous."""
-    found: dict[tuple[Workload, str, tuple[Refusal, ...], Resources], PodSet] = {}
+    found: dict[tuple[Workload, str, tuple[Refusal, ...], Resources], WorkloadPods] = {}
     for share, reason, refusals, until in _answers(plan):
         if share.demand.origin not in (Origin.BUFFER, Origin.REQUEST):
             for workload, pods, count in _summarized(share):
                 key = workload, reason, refusals, share.demand.sample.shape.requests
-                found.setdefault(key, PodSet(until)).add(pods, count)
+                found.setdefault(key, WorkloadPods(until)).add(pods, count)
     rows, amounts_once, refusals_once = [], cache(amounts), cache(_refusals)
     for ((kind, namespace, owner), reason, refusals, requests), waiters in found.items():
         cells = {

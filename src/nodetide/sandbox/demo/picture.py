@@ -22,7 +22,7 @@ from nodetide.sandbox.simulation.objects import (
 from nodetide.sandbox.simulation.reconciling import Cache
 
 
-class State(StrEnum):
+class MachineState(StrEnum):
     BOOTING = "booting"
     READY = "ready"
     UNNEEDED = "unneeded"
@@ -31,7 +31,7 @@ class State(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, order=True)
-class Pod:
+class ShownPod:
     app: str
     millicores: int
     running: bool
@@ -39,12 +39,12 @@ class Pod:
 
 
 @dataclass(frozen=True, slots=True)
-class Machine:
+class ShownMachine:
     name: str
-    state: State
+    state: MachineState
     millicores: int
     """What its node offers; 0 until it has one."""
-    pods: tuple[Pod, ...]
+    pods: tuple[ShownPod, ...]
 
     @property
     def apps(self) -> Counter[str]:
@@ -57,18 +57,18 @@ class Group:
     name: str
     bounds: str
     target: int
-    machines: tuple[Machine, ...]
+    machines: tuple[ShownMachine, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Picture:
     groups: tuple[Group, ...] = ()
-    waiting: tuple[Pod, ...] = ()
+    waiting: tuple[ShownPod, ...] = ()
     buffered: int = 0
     """How many pods the CapacityBuffers ask room for."""
 
     @property
-    def machines(self) -> list[Machine]:
+    def machines(self) -> list[ShownMachine]:
         return [machine for group in self.groups for machine in group.machines]
 
     @property
@@ -81,7 +81,7 @@ class Picture:
             not self.waiting
             and self.running == Counter(pods)
             and all(group.target == len(group.machines) == nodes.get(group.name, 0) for group in self.groups)
-            and all(machine.state in (State.READY, State.UNNEEDED) for machine in self.machines)
+            and all(machine.state in (MachineState.READY, MachineState.UNNEEDED) for machine in self.machines)
         )
 
     def __str__(self) -> str:
@@ -125,31 +125,31 @@ class Camera:
         target = dig(group, "spec", "replicas") or 0
         return Group(name_of(group), bounds, target, tuple(map(self._machine, machines)))
 
-    def _machine(self, machine: Json) -> Machine:
+    def _machine(self, machine: Json) -> ShownMachine:
         name = name_of(machine)
         node = self._nodes.items.get(name, {})
         offered = to_milli(dig(node, "status", "allocatable", "cpu") or 0)
-        return Machine(name, _state(machine, node), offered, _pods(self._pods_on(name)))
+        return ShownMachine(name, _state(machine, node), offered, _pods(self._pods_on(name)))
 
 
-def _state(machine: Json, node: Json) -> State:
+def _state(machine: Json, node: Json) -> MachineState:
     taints = {taint["key"] for taint in dig(node, "spec", "taints") or ()}
     if is_deleting(machine):
-        return State.LEAVING
+        return MachineState.LEAVING
     if "ToBeDeletedByClusterAutoscaler" in taints:
-        return State.DRAINING
+        return MachineState.DRAINING
     if not has_condition(node, "Ready"):
-        return State.BOOTING
-    return State.UNNEEDED if "DeletionCandidateOfClusterAutoscaler" in taints else State.READY
+        return MachineState.BOOTING
+    return MachineState.UNNEEDED if "DeletionCandidateOfClusterAutoscaler" in taints else MachineState.READY
 
 
-def _pods(pods: Iterable[Json]) -> tuple[Pod, ...]:
+def _pods(pods: Iterable[Json]) -> tuple[ShownPod, ...]:
     return tuple(sorted(_pod(pod) for pod in pods if not is_deleting(pod)))
 
 
-def _pod(pod: Json) -> Pod:
+def _pod(pod: Json) -> ShownPod:
     requests = (dig(container, "resources", "requests", "cpu") for container in pod["spec"]["containers"])
-    return Pod(
+    return ShownPod(
         app=labels_of(pod).get("app") or name_of(pod),
         millicores=sum(to_milli(request or 0) for request in requests),
         running=has_condition(pod, "Ready"),

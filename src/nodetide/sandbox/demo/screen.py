@@ -12,15 +12,15 @@ from rich.text import Text
 from nodetide.model.quantity import format_amount
 from nodetide.report.text import printable
 from nodetide.sandbox.demo.autoscaler import LogLine
-from nodetide.sandbox.demo.picture import Group, Machine, Picture, Pod, State
+from nodetide.sandbox.demo.picture import Group, MachineState, Picture, ShownMachine, ShownPod
 from nodetide.sandbox.demo.transcript import details
 
 _STATE_STYLES = {
-    State.BOOTING: "yellow",
-    State.READY: "green",
-    State.UNNEEDED: "dim",
-    State.DRAINING: "bold red",
-    State.LEAVING: "red",
+    MachineState.BOOTING: "yellow",
+    MachineState.READY: "green",
+    MachineState.UNNEEDED: "dim",
+    MachineState.DRAINING: "bold red",
+    MachineState.LEAVING: "red",
 }
 _APP_STYLES = {"web": "cyan", "batch": "magenta"}
 _OTHER_APP_STYLE = "blue"
@@ -128,7 +128,7 @@ def _rows(group: Group, bar_width: int) -> Iterator[Text]:
         label = Text(" " * len(label))
 
 
-def _load(machine: Machine, width: int) -> Text:
+def _load(machine: ShownMachine, width: int) -> Text:
     """A bar with a stretch for each pod, then the share of CPU requested and the pods by name."""
     bar, requested = Text(), 0
     if not machine.millicores:
@@ -145,7 +145,7 @@ def _load(machine: Machine, width: int) -> Text:
     return bar
 
 
-def _waiting(pods: Sequence[Pod]) -> Text:
+def _waiting(pods: Sequence[ShownPod]) -> Text:
     shapes = Counter((pod.app, pod.millicores) for pod in pods if not pod.daemon)
     if not shapes:
         return Text("Waiting pods: none", "dim")

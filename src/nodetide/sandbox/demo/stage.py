@@ -47,7 +47,7 @@ class Audience(Protocol):
         """Called several times a second, with the lines logged since the last call."""
 
 
-class Stage:
+class DemoCluster:
     def __init__(
         self, plane: ControlPlane, simulator: Simulator, autoscaler: Autoscaler, audience: Audience
     ) -> None:
@@ -105,7 +105,7 @@ class Stage:
 @asynccontextmanager
 async def open_stage(
     audience: Audience, flags: Sequence[str], programs_folder: Path | None
-) -> AsyncIterator[Stage]:
+) -> AsyncIterator[DemoCluster]:
     """`flags` are the autoscaler's."""
     async with AsyncExitStack() as stack:
         plane = ControlPlane(scheduler=True, controller_manager=True, programs_folder=programs_folder)
@@ -117,7 +117,7 @@ async def open_stage(
             CAPI,
             default_profile=_MACHINES,
         )
-        stage = Stage(plane, await stack.enter_async_context(simulator), autoscaler, audience)
+        stage = DemoCluster(plane, await stack.enter_async_context(simulator), autoscaler, audience)
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         for cache in stage.camera.caches:
             stack.callback(tasks.create_task(cache.watch.run()).cancel)

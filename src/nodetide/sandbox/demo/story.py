@@ -11,7 +11,7 @@ from nodetide.kube.resources import PODS
 from nodetide.model.errors import UserError
 from nodetide.sandbox import manifests, node_groups
 from nodetide.sandbox.demo.picture import Picture
-from nodetide.sandbox.demo.stage import BOOT_SECONDS, CAPI, Stage
+from nodetide.sandbox.demo.stage import BOOT_SECONDS, CAPI, DemoCluster
 from nodetide.sandbox.manifests import NAMESPACE, ZONE_LABEL
 from nodetide.sandbox.simulation.objects import name_of
 
@@ -40,11 +40,11 @@ _ZONES = ("a", "b", "c")
 class Scene:
     title: str
     text: str
-    play: Callable[[Stage], Awaitable[str]]
+    play: Callable[[DemoCluster], Awaitable[str]]
     """Returns what it saw happen, or raises UserError."""
 
 
-async def _set_up(stage: Stage) -> str:
+async def _set_up(stage: DemoCluster) -> str:
     await stage.create(node_groups.cluster(CAPI), manifests.daemon_set("agent", tolerate=["pool"]))
     for zone in _ZONES:
         labels = {"pool": "web", ZONE_LABEL: zone}
@@ -78,7 +78,7 @@ async def _set_up(stage: Stage) -> str:
     return "Nodetide found 4 node groups, all at zero."
 
 
-async def _workload_arrives(stage: Stage) -> str:
+async def _workload_arrives(stage: DemoCluster) -> str:
     started = time.time()
     await stage.scale("web", 21)
     await stage.scale("batch", 6)
@@ -87,7 +87,7 @@ async def _workload_arrives(stage: Stage) -> str:
     return f"8 nodes were ordered within {ordered - started:.1f} s, and the scheduler placed all 27 pods."
 
 
-async def _pod_fits_nowhere(stage: Stage) -> str:
+async def _pod_fits_nowhere(stage: DemoCluster) -> str:
     def refusals(_: Picture) -> list[str]:
         said = stage.autoscaler.logged("pods get no new node")
         return [line.get("why", "") for line in said if line["workload"] == f"Pod/{NAMESPACE}/giant"]
@@ -100,7 +100,7 @@ async def _pod_fits_nowhere(stage: Stage) -> str:
     return f"No node was bought: {why}."
 
 
-async def _load_falls(stage: Stage) -> str:
+async def _load_falls(stage: DemoCluster) -> str:
     # Left to itself, the ReplicaSet might empty whole nodes and leave nothing to drain.
     pods = (await stage.api.get(PODS.path(NAMESPACE), {"labelSelector": "app=web"}))["items"]
     costly = {"metadata": {"annotations": {"controller.kubernetes.io/pod-deletion-cost": "1"}}}
@@ -115,14 +115,14 @@ async def _load_falls(stage: Stage) -> str:
     return f"{moved} pods were moved and {len(stage.removals)} nodes went. Each zone keeps one node."
 
 
-async def _buffer_holds_room(stage: Stage) -> str:
+async def _buffer_holds_room(stage: DemoCluster) -> str:
     spec = {"scalableRef": {"apiGroup": "apps", "kind": "Deployment", "name": "web"}, "replicas": 12}
     await stage.create(manifests.manifest(BUFFERS.api_version, BUFFERS.kind, "spare", NAMESPACE, spec=spec))
     await _settle(stage, web=6, nodes_per_zone=2)
     return "3 nodes were added for it, one in each zone. No placeholder pod exists."
 
 
-async def _burst(stage: Stage) -> str:
+async def _burst(stage: DemoCluster) -> str:
     started = time.monotonic()
     with stage.holding_back([f"web-{zone}" for zone in _ZONES]):
         await stage.scale("web", 18)
@@ -132,7 +132,7 @@ async def _burst(stage: Stage) -> str:
     return f"All ran within {took:.1f} s, with no wait for a node. The buffer is refilled."
 
 
-async def _back_to_zero(stage: Stage) -> str:
+async def _back_to_zero(stage: DemoCluster) -> str:
     await stage.api.delete(BUFFERS.path(NAMESPACE, "spare"))
     await stage.scale("web", 0)
     await _settle(stage, web=0, nodes_per_zone=0)
@@ -172,7 +172,7 @@ SCENES = (
 )
 
 
-async def play(stage: Stage, scenes: Sequence[Scene] = SCENES) -> None:
+async def play(stage: DemoCluster, scenes: Sequence[Scene] = SCENES) -> None:
     for number, scene in enumerate(scenes, 1):
         stage.audience.announce(f"{number}/{len(scenes)} {scene.title}", scene.text)
         try:
@@ -186,7 +186,7 @@ async def play(stage: Stage, scenes: Sequence[Scene] = SCENES) -> None:
 
 
 async def _settle(
-    stage: Stage, *, web: int, nodes_per_zone: int, batch: int = 0, batch_nodes: int = 0
+    stage: DemoCluster, *, web: int, nodes_per_zone: int, batch: int = 0, batch_nodes: int = 0
 ) -> Picture:
     pods = Counter(web=web, batch=batch)
     nodes = {"batch": batch_nodes, **{f"web-{zone}": nodes_per_zone for zone in _ZONES}}

@@ -6,7 +6,7 @@ from datetime import datetime
 from nodetide.kube.client import Json
 from nodetide.model.duration import parse_duration
 from nodetide.sandbox.simulation.conditions import condition, find_condition, is_false, with_conditions
-from nodetide.sandbox.simulation.management import Management
+from nodetide.sandbox.simulation.management import ManagementCaches
 from nodetide.sandbox.simulation.objects import (
     annotations_of,
     dig,
@@ -24,7 +24,7 @@ _DEFAULT_STARTUP_TIMEOUT = 600.0
 class HealthChecks:
     """Its queue holds the keys of Machines. Of a check's rules, only the startup timeout is read."""
 
-    def __init__(self, management: Management) -> None:
+    def __init__(self, management: ManagementCaches) -> None:
         self.queue = WorkQueue(self._reconcile)
         self._management = management
         management.follow(management.machines, self.queue)

@@ -21,7 +21,7 @@ PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
 
 
 @dataclass(frozen=True, slots=True)
-class Removal:
+class RemovedInstance:
     """An instance that went. `pods` died with it, or were left for Cluster API to drain.
 
     DaemonSet, mirror and finished pods are left out.
@@ -34,7 +34,7 @@ class Removal:
 
 
 @dataclass(slots=True)
-class Instance:
+class SimulatedInstance:
     """`group` is `namespace/name`. The Node, and the Machine if there is one, share the instance's name."""
 
     name: str
@@ -63,8 +63,8 @@ class Instances:
     """Groups are named `name` or `namespace/name`."""
 
     def __init__(self, nodes: Cache, default_profile: MachineProfile) -> None:
-        self.by_name: dict[str, Instance] = {}
-        self.removals: list[Removal] = []
+        self.by_name: dict[str, SimulatedInstance] = {}
+        self.removals: list[RemovedInstance] = []
         self.queue = WorkQueue(self._advance)
         self._nodes = nodes
         self._api = nodes.api
@@ -85,14 +85,14 @@ class Instances:
         self._named(group).late_released = True
         self._advance_all()
 
-    def launch(self, name: str, group_key: str, declaration: Json, infrastructure: Json) -> Instance:
+    def launch(self, name: str, group_key: str, declaration: Json, infrastructure: Json) -> SimulatedInstance:
         profile = as_declared(self._controls_of(group_key).profile, declaration, infrastructure)
-        instance = Instance(name, group_key, profile, time.monotonic() + profile.boot_seconds)
+        instance = SimulatedInstance(name, group_key, profile, time.monotonic() + profile.boot_seconds)
         self.by_name[name] = instance
         self.queue.add(name)
         return instance
 
-    async def terminate(self, instance: Instance) -> float:
+    async def terminate(self, instance: SimulatedInstance) -> float:
         """Stop the instance and remove its Node. If it is still shutting down, return the seconds left."""
         if instance.stops_at is None:
             instance.stops_at = time.monotonic() + instance.profile.shutdown_seconds
@@ -104,7 +104,7 @@ class Instances:
         if self.by_name.pop(instance.name, None):
             lost = instance.undrained | {key_of(pod) for pod in on_node["items"] if needs_draining(pod)}
             self.removals.append(
-                Removal(instance.group, instance.name, instance.registered, tuple(sorted(lost)))
+                RemovedInstance(instance.group, instance.name, instance.registered, tuple(sorted(lost)))
             )
         return 0
 
@@ -144,7 +144,7 @@ class Instances:
             await self._complete(instance, profile.late)
             instance.completes_at = None
 
-    async def _register(self, instance: Instance) -> None:
+    async def _register(self, instance: SimulatedInstance) -> None:
         profile, late = instance.profile, instance.profile.late or Late()
         early_taints = [text for text in profile.taints or () if text not in late.taints]
         node = manifests.node(
@@ -168,7 +168,7 @@ class Instances:
         if instance.name not in self.by_name or instance.stops_at is not None:
             await self._remove_node(instance.name)  # It was terminated meanwhile.
 
-    async def _complete(self, instance: Instance, late: Late) -> None:
+    async def _complete(self, instance: SimulatedInstance, late: Late) -> None:
         node = await self._api.get(NODES.path(name=instance.name))
         if late.csi_drivers:
             await self._add_drivers(

@@ -9,7 +9,7 @@ from nodetide.sandbox.manifests import manifest
 from nodetide.sandbox.node_groups import deletion_fields
 from nodetide.sandbox.simulation.management import (
     REVISION,
-    Management,
+    ManagementCaches,
     scaling_phase,
     scaling_up,
     selector_text,
@@ -48,7 +48,7 @@ def revision_of(machine_set: Json) -> int:
     return int(annotations_of(machine_set).get(REVISION, 0))
 
 
-def lacks_revision(management: Management, key: str) -> bool:
+def lacks_revision(management: ManagementCaches, key: str) -> bool:
     """A deployment has none while a pause keeps it from making a set for its template."""
     deployment = management.deployments.items.get(key)
     if deployment is None or not deployment["spec"].get("paused"):
@@ -57,7 +57,7 @@ def lacks_revision(management: Management, key: str) -> bool:
 
 
 class MachineDeployments:
-    def __init__(self, management: Management) -> None:
+    def __init__(self, management: ManagementCaches) -> None:
         self.queue = WorkQueue(self._reconcile)
         self._management = management
         management.follow(management.deployments, self.queue)

@@ -1,17 +1,16 @@
 """A MachinePool has Machines if its infrastructure object names a machine kind, and bare instances if not."""
 
 from nodetide.kube.client import Json
-from nodetide.sandbox.simulation.bare_instances import BareInstances
-from nodetide.sandbox.simulation.instances import Instances
-from nodetide.sandbox.simulation.machine_sets import keep_count
+from nodetide.sandbox.simulation.instances import Instances, SimulatedInstance
+from nodetide.sandbox.simulation.machine_sets import keep_count, member_name
 from nodetide.sandbox.simulation.machines import adopt_node
-from nodetide.sandbox.simulation.management import Management, scaling_phase, wake_owner
-from nodetide.sandbox.simulation.objects import dig, has_condition, is_deleting, name_of
+from nodetide.sandbox.simulation.management import ManagementCaches, scaling_phase, wake_owner
+from nodetide.sandbox.simulation.objects import dig, has_condition, is_deleting, key_of, name_of
 from nodetide.sandbox.simulation.reconciling import Cache, WorkQueue
 
 
 class MachinePools:
-    def __init__(self, management: Management, nodes: Cache, instances: Instances) -> None:
+    def __init__(self, management: ManagementCaches, nodes: Cache, instances: Instances) -> None:
         self.queue = WorkQueue(self._reconcile)
         self._management = management
         self._nodes = nodes
@@ -60,3 +59,33 @@ class MachinePools:
             nodeRefs=[{"apiVersion": "v1", "kind": "Node", "name": name} for name in registered],
             phase=scaling_phase(pool["spec"]["replicas"], len(members)),
         )
+
+
+class BareInstances:
+    """A pool's key is added to `queue` when one of its instances has had its time to shut down."""
+
+    def __init__(self, instances: Instances, queue: WorkQueue) -> None:
+        self._instances = instances
+        self._queue = queue
+        self._members: dict[str, list[SimulatedInstance]] = {}
+
+    async def keep_count(self, pool: Json, infrastructure: Json) -> list[SimulatedInstance]:
+        key = key_of(pool)
+        members = self._members.setdefault(key, [])
+        while len(members) < pool["spec"]["replicas"]:
+            members.append(self._instances.launch(member_name(pool), key, pool, infrastructure))
+        await self.shrink(key, pool["spec"]["replicas"])
+        return members
+
+    async def shrink(self, key: str, size: int) -> None:
+        """Nobody can choose the victim here: the oldest instances go, whatever runs on them."""
+        members = self._members.get(key, [])
+        surplus = len(members) - size
+        leaving = [
+            one for position, one in enumerate(members) if position < surplus or one.stops_at is not None
+        ]
+        for instance in leaving:
+            if seconds_left := await self._instances.terminate(instance):
+                self._queue.add_after(seconds_left, key)
+            else:
+                members.remove(instance)

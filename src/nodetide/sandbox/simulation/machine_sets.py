@@ -8,7 +8,7 @@ from datetime import datetime
 from nodetide.kube.client import Json
 from nodetide.sandbox.manifests import manifest
 from nodetide.sandbox.simulation.conditions import condition, find_condition, is_false
-from nodetide.sandbox.simulation.management import Management, scaling_up, selector_text, wake_owner
+from nodetide.sandbox.simulation.management import ManagementCaches, scaling_up, selector_text, wake_owner
 from nodetide.sandbox.simulation.objects import (
     annotations_of,
     dig,
@@ -20,11 +20,12 @@ from nodetide.sandbox.simulation.objects import (
     owner_key,
     reference_to,
 )
-from nodetide.sandbox.simulation.preflight import preflight_failure
 from nodetide.sandbox.simulation.reconciling import WorkQueue
 
 FINALIZER = "machine.cluster.x-k8s.io"
 _CREATED_AT_ONCE = 16
+SKIP_PREFLIGHT_CHECKS = "machineset.cluster.x-k8s.io/skip-preflight-checks"
+_CHECK = "ControlPlaneIsStable"
 
 
 def choose_victims(machines: Sequence[Json], replicas: int, order: str, delete_mark: str) -> list[Json]:
@@ -55,7 +56,7 @@ def member_name(owner: Json) -> str:
     return f"{name_of(owner)[:56].rstrip('.')}-{''.join(random.choices('bcdfghjklmnpqrstvwxz2456789', k=6))}"
 
 
-async def keep_count(management: Management, owner: Json, cached: Sequence[Json], labels: Json) -> None:
+async def keep_count(management: ManagementCaches, owner: Json, cached: Sequence[Json], labels: Json) -> None:
     """Create or delete Machines of a set or pool until there are `spec.replicas`."""
     api, capi, spec = management.api, management.capi, owner["spec"]
     order = dig(spec, "deletion", "order") or spec.get("deletePolicy", "Random")
@@ -80,7 +81,7 @@ async def keep_count(management: Management, owner: Json, cached: Sequence[Json]
                 raise outcome
 
 
-def _new_machine(management: Management, owner: Json, labels: Json) -> Json:
+def _new_machine(management: ManagementCaches, owner: Json, labels: Json) -> Json:
     capi, template = management.capi, owner["spec"]["template"]
     machine = manifest(
         capi.machines.api_version,
@@ -106,7 +107,7 @@ def count_ready(machines: Sequence[Json]) -> int:
 
 
 class MachineSets:
-    def __init__(self, management: Management) -> None:
+    def __init__(self, management: ManagementCaches) -> None:
         self.queue = WorkQueue(self._reconcile)
         self._management = management
         management.follow(management.sets, self.queue)
@@ -153,3 +154,15 @@ def _machines_created(obstacle: str) -> Json:
     if not obstacle:
         return {"type": "MachinesCreated", "status": "True"}
     return {**condition("MachinesCreated", False, "PreflightCheckFailed", obstacle), "severity": "Error"}
+
+
+def preflight_failure(management: ManagementCaches, machine_set: Json) -> str:
+    """The result is Cluster API's message, or empty if Machines may be created."""
+    skipped = {name.strip() for name in annotations_of(machine_set).get(SKIP_PREFLIGHT_CHECKS, "").split(",")}
+    name = dig(management.cluster_of(machine_set), "spec", "controlPlaneRef", "name")
+    control_plane = management.control_planes.items.get(f"{namespace_of(machine_set)}/{name}")
+    if control_plane is None or skipped & {"All", _CHECK}:
+        return ""
+    if dig(control_plane, "spec", "version") == dig(control_plane, "status", "version"):
+        return ""
+    return f'{control_plane["kind"]} {key_of(control_plane)} is upgrading ("{_CHECK}" preflight check failed)'

@@ -1,18 +1,22 @@
 """A Machine launches an instance, finds its Node, and drains it and takes both with it when it goes."""
 
+from contextlib import suppress
+
 from nodetide.kube.client import Json
-from nodetide.sandbox.manifests import taint
+from nodetide.kube.errors import NotFound, TooManyRequests
+from nodetide.kube.resources import PODS
+from nodetide.sandbox.manifests import manifest, taint
 from nodetide.sandbox.simulation.conditions import condition, find_condition, with_conditions
-from nodetide.sandbox.simulation.draining import drain
-from nodetide.sandbox.simulation.instances import PRESSURES, UNINITIALIZED_TAINT, Instance, Instances
+from nodetide.sandbox.simulation.instances import PRESSURES, UNINITIALIZED_TAINT, Instances, SimulatedInstance
 from nodetide.sandbox.simulation.machine_deployments import lacks_revision, revision_of
 from nodetide.sandbox.simulation.machine_sets import FINALIZER
-from nodetide.sandbox.simulation.management import Management
+from nodetide.sandbox.simulation.management import ManagementCaches
 from nodetide.sandbox.simulation.objects import (
     annotations_of,
     dig,
     has_condition,
     is_deleting,
+    is_tied_to_node,
     key_of,
     labels_of,
     name_of,
@@ -25,6 +29,7 @@ _OUTDATED_TAINT = taint("node.cluster.x-k8s.io/outdated-revision:PreferNoSchedul
 _DRAIN_RETRY_SECONDS = 0.25
 _PRE_TERMINATE_HOOK = "WaitingForPreTerminateHook"
 _INFRASTRUCTURE_DELETION = "WaitingForInfrastructureDeletion"
+_DRAIN_LABEL = "cluster.x-k8s.io/drain"
 
 
 def _is_managed(label: str) -> bool:
@@ -35,7 +40,7 @@ def _is_managed(label: str) -> bool:
 
 
 async def adopt_node(
-    management: Management, nodes: Cache, node: Json, owner: Json, machine: Json | None = None
+    management: ManagementCaches, nodes: Cache, node: Json, owner: Json, machine: Json | None = None
 ) -> None:
     """Give a Node its annotations and managed labels, and lift the taint that it registered with."""
     deployment = owner_key(owner, "MachineDeployment")
@@ -64,7 +69,7 @@ async def adopt_node(
 class Machines:
     """Machines without the finalizer were written by someone else, and are left as they are."""
 
-    def __init__(self, management: Management, nodes: Cache, instances: Instances) -> None:
+    def __init__(self, management: ManagementCaches, nodes: Cache, instances: Instances) -> None:
         self.queue = WorkQueue(self._reconcile)
         self._management = management
         self._cache = management.machines
@@ -135,11 +140,11 @@ class Machines:
             status |= self._status(instance, node)
         await self._cache.ensure(machine, {"status": status}, "status")
 
-    async def _launch(self, name: str, owner: Json) -> Instance:
+    async def _launch(self, name: str, owner: Json) -> SimulatedInstance:
         group = owner_key(owner, "MachineDeployment") or key_of(owner)
         return self._instances.launch(name, group, owner, await self._management.infrastructure_of(owner))
 
-    def _status(self, instance: Instance, node: Json | None) -> Json:
+    def _status(self, instance: SimulatedInstance, node: Json | None) -> Json:
         capi, profile = self._management.capi, instance.profile
         status: Json = {"phase": "Provisioned" if profile.gets_provider_id else "Provisioning"}
         if node:
@@ -197,3 +202,25 @@ def _node_health(node: Json | None) -> Json:
     if has_condition(node, "Ready") and all(has_condition(node, kind, "False") for kind in PRESSURES):
         return condition("NodeHealthy", True, "NodeHealthy")
     return condition("NodeHealthy", "Unknown", "NodeHealthyUnknown")
+
+
+async def drain(nodes: Cache, node: Json) -> bool:
+    """Cordon the Node and evict its pods, within their budgets. Returns whether none is left to wait for."""
+    await nodes.ensure(node, {"spec": {"unschedulable": True}})
+    listed = await nodes.api.get(PODS.path(), {"fieldSelector": f"spec.nodeName={name_of(node)}"})
+    # No kubelet will confirm that a pod of an unreachable Node has ended.
+    is_unreachable = has_condition(node, "Ready", "Unknown")
+    left = [
+        pod
+        for pod in listed["items"]
+        if not is_tied_to_node(pod)
+        and labels_of(pod).get(_DRAIN_LABEL) != "skip"
+        and not (is_unreachable and is_deleting(pod))
+    ]
+    for pod in left:
+        if not is_deleting(pod):
+            eviction = manifest("policy/v1", "Eviction", name_of(pod), namespace_of(pod))
+            with suppress(NotFound, TooManyRequests):
+                path = PODS.path(namespace_of(pod), name_of(pod), "eviction")
+                await nodes.api.request("POST", path, body=eviction, attempts=1)
+    return not left

@@ -15,7 +15,7 @@ PAUSED = "cluster.x-k8s.io/paused"
 REVISION = "machinedeployment.clusters.x-k8s.io/revision"
 
 
-class Management:
+class ManagementCaches:
     def __init__(self, api: ApiClient, capi: ClusterApi) -> None:
         self.api = api
         self.capi = capi

@@ -14,16 +14,18 @@ from nodetide.sandbox.simulation.machine_deployments import MachineDeployments
 from nodetide.sandbox.simulation.machine_pools import MachinePools
 from nodetide.sandbox.simulation.machine_sets import MachineSets
 from nodetide.sandbox.simulation.machines import Machines
-from nodetide.sandbox.simulation.management import Management
+from nodetide.sandbox.simulation.management import ManagementCaches
 from nodetide.sandbox.simulation.profiles import MachineProfile
 from nodetide.sandbox.simulation.reconciling import Cache, WorkQueue
 from nodetide.sandbox.simulation.undrained import record_undrained_pods
 from nodetide.sandbox.simulation.volumes import Provisioner
 
-Controllers = Callable[[Management, Cache, Instances], Sequence[WorkQueue]]
+Controllers = Callable[[ManagementCaches, Cache, Instances], Sequence[WorkQueue]]
 
 
-def cluster_api_controllers(management: Management, nodes: Cache, instances: Instances) -> list[WorkQueue]:
+def cluster_api_controllers(
+    management: ManagementCaches, nodes: Cache, instances: Instances
+) -> list[WorkQueue]:
     """These stand in for Cluster API's manager and an infrastructure provider together."""
     return [
         MachineDeployments(management).queue,
@@ -52,7 +54,7 @@ class Simulator:
         controllers: Controllers = cluster_api_controllers,
     ) -> None:
         nodes = Cache(workload, NODES)
-        managed = Management(management or workload, capi)
+        managed = ManagementCaches(management or workload, capi)
         kubelets, provisioner = Kubelets(nodes), Provisioner(nodes)
         self.instances = Instances(nodes, default_profile or MachineProfile())
         record_undrained_pods(managed.machines, kubelets, self.instances)
