@@ -50,7 +50,7 @@ conformance-chaos: conformance-programs
 	unshare -rn $(BIN)/python -m conformance.chaos $(ARGS)
 
 conformance-programs: $(VENV)/installed-dev
-	@$(BIN)/python -m conformance.builds
+	@$(BIN)/python -m conformance.builds cluster-api
 
 # pip is the last thing that venv installs, so an interrupted attempt is made again.
 $(BIN)/pip:

@@ -42,10 +42,13 @@ class GoProgram:
 
     def build(self) -> None:
         if not self.path.exists():
-            print_progress(f"Building {self.name} {self.version}, this once. It takes about ten minutes.")
+            print_progress(f"Building {self.name} {self.version}, this once. It takes up to half an hour.")
             # The rename keeps an interrupted build from passing for a finished one.
             partial = self.path.with_name(f"partial-{os.getpid()}")
-            self._go("build", "-trimpath", "-o", str(partial), f"{self.module}/{self.package}")
+            # Kubernetes' programs choose their default features by this version.
+            stamp = f"-ldflags=-s -w -X k8s.io/component-base/version.gitVersion={self.version}"
+            flags = [stamp] if self.module == "k8s.io/kubernetes" else []
+            self._go("build", "-trimpath", *flags, "-o", str(partial), f"{self.module}/{self.package}")
             partial.replace(self.path)
         print_progress(f"{self.name} is {self.path}, built from {self.source}")
 
@@ -65,14 +68,32 @@ class GoProgram:
         return done.stdout
 
 
-CLUSTER_API = GoProgram("cluster-api-manager", "sigs.k8s.io/cluster-api", "core", Path(__file__).parent)
-PROGRAMS = (CLUSTER_API,)
+_HERE = Path(__file__).parent
+CLUSTER_API = GoProgram("cluster-api-manager", "sigs.k8s.io/cluster-api", "core", _HERE)
+KUEUE = GoProgram("kueue", "sigs.k8s.io/kueue", "cmd/kueue", _HERE / "kueue")
+KUBERNETES = tuple(
+    GoProgram(name, "k8s.io/kubernetes", f"cmd/{name}", _HERE / "kubernetes")
+    for name in ("kube-scheduler", "kube-apiserver", "kube-controller-manager")
+)
+PROGRAMS = {"cluster-api": (CLUSTER_API,), "kueue": (KUEUE,), "kubernetes": KUBERNETES}
+
+
+def build(projects: list[str]) -> None:
+    for project in projects:
+        for program in PROGRAMS[project]:
+            program.build()
+    # The tests have no network, so all else that they run is fetched now too.
+    fetched = asyncio.run(find_programs([*USUAL_PROGRAMS, "helm"]))
+    if "kubernetes" in projects:  # NODETIDE_SANDBOX_BIN names one folder for all programs.
+        folder = KUBERNETES[0].path.parent
+        for name, path in fetched.items():
+            if not (folder / name).exists():
+                (folder / name).symlink_to(path)
+        print(folder)
+
 
 if __name__ == "__main__":
     try:
-        for program in PROGRAMS:
-            program.build()
-        # The tests have no network, so all else that they run is fetched now too.
-        asyncio.run(find_programs([*USUAL_PROGRAMS, "helm"]))
+        build(sys.argv[1:] or list(PROGRAMS))
     except UserError as error:
         sys.exit(f"error: {error}")

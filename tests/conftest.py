@@ -22,7 +22,7 @@ settings.register_profile(
 settings.load_profile("repeatable")
 
 
-_SERVER_FIXTURES = {"_bare_plane", "_full_plane", "manager", "helm", "promtool", "browser"}
+_SERVER_FIXTURES = {"_bare_plane", "_full_plane", "manager", "helm", "promtool", "browser", "hearings"}
 
 
 def pytest_configure(config):

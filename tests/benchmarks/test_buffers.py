@@ -5,7 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 
+
+@pytest.mark.server
 def test_the_tiny_size_gives_every_figure():
     command = [sys.executable, "-m", "benchmarks.buffers", "--tiny"]
     output = subprocess.run(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, check=True).stdout

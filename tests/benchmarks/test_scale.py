@@ -16,6 +16,7 @@ def test_each_planner_case_runs(case):
     assert planner.measure(case, nodes=30).startswith(f"{case:<14}     30 nodes")
 
 
+@pytest.mark.server
 async def test_the_whole_benchmark_runs():
     tiny = [
         "--nodes=3",

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from nodetide.capacity.buffers.newest_pods import NewestPods
-from nodetide.capacity.buffers.objects import Buffer, Metadata, NotReady
+from nodetide.capacity.buffers.objects import Buffer, NotReady, RecordMetadata
 from nodetide.capacity.buffers.templates import placeholder, resolved_locally, sibling_of
 from nodetide.capacity.buffers.workloads import parse_selector
 from nodetide.kube.decode.pods import decode_pod
@@ -15,7 +15,7 @@ from nodetide.model.selectors import matches
 from nodetide.model.storage import ClaimRef
 from nodetide.sandbox import manifests
 
-BUFFER = Buffer(Metadata("spare"))
+BUFFER = Buffer(RecordMetadata("spare"))
 POD_NAME = "statefulset.kubernetes.io/pod-name"
 
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from nodetide.capacity.buffers import status
 from nodetide.capacity.buffers.injection import inject
-from nodetide.capacity.buffers.objects import Buffer, Metadata, Named, PodTemplate, Spec
+from nodetide.capacity.buffers.objects import Buffer, Named, PodTemplate, RecordMetadata, Spec
 from nodetide.capacity.buffers.resource_quotas import Allowance, RoomRequest
 from nodetide.capacity.buffers.status import Resolution
 from nodetide.capacity.records import Condition, find, upsert
@@ -19,14 +19,14 @@ from tests.support.world import World
 
 
 def template(generation=1, **pod):
-    metadata = Metadata("capacitybuffer-spare-pod-template", generation=generation)
+    metadata = RecordMetadata("capacitybuffer-spare-pod-template", generation=generation)
     return PodTemplate(metadata, manifests.pod_template(**{"cpu": "900m", **pod}))
 
 
 def ready(count=8, name="spare"):
     resolution = Resolution(template(), RoomRequest(count, parse_resources({"cpu": "900m"}), {}))
     return status.with_resolution(
-        Buffer(Metadata(name, uid=name, generation=1)), resolution, Allowance(count), 0
+        Buffer(RecordMetadata(name, uid=name, generation=1)), resolution, Allowance(count), 0
     )
 
 
@@ -52,7 +52,7 @@ def test_a_sizing_fault_keeps_the_template_and_a_lookup_fault_does_not():
 
 
 def test_a_status_from_before_a_change_of_strategy_injects_nothing_but_another_controllers_does():
-    moved = replace(ready(), metadata=Metadata("spare", generation=2), spec=Spec("example.com/other"))
+    moved = replace(ready(), metadata=RecordMetadata("spare", generation=2), spec=Spec("example.com/other"))
     assert inject(moved, template()).demand is None
     assert inject(with_status(moved, pod_template_ref=Named("theirs")), template()).demand.count == 8
 

@@ -90,10 +90,7 @@ async def test_empty_values_of_any_type_and_quoted_numbers_are_taken(helm):
 
 async def test_static_groups_alone_discover_every_group(helm):
     rendered = await helm.render(autoDiscovery={}, autoscalingGroups=[{"name": "a"}])
-    assert (
-        parse_run_flags(rendered.flags, {}).cluster_api.namespaces
-        == parse_run_flags([], {}).cluster_api.namespaces
-    )
+    assert parse_run_flags(rendered.flags, {}).provider == parse_run_flags([], {}).provider
     assert not [flag for flag in rendered.flags if "discovery" in flag]
 
 

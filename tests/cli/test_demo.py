@@ -29,6 +29,7 @@ HIDES_CURSOR, SHOWS_CURSOR = b"\x1b[?25l", b"\x1b[?25h"
 WEB = ShownPod("web", 900, running=True, daemon=False)
 
 
+@pytest.mark.server
 def test_in_a_pipe_it_plays_every_scene_in_plain_lines(tmp_path):
     # Variables that would colour its output, or mislead its autoscaler.
     environment = {**os.environ, "TMPDIR": str(tmp_path), "FORCE_COLOR": "1", "CAPI_GROUP": "example.test"}
@@ -44,6 +45,7 @@ def test_in_a_pipe_it_plays_every_scene_in_plain_lines(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.server
 def test_sigterm_restores_the_terminal_and_leaves_nothing(tmp_path):
     ours, theirs = pty.openpty()
     environment = {**os.environ, "TMPDIR": str(tmp_path), "TERM": "xterm"}

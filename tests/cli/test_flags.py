@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from nodetide.cli.flags import kinds
 from nodetide.cli.flags.flag import Honoured, Noted, Refused
-from nodetide.cli.flags.options import default_sections, default_text, parse_run_flags
+from nodetide.cli.flags.options import default_sections, parse_run_flags
 from nodetide.cli.flags.reference import refreshed
+from nodetide.cli.flags.sections import default_text
 from nodetide.cli.flags.table import ADDRESS_OR_OFF, FLAGS, GROUPS
 from nodetide.control.settings import DrainTier
 from nodetide.model.errors import UsageError

@@ -99,7 +99,7 @@ def test_a_decision_is_the_same_after_a_round_trip():
     assert (after.scale_up.resizes, after.scale_down) == (before.scale_up.resizes, before.scale_down)
 
 
-def test_it_fits_a_config_map_and_gives_up_lessons_that_live_nodes_can_teach_again():
+def test_it_fits_a_config_map_and_gives_up_templates_that_live_nodes_still_show():
     memory, _ = saved_state.unpack(VERSION_1)
     taught = msgspec.structs.replace(memory.learned_templates[MD], orphaned_at=None, shortfalls=())
     memory.learned_templates |= {f"group-{n}": taught for n in range(1000)}
@@ -110,7 +110,7 @@ def test_it_fits_a_config_map_and_gives_up_lessons_that_live_nodes_can_teach_aga
     assert len(saved_state.pack(memory)) <= saved_state.MOST_BYTES
     assert len(text.encode()) < 750_000
     loaded, _ = saved_state.unpack(text)
-    assert (list(loaded.lessons), loaded.backoff) == ([MD], memory.backoff)
+    assert (list(loaded.learned_templates), loaded.backoff) == ([MD], memory.backoff)
     assert len(loaded.unneeded_since) > 5000
 
 

@@ -63,6 +63,7 @@ async def test_an_empty_group_grows_to_one_and_stays_there_while_the_driver_star
     assert cluster.scale_writes() == [("gpu", 1)]
 
 
+@pytest.mark.server
 async def test_a_server_without_the_api_is_a_current_view_with_no_devices_and_nothing_to_log():
     async with ControlPlane(api_server_flags=["--runtime-config=resource.k8s.io/v1=false"]) as plane:
         with pytest.raises(NotFound):

@@ -184,6 +184,8 @@ async def test_timers_backoff_templates_and_arriving_nodes_survive_a_restart(clu
     for group, profile in profiles.items():
         await cluster.add_group(group, profile=profile, node_labels={"group": group})
         await cluster.deploy(group, 1, node_selector={"group": group})
+    impatient = {cluster.capi.key("autoscaling-options-maxnodeprovisiontime"): "2s"}
+    await cluster.patch_group("failing", {"metadata": {"annotations": impatient}})
     first = await autoscale(NO_ELECTION, NEVER_DUE)
     await first.keeps("NotUnneededLongEnough", 2)
     await cluster.resize("learned", 0)

@@ -24,7 +24,7 @@ async def test_a_taint_that_leaves_the_definition_is_forgotten_without_a_restart
     assert cluster.scale_writes() == [("md", 0), ("md", 1)]
 
 
-async def test_one_node_that_is_too_small_is_a_lesson_that_outlasts_zero_and_a_restart(cluster, autoscale):
+async def test_one_node_that_is_too_small_is_remembered_past_zero_and_a_restart(cluster, autoscale):
     await cluster.add_group("small", profile=MachineProfile(allocatable={"cpu": "3500m"}))
     await cluster.add_group("large", cpu="8", memory="32Gi")
     await cluster.deploy("web", cpu="3800m")

@@ -88,7 +88,7 @@ async def test_a_snapshot_of_the_demos_cluster_predicts_the_resizes_of_run(clust
     await run_does(report, 21)
 
 
-async def test_the_running_autoscalers_timers_and_lessons_are_used(cluster, autoscale, tmp_path):
+async def test_the_running_autoscalers_timers_and_learned_templates_are_used(cluster, autoscale, tmp_path):
     """`forgotten` declares 4 CPUs, and showed 2 before it went back to zero."""
     await cluster.create(manifests.namespace("ops"))
     await cluster.add_group("idle", replicas=1, node_taints=["idle=yes:NoSchedule"])

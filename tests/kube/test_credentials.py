@@ -279,6 +279,7 @@ async def test_an_oidc_provider_gives_its_token(control_plane, kubeconfig):
         ).current()
 
 
+@pytest.mark.server
 async def test_client_certificates_work_and_leave_no_file(kubeconfig, plugin, tmp_path, monkeypatch):
     async with ControlPlane(api_server_flags=["--client-ca-file=ca.crt"]) as plane:
         certificate, key = plane.folder / "tls.crt", plane.folder / "tls.key"

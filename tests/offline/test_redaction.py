@@ -15,18 +15,18 @@ from nodetide.offline.redaction import FIELDS, SCALAR, keep
 from nodetide.providers.clusterapi import decoding, offline
 
 TEXTS = dict[str, str]
-CONTROLLER = (workloads._Controller, kinds.Workload)
+CONTROLLER = (workloads._Controller, kinds.WorkloadObject)
 STRUCTS = {
     "Node": [nodes._Node],
     "Namespace": [nodes._Namespace],
     "Pod": [pods.PodObject],
     "PodTemplate": [buffers.PodTemplate],
     "PodDisruptionBudget": [workloads._Budget],
-    "DaemonSet": [workloads._DaemonSet, kinds.Workload],
+    "DaemonSet": [workloads._DaemonSet, kinds.WorkloadObject],
     **dict.fromkeys(("ReplicaSet", "ReplicationController", "StatefulSet", "Job"), CONTROLLER),
     "PersistentVolumeClaim": [storage._Claim],
     "PersistentVolume": [storage._Volume],
-    "StorageClass": [storage._Class, kinds.Headed],
+    "StorageClass": [storage._Class, kinds.AnyObject],
     "CSIStorageCapacity": [storage._Capacity],
     "CSIDriver": [storage._Driver],
     "CSINode": [storage._CsiNode],

@@ -95,7 +95,7 @@ def test_a_cluster_without_a_ready_node_grows_unless_told_not_to():
 
 
 @pytest.mark.parametrize(("absence", "cpu"), [(3599, 2000), (3600, 4000)])
-def test_a_lesson_outlasts_a_short_absence_of_its_group(absence, cpu):
+def test_a_learned_template_outlasts_a_short_absence_of_its_group(absence, cpu):
     world = World()
     (node,) = world.group("g", 1, real=template(cpu="2"))
     world.decide()

@@ -89,7 +89,7 @@ BROKEN = {
 
 
 @pytest.mark.parametrize(("declared", "real", "asked", "report"), BROKEN.values(), ids=BROKEN)
-def test_one_node_is_tried_on_a_promise_and_the_lesson_outlasts_it(declared, real, asked, report):
+def test_one_node_is_tried_on_a_declaration_and_what_it_shows_outlasts_it(declared, real, asked, report):
     world = World()
     world.group("g", real=template(**real), **declared)
     world.pods("web", **asked)
@@ -387,7 +387,7 @@ def test_an_empty_group_that_fails_its_other_try_is_believed():
 
 
 @pytest.mark.parametrize("when", ["at zero", "before zero"])
-def test_a_changed_definition_drops_the_lesson(when):
+def test_a_changed_definition_drops_the_learned_template(when):
     world = World()
     (node,) = world.group("g", 1, taints=["db:NoSchedule"], real=template("2", taints=["db:NoSchedule"]))
     world.decide()
@@ -555,7 +555,7 @@ def test_an_empty_group_leaves_room_for_the_daemon_sets_that_match_it():
 
 @pytest.mark.flags("node-info-cache-expire-time")
 @pytest.mark.parametrize(("flags", "cpu"), [([], 2000), (["--node-info-cache-expire-time=1h"], 4000)])
-def test_a_lesson_expires_once_its_node_has_been_gone_long_enough(flags, cpu):
+def test_a_learned_template_expires_once_its_node_has_been_gone_long_enough(flags, cpu):
     world = World(*flags)
     (node,) = world.group("g", 1, real=template(cpu="2"))
     world.decide()

@@ -204,6 +204,7 @@ def test_many_more_plans_hold_by_our_own_verdicts():
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.server
 async def test_the_scheduler_accepts_each_pod_where_it_was_planned(seed):
     objects, steps = script(seed)
     planned = {scheduler.key_of(pod): node for pod, node in steps}

@@ -95,6 +95,7 @@ async def test_nothing_outlives_the_owner(tmp_path, script, ending):
         assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.server
 async def test_a_program_that_dies_at_start_is_quoted_and_nothing_is_left(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     plane = ControlPlane(api_server_flags=["--no-such-flag"])
@@ -103,6 +104,7 @@ async def test_a_program_that_dies_at_start_is_quoted_and_nothing_is_left(tmp_pa
     assert (plane.process_ids, list(tmp_path.iterdir())) == ({}, [])
 
 
+@pytest.mark.server
 async def test_a_file_that_is_no_program_is_named(tmp_path):
     for name in ("etcd", "kube-apiserver"):
         (tmp_path / name).touch(mode=0o755)
@@ -110,6 +112,7 @@ async def test_a_file_that_is_no_program_is_named(tmp_path):
         await ControlPlane(programs_folder=tmp_path).start()
 
 
+@pytest.mark.server
 async def test_a_port_lost_to_another_process_is_replaced(monkeypatch):
     free_port = control_plane_module._free_port
     with socket.create_server((LOOPBACK, 0)) as rival:
@@ -122,6 +125,7 @@ async def test_a_port_lost_to_another_process_is_replaced(monkeypatch):
             assert not plane.url.endswith(f":{taken}")
 
 
+@pytest.mark.server
 async def test_the_scheduler_takes_the_callers_configuration():
     async with ControlPlane(scheduler={"profiles": [{"schedulerName": "referee"}]}) as plane:
         await manifests.create(

@@ -1,11 +1,12 @@
 """From a command line to the settings of one run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Any
 
 from nodetide.cli.flags.flag import Flag, Honoured, Noted
 from nodetide.cli.flags.reference import help_text
+from nodetide.cli.flags.sections import PLANNING, assign, default_sections
 from nodetide.cli.flags.syntax import split
 from nodetide.cli.flags.table import FLAGS
 from nodetide.control.settings import LoopSettings, RemovalSettings, SoftTaintSettings
@@ -14,11 +15,9 @@ from nodetide.kube.lease import ElectionSettings
 from nodetide.model.errors import UsageError, UserError
 from nodetide.model.settings import BufferSettings, Settings
 from nodetide.providers import registry
-from nodetide.providers.registry import ProviderFlags
 from nodetide.report.settings import LogSettings, ReportSettings
 
 _RETRY_JITTER = 1.2
-PLANNING = tuple(field.name for field in fields(Settings))
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,34 +116,3 @@ def _check_together(options: RunOptions) -> None:
             "--leader-elect-retry-period must be above 0, "
             f"and --leader-elect-renew-deadline over {_RETRY_JITTER} times as long"
         )
-
-
-def default_sections() -> dict[str, Any]:
-    return {
-        **{name: getattr(Settings(), name) for name in PLANNING},
-        "loop": LoopSettings(),
-        "removal": RemovalSettings(),
-        "soft_taints": SoftTaintSettings(),
-        "buffers": BufferSettings(),
-        "connection": ConnectionSettings(),
-        "provider": ProviderFlags(),
-        "election": ElectionSettings(),
-        "report": ReportSettings(),
-        "logging": LogSettings(),
-    }
-
-
-def assign(sections: dict[str, Any], flag: Honoured, value: Any) -> None:
-    for target in flag.fields.split():
-        section, name = target.split(".")
-        # Two flags may fill one list.
-        earlier = getattr(sections[section], name) if flag.kind.collect is tuple else None
-        sections[section] = replace(sections[section], **{name: earlier + value if earlier else value})
-
-
-def default_text(flag: Flag) -> str:
-    """The default, as it would be typed."""
-    if not isinstance(flag, Honoured):
-        return flag.default
-    section, name = flag.fields.split()[0].split(".")
-    return flag.kind.show(getattr(default_sections()[section], name))

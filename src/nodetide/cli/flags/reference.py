@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 
 from nodetide.cli.flags.flag import Flag, Honoured, Noted
-from nodetide.cli.flags.options import default_text
+from nodetide.cli.flags.sections import default_text
 from nodetide.cli.flags.table import GROUPS
 
 _WIDTH = 100
