@@ -102,7 +102,7 @@ def test_a_folder_without_the_programs_is_one_line(tmp_path):
 def empty_stage(*removals, log=()):
     plane = SimpleNamespace(api=None, kubeconfig=None)
     simulator = SimpleNamespace(instances=SimpleNamespace(removals=removals))
-    return staging.Stage(plane, simulator, SimpleNamespace(follow=list, log=log), Transcript())
+    return staging.DemoCluster(plane, simulator, SimpleNamespace(follow=list, log=log), Transcript())
 
 
 async def test_a_scene_that_does_not_happen_fails_the_demo(monkeypatch):
