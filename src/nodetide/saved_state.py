@@ -14,6 +14,7 @@ from nodetide.model.frozen import FrozenMap
 from nodetide.model.memory import (
     Backoff,
     Cooldowns,
+    Evictions,
     LearnedTemplate,
     Memory,
     Provisioning,
@@ -21,7 +22,7 @@ from nodetide.model.memory import (
     WastedRaises,
 )
 from nodetide.model.node import Node, NodeTemplate
-from nodetide.model.pod import EvictionPolicy, HostPort, Pod, PodShape
+from nodetide.model.pod import EvictionPolicy, HostPort, Owner, Pod, PodShape
 from nodetide.model.storage import CsiNode
 from nodetide.model.taints import SOFT_TAINT, Taint
 
@@ -101,6 +102,16 @@ class _Provisioning(_Stored):
     undone: float | None = None
 
 
+class _Evictions(_Stored):
+    namespace: str
+    owner: tuple[str, str, str]
+    """It holds the API group, the kind and the name."""
+    pods: list[tuple[str, str, str]]
+    """Each has its name, its UID and its node."""
+    replicas: int
+    gone_at: float | None = None
+
+
 class _Memory(_Stored):
     unneeded_since: dict[str, float] = {}
     backoff: dict[str, tuple[float, float, str, str]] = {}
@@ -115,6 +126,7 @@ class _Memory(_Stored):
     drained_budgets: dict[str, float] = {}
     resting_until: dict[str, float] = {}
     wasted_raises: dict[str, tuple[int, float]] = {}
+    evictions: dict[str, _Evictions] = {}
     growth: dict[str, tuple[float, int]] = {}
     renewals: dict[str, tuple[int, int, float]] = {}
     """These two are only read: `provisioning` has taken their place."""
@@ -150,6 +162,7 @@ def pack(memory: Memory) -> bytes:
         memory.drained_budgets,
         memory.resting_until,
         {group: (each.count, each.latest) for group, each in memory.wasted_raises.items()},
+        {uid: _store_evictions(each) for uid, each in memory.evictions.items()},
     )
     if len(packed := msgspec.json.encode(stored)) <= MOST_BYTES:
         return packed
@@ -193,6 +206,7 @@ def unpack(text: str) -> tuple[Memory, str]:
         drained_budgets=stored.drained_budgets,
         resting_until=stored.resting_until,
         wasted_raises={group: WastedRaises(*fields) for group, fields in stored.wasted_raises.items()},
+        evictions={uid: _load_evictions(uid, each) for uid, each in stored.evictions.items() if each.pods},
     )
     return memory, found.set_aside
 
@@ -218,6 +232,7 @@ def drop_impossible_values(memory: Memory, now: float) -> list[str]:
         "backoff": lambda each: past(each.failed_at) and 0 <= each.duration <= _LONGEST_WAIT,
         "cooldowns": lambda each: past(each.added_at, each.deleted_at, each.failed_at),
         "wasted_raises": lambda each: past(each.latest) and counts(each.count),
+        "evictions": lambda each: past(each.gone_at) and counts(each.replicas),
         "learned_templates": lambda each: past(each.node_created, each.superseded_until, each.orphaned_at),
         "provisioning": lambda each: (
             past(each.newest, each.replaced_at, each.stalled_since, each.undone)
@@ -283,6 +298,24 @@ def _load_provisioning(stored: _Memory, saved_at: float) -> dict[str, Provisioni
             each.undone,
         )
     return owed
+
+
+def _store_evictions(evictions: Evictions) -> _Evictions:
+    first = evictions.pods[0]
+    owner = first.owner or Owner("", "", "")
+    return _Evictions(
+        first.namespace,
+        (owner.api_group, owner.kind, owner.name),
+        [(pod.name, pod.uid, pod.node_name) for pod in evictions.pods],
+        evictions.replicas,
+        evictions.gone_at,
+    )
+
+
+def _load_evictions(owner_uid: str, stored: _Evictions) -> Evictions:
+    shape, owner = PodShape(stored.namespace), Owner(*stored.owner, owner_uid)
+    pods = tuple(Pod(name, shape, uid=uid, node_name=node, owner=owner) for name, uid, node in stored.pods)
+    return Evictions(pods, stored.replicas, stored.gone_at, restored=True)
 
 
 def _store_learned(learned: LearnedTemplate) -> _Learned:

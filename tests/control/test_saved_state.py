@@ -7,8 +7,9 @@ import msgspec
 import pytest
 
 from nodetide import saved_state
-from nodetide.model.memory import Backoff, Memory, Provisioning, Raise, WastedRaises
+from nodetide.model.memory import Backoff, Evictions, Memory, Provisioning, Raise, WastedRaises
 from nodetide.model.node import Node
+from nodetide.model.pod import Owner, Pod, PodShape
 from nodetide.model.taints import SOFT_TAINT, Taint
 from nodetide.saved_state import (
     LONGEST_GAP,
@@ -52,6 +53,10 @@ def test_every_field_is_saved_but_those_that_last_only_moments():
     memory, _ = saved_state.unpack(VERSION_1)
     memory.provisioning[MD] = Provisioning(9, (Raise(1, 2), Raise(3, 4)), 5, frozenset("ab"), 6, 7, 8, 1, 2)
     memory.wasted_raises[MD] = WastedRaises(2, 1799999990)
+    evicted = Pod(
+        "db-0", PodShape("shop"), uid="a", node_name="n", owner=Owner("apps", "StatefulSet", "db", "b")
+    )
+    memory.evictions["b"] = Evictions((evicted,), 3, 1799999990, restored=True)
 
     assert saved_state.unpack(save(memory))[0] == memory
     empty = [name for name, value in msgspec.structs.asdict(memory).items() if not value]

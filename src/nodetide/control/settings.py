@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from nodetide.model.settings import DrainTier
+
 
 @dataclass(frozen=True, slots=True)
 class LoopSettings:
@@ -9,12 +11,6 @@ class LoopSettings:
     frequent: bool = True
     namespace: str = "kube-system"
     dry_run: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class DrainTier:
-    priority: int
-    grace_seconds: int
 
 
 @dataclass(frozen=True, slots=True)

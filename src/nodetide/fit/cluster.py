@@ -15,6 +15,7 @@ from nodetide.fit.devices.allocations import Allocations
 from nodetide.fit.pod_index import PodIndex
 from nodetide.fit.rule import Rule, Undo
 from nodetide.fit.rules import RULES
+from nodetide.fit.rules.pod_affinity import PodAffinity
 from nodetide.fit.rules.resources import Resources
 from nodetide.fit.storage_index import StorageIndex
 from nodetide.fit.verdict import Verdict
@@ -51,6 +52,10 @@ class Cluster:
         self._beyond_room = [
             rule for rule in self._rules if not (rule.reads_node_only or isinstance(rule, Resources))
         ]
+        self.affinities = next(
+            (rule for rule in self._rules if isinstance(rule, PodAffinity)),
+            PodAffinity(self.columns, self.pod_index, self.storage, self.devices),
+        )
         self._spare_rows: list[int] = []
         self._undo: list[tuple[Pod, int, int] | Undo] = []
 
@@ -129,7 +134,8 @@ class Cluster:
 
     def needs_only_room(self, pod: Pod) -> bool:
         """Returns whether the pod fits on any admitting row that has its footprint free."""
-        return not any(rule.concerns(pod) for rule in self._beyond_room)
+        yields = self.columns.yields_to_expendable_pods(pod.shape)
+        return not (yields or any(rule.concerns(pod) for rule in self._beyond_room))
 
     def has_room(self, pod: Pod, row: int) -> bool:
         needs = self.footprints[pod.shape].needs
@@ -211,6 +217,11 @@ class Cluster:
         self._undo.append(partial(self._write, row, self.columns.nodes[row], self.columns.csi_nodes[row]))
         self._write(row, node, csi_node)
 
+    def hide(self, row: int) -> None:
+        """Treat a real node as if it were gone, so that it is no topology domain."""
+        self._undo.append(partial(self._write, row, self.columns.nodes[row], self.columns.csi_nodes[row]))
+        self.columns.present.values[row] = False
+
     def add_nodes(self, template: NodeTemplate, names: Sequence[str], *, template_row: bool = False) -> range:
         """A template row can be asked about, but no other row sees it."""
         rows = self.columns.append(names)
@@ -226,7 +237,7 @@ class Cluster:
         self.pod_index.note_selectors(shape)
         needs = add_resources([shape.requests, {PODS: 1}]).items()
         return Footprint(
-            tuple((self.columns.resource(name), amount) for name, amount in needs),
+            tuple((self.columns.resource_taken_by(shape, name), amount) for name, amount in needs),
             tuple(rule for rule in self._rules if rule.tracks(shape)),
         )
 

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from nodetide.fit.arrays import Ints, Mask, Rows
 from nodetide.model.node import OWN_NAME, Node
-from nodetide.model.pod import Pod
+from nodetide.model.pod import Pod, PodShape
+from nodetide.model.quantity import PODS
 from nodetide.model.selectors import NODE_NAME
 from nodetide.model.storage import CsiNode
 from nodetide.model.taints import Taint
@@ -23,6 +24,7 @@ S = TypeVar("S", bound=np.generic)
 H = TypeVar("H", bound=Hashable)
 
 UNKNOWN_NODE = Node("")
+_EXPENDABLE = "(expendable) "
 
 
 class Column(Generic[S]):
@@ -66,6 +68,8 @@ class Columns:
         """Allocatable less requests, by resource and row."""
         self.free_cells: list[memoryview] = []
         """The same memory, for reading one number at a time, which NumPy does slowly."""
+        self.expendable_below = -(2**63)
+        """Pods of a lower priority take their room from resources of their own, which start at 0."""
         self._resources: dict[str, int] = {}
         self._labels: dict[str, Codes[str | None]] = {}
         self._derived: list[Column[Any]] = []
@@ -85,6 +89,22 @@ class Columns:
             self._resources[name] = len(self.free)
             self._set_free(np.pad(self.free, ((0, 1), (0, 0))))
         return self._resources[name]
+
+    def resource_taken_by(self, shape: PodShape, name: str) -> int:
+        return self.resource(_EXPENDABLE + name if shape.priority < self.expendable_below else name)
+
+    def yields_to_expendable_pods(self, shape: PodShape) -> bool:
+        may_preempt = shape.preempts and shape.priority >= self.expendable_below
+        return not may_preempt and _EXPENDABLE + PODS in self._resources
+
+    def free_for(self, shape: PodShape, name: str, rows: Rows | int) -> Ints:
+        """What expendable pods hold is free only for a pod that may preempt them."""
+        index = self.resource(name)
+        free: Ints = self.free[index][rows]
+        if self.yields_to_expendable_pods(shape):
+            index = self.resource(_EXPENDABLE + name)
+            free = free + self.free[index][rows]
+        return free
 
     def allocatable(self, row: int) -> list[int]:
         """Returns what the row's part of `free` would be without pods."""

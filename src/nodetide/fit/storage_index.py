@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from nodetide.model.kinds import Kind
 from nodetide.model.pod import Pod
 from nodetide.model.storage import (
@@ -40,27 +42,45 @@ class StorageIndex:
         """None removes the object."""
         self.revision += 1
         table = self._tables[kind]
-        if filed := self._shelf(table.pop(key, None)):
+        if filed := self._index_of(table.pop(key, None)):
             index, heading = filed
             del index[heading][key]
             if not index[heading]:
                 del index[heading]
         if item is not None:
             table[key] = item
-        if filed := self._shelf(item):
+        if filed := self._index_of(item):
             index, heading = filed
             index.setdefault(heading, {})[key] = item
 
     def claims_of(self, pod: Pod) -> list[Claim]:
         """Returns those of the pod's claims that exist."""
-        keys = (volume.key for volume in pod.volumes if isinstance(volume, ClaimRef))
-        return [self.claims[key] for key in keys if key in self.claims]
+        claims = (self.claim(volume) for volume in pod.volumes if isinstance(volume, ClaimRef))
+        return [claim for claim in claims if claim]
+
+    def claim(self, reference: ClaimRef) -> Claim | None:
+        return reference.future or self.claims.get(reference.key)
+
+    def replacement(self, pod: Pod) -> Pod:
+        """Returns the pod as it would be recreated: its generic ephemeral volumes are provisioned anew."""
+        if not (pod.volumes and pod.node_name):
+            return pod
+        volumes = tuple(self._renewed(each) if isinstance(each, ClaimRef) else each for each in pod.volumes)
+        return pod if volumes == pod.volumes else replace(pod, volumes=volumes)
+
+    def _renewed(self, reference: ClaimRef) -> ClaimRef:
+        """Where a class binds at once, the next volume's place is unknown, and the last one's is a guess."""
+        claim = self.claims.get(reference.key) if reference.ephemeral and not reference.future else None
+        if claim is None:
+            return reference
+        future = replace(claim, key=f"{claim.key} (next)", volume_name="", bound=False, selected_node=None)
+        return replace(reference, future=future) if self.waits_for_consumer(future) else reference
 
     def waits_for_consumer(self, claim: Claim) -> bool:
         storage_class = self.classes.get(claim.storage_class)
         return not claim.volume_name and storage_class is not None and storage_class.waits_for_consumer
 
-    def _shelf(self, item: object | None) -> tuple[dict[str, dict[str, Any]], str] | None:
+    def _index_of(self, item: object | None) -> tuple[dict[str, dict[str, Any]], str] | None:
         match item:
             case Volume() if item.claim_key:
                 return self.volumes_by_claim, item.claim_key

@@ -9,6 +9,7 @@ import msgspec
 from nodetide.model.frozen import Value
 from nodetide.model.groups import UpcomingNode
 from nodetide.model.node import NodeTemplate
+from nodetide.model.pod import Pod
 
 PlacementHints = dict[Hashable, dict[str | UpcomingNode, int]]
 """How many pods of each batch were planned on each node."""
@@ -86,6 +87,18 @@ class Cooldowns(Value, frozen=True):
     failed_at: float = 0.0
 
 
+class Evictions(Value, frozen=True):
+    """One controller's pods that a drain has cleared for eviction, until others have taken their place."""
+
+    pods: tuple[Pod, ...]
+    replicas: int
+    """So many of its pods were bound before the first of these was evicted."""
+    gone_at: float | None = None
+    """It is set once none of them is left on its node."""
+    restored: bool = False
+    """The pods come from the saved state, which holds their names and not their shapes."""
+
+
 class Costly(Value, frozen=True):
     """A demand that exceeded its work budget, and is refused for as long as its fingerprint stays."""
 
@@ -118,6 +131,8 @@ class Memory(msgspec.Struct):
     """When a drain of ours last drew on each disruption budget."""
     resting_until: dict[str, float] = {}
     """By node UID, after a failed removal."""
+    evictions: dict[str, Evictions] = {}
+    """By the controller's UID."""
     placement_hints: PlacementHints = {}
     """While nodes are arriving: where each demand was planned to go. Only a hint, and not saved."""
     resizing: dict[str, int] = {}

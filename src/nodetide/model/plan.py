@@ -89,6 +89,15 @@ class Removal(Value, frozen=True):
     """Whether it finishes one that got as far as marking the machine."""
 
 
+class DrainStep(Value, frozen=True):
+    """What a drain under way may do now."""
+
+    evict: frozenset[str] = frozenset()
+    """The replacements of the pods with these UIDs will all be bound, wherever the scheduler puts each."""
+    awaited: tuple[str, ...] = ()
+    """These pods have been evicted, and the node stays until their replacements are bound."""
+
+
 class ScaleDown(Value, frozen=True):
     removals: tuple[Removal, ...] = ()
     kept: dict[str, Kept] = {}
@@ -96,6 +105,7 @@ class ScaleDown(Value, frozen=True):
     in_cooldown: bool = False
     called_off: dict[str, Kept] = {}
     """Nodes being removed that are needed after all, with the reason."""
+    drains: dict[str, DrainStep] = {}
 
     @property
     def unneeded(self) -> list[str]:

@@ -61,6 +61,7 @@ class PodShape(Value, frozen=True, weakref=True):
     unmodelled: str = ""
     """Why no verdict on such a pod can be trusted. It fits nowhere, and keeps its node."""
     device_claims: tuple[ClaimUse, ...] = ()
+    preempts: bool = True
 
 
 class SafeToEvict(Enum):

@@ -142,6 +142,7 @@ class KeepReason(StrEnum):
     STALE_CACHE = "WaitingForFreshCache"
     GROUP_SETTLING = "WaitingForNodeGroup"
     BUDGET_TURN = "WaitingForDisruptionBudget"
+    STATEFUL_SET_TURN = "WaitingForStatefulSet"
     REMOVAL_TURN = "WaitingForOtherRemovals"
 
 
@@ -172,6 +173,7 @@ class Blocker(Value, frozen=True):
     denied: bool = False
     """Whether the objects that the rule needs may not be read."""
     message: str = ""
+    expendable: bool = False
 
 
 class Stranded(Value, frozen=True):
@@ -186,6 +188,10 @@ class Stranded(Value, frozen=True):
     """The kinds that its volumes need, and that may not be read."""
     too_costly: str = ""
     """How it exceeded its work budget."""
+    follows: str = ""
+    """It needs this pod near it, which the scheduler may put where the two would be apart."""
+    budget: str = ""
+    """It can move only together with its peers, and this disruption budget allows too few at once."""
 
 
 class KeepCase(Enum):
@@ -205,6 +211,8 @@ class KeepCase(Enum):
     LEFT_GROUP = auto()
     REACHED_MINIMUM = auto()
     PENDING_POD_FITS = auto()
+    REPLACEMENT_UNSCHEDULABLE = auto()
+    NO_SAFE_EVICTION = auto()
 
 
 class Kept(Value, frozen=True):

@@ -1,5 +1,6 @@
 """What the flags decide, in small groups. Durations are seconds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 MINUTE = 60.0
@@ -83,6 +84,17 @@ class HealthSettings:
 
 
 @dataclass(frozen=True, slots=True)
+class DrainTier:
+    priority: int
+    grace_seconds: int
+
+
+def tier_of(priority: int, tiers: Sequence[DrainTier]) -> int:
+    """A pod joins the highest tier that is not above its priority."""
+    return max((number for number, tier in enumerate(tiers) if tier.priority <= priority), default=0)
+
+
+@dataclass(frozen=True, slots=True)
 class ScaleDownSettings:
     enabled: bool = True
     unready_enabled: bool = True
@@ -101,6 +113,7 @@ class ScaleDownSettings:
     recheck_timeout: float = 5 * MINUTE
     """How long a node rests after its removal failed."""
     candidate_ttl: float = 0.0
+    tiers: tuple[DrainTier, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,6 +26,8 @@ class ClaimRef(Value, frozen=True):
 
     key: str
     ephemeral: bool = False
+    future: "Claim | None" = None
+    """The claim that a pod which does not exist yet will be given."""
 
 
 class Disk(Value, frozen=True):

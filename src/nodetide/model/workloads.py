@@ -17,6 +17,8 @@ class Controller(Value, frozen=True):
     """The node that its template names, to which every replacement would return."""
     daemon: Pod | None = None
     """The pod that a DaemonSet puts on each node it matches."""
+    first_ordinal: int | None = None
+    """It is set for a StatefulSet that creates a pod only once all of lower ordinals are Ready."""
 
 
 class DisruptionBudget(Value, frozen=True):

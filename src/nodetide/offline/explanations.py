@@ -148,8 +148,8 @@ def explain_node(outcome: Outcome, name: str) -> NodeExplanation:
         summary=_node_summary(verdict) + _bookings_on(plan, name),
         state=plan.health.node_classes[name].value,
         allocatable=_amounts(plan.nodes[name].allocatable),
-        requested=_amounts(_requested(pods)),
-        pods_to_move=sorted(pod.key for pod in pods if pod.outlives_its_node),
+        requested=_amounts(_requested(pod for pod in pods if not outcome.snapshot.is_expendable(pod))),
+        pods_to_move=sorted(pod.key for pod in pods if outcome.snapshot.must_move(pod)),
     )
 
 

@@ -132,7 +132,7 @@ _POD = only(
 _WORKLOAD = only(
     metadata=metadata(),
     spec=only(
-        "replicas parallelism completions suspend",
+        "replicas parallelism completions suspend podManagementPolicy",
         template=_POD,
         selector=SELECTOR | MAP,  # A ReplicationController's is plain labels.
         ordinals=only("start"),

@@ -10,6 +10,7 @@ from nodetide.model.plan import Plan, ScaleDown, Step
 from nodetide.model.settings import Settings
 from nodetide.planning import removals
 from nodetide.planning.clock import Clock
+from nodetide.planning.evictions import follow_evictions
 from nodetide.planning.queue import build_queue
 from nodetide.planning.scale_down.decision import plan_scale_down
 from nodetide.planning.scale_up.decision import plan_scale_up
@@ -46,6 +47,7 @@ def plan(
         with timed(Step.STATE):
             state, memory = build_state(snapshot, memory, settings, clock)
             quotas = state.quotas
+        evicted, memory = follow_evictions(snapshot, memory, clock)
         begun = removals.orphaned_removals(state)
         with timed(Step.QUEUE):
             queue = build_queue(snapshot, settings.pods, clock)
@@ -58,7 +60,9 @@ def plan(
             scale_down = replace(earlier, removals=(), kept=still_here)
         else:
             with timed(Step.SCALE_DOWN):
-                scale_down, memory = plan_scale_down(state, scale_up, begun.to_finish, memory, checkpoint)
+                scale_down, memory = plan_scale_down(
+                    state, scale_up, begun.to_finish, evicted, memory, checkpoint
+                )
     cluster.work.reset()
     return Plan(
         now,

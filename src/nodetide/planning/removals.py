@@ -2,7 +2,7 @@
 
 A machine is marked for deletion only after its drain, so an orphaned removal that got that far is finished:
 a former leader's request to lower the target may still land, and must then find the mark in place. Every
-other one is aborted. So is any removal of an empty node that waiting pods fit on, which saves adding one.
+other one is aborted. So is any removal of a node that waiting pods need, which saves adding one.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from nodetide.fit.arrays import as_rows
 from nodetide.model.groups import HoldKind, Instance, InstanceState, NodeGroup
+from nodetide.model.health import NodeClass
 from nodetide.model.node import Node
 from nodetide.model.plan import Abort, Placement, Plan, Removal, RemovalKind
 from nodetide.model.reasons import KeepCase, KeepReason, Kept
@@ -19,6 +20,9 @@ from nodetide.model.taints import CORDON_TAINT, HARD_TAINT
 from nodetide.planning.queue import QueuedDemand
 from nodetide.planning.snapshot import Snapshot
 from nodetide.planning.state.cluster_state import ClusterState
+
+_GOES_WITHIN = 600.0
+"""A node that outlasts its deletion taint by more than this may be stuck, so no pod waits for it to go."""
 
 
 @dataclass(slots=True)
@@ -67,16 +71,17 @@ def orphaned_removals(state: ClusterState) -> BegunRemovals:
 
 
 def leaving_nodes(state: ClusterState, orphaned: BegunRemovals) -> list[str]:
-    """Returns the empty nodes whose removal goes ahead, and could still be called off."""
+    """Returns the nodes whose removal goes ahead, and could still be called off."""
     snapshot, names = state.snapshot, []
     going = snapshot.removing.keys() | {removal.node.name for removal in orphaned.to_finish}
     for name, member in state.members.items():
         group, instance, node = member.group, member.instance, snapshot.nodes[name]
         if instance.state is InstanceState.DELETING:
             can_stay = instance.recallable and not group.frozen and group.target < group.max_size
+            can_stay = can_stay and _is_empty(node, snapshot)
         else:
             can_stay = name in going
-        if can_stay and not node.deleting and state.readiness.is_ready(node) and _is_empty(node, snapshot):
+        if can_stay and not node.deleting and state.readiness.is_ready(node):
             names.append(name)
     return sorted(names)
 
@@ -99,6 +104,17 @@ def offer_leaving_nodes(
     for name in offered:
         _count_as_untainted(snapshot.nodes[name], snapshot)
     return offered
+
+
+def hide_deleted_nodes(state: ClusterState, offered: Collection[str]) -> None:
+    """Call it inside a trial. Pods that spread wait for an emptied node to go, and need no new one."""
+    snapshot = state.snapshot
+    for name, found in state.health.node_classes.items() if state.health.counts.being_deleted else ():
+        node = snapshot.nodes[name]
+        taint = node.taint(HARD_TAINT) if found is NodeClass.BEING_DELETED and name not in offered else None
+        since = int(taint.value[:12]) if taint and taint.value.isdecimal() else 0
+        if not state.clock.passed(since + _GOES_WITHIN) and _is_empty(node, snapshot):
+            snapshot.cluster.hide(snapshot.cluster.row_of[name])
 
 
 def keep_needed_nodes(
@@ -139,7 +155,10 @@ def _can_finish(group: NodeGroup, node: Node, snapshot: Snapshot) -> bool:
 
 def _is_empty(node: Node, snapshot: Snapshot) -> bool:
     residents = snapshot.cluster.columns.residents[snapshot.cluster.row_of[node.name]]
-    return all(pod.policy.daemon or pod.policy.mirror or pod.gone_by for pod in residents)
+    return all(
+        pod.policy.daemon or pod.policy.mirror or pod.gone_by or snapshot.is_expendable(pod)
+        for pod in residents
+    )
 
 
 def _count_as_untainted(node: Node, snapshot: Snapshot) -> None:

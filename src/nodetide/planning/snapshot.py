@@ -27,12 +27,15 @@ class Snapshot:
 
     def __init__(self, counted: PodSettings, cluster: Cluster | None = None) -> None:
         self.cluster = cluster or Cluster()
+        self.cluster.columns.expendable_below = counted.expendable_below
         self.nodes: dict[str, Node] = {}
         self.pods: dict[str, Pod] = {}
         self.unbound: dict[str, Pod] = {}
         """Here pods whose device claims come to the same have one shape."""
         self.bystanders: dict[str, set[Pod]] = {}
         """By node: the bound pods of schedulers that are not allowed, which take no room."""
+        self.expendable: dict[str, set[Pod]] = {}
+        """By node."""
         self.pods_by_owner: Counter[str] = Counter()
         """By the owner's UID, without terminating pods."""
         self.controllers: dict[Kind, dict[str, Controller]] = {kind: {} for kind in CONTROLLER_KINDS}
@@ -84,6 +87,10 @@ class Snapshot:
 
     def is_expendable(self, pod: Pod) -> bool:
         return pod.shape.priority < self._counted.expendable_below
+
+    def must_move(self, pod: Pod) -> bool:
+        """Tells whether it needs room elsewhere when its node goes."""
+        return pod.shape.priority >= self._counted.expendable_below and pod.outlives_its_node
 
     def is_allowed(self, pod: Pod) -> bool:
         allowed = self._counted.allowed_schedulers
@@ -152,12 +159,18 @@ class Snapshot:
             _store(self.unbound, key, pod if change > 0 else None)
         if pod.shape.device_claims:
             self._count_claims(key, pod, change)
-        if not pod.node_name or self.is_expendable(pod):
+        if not pod.node_name:
             return
+        if self.is_expendable(pod) and not pod.policy.daemon:
+            _toggle(self.expendable, pod)
         if self.is_allowed(pod):
             (self.cluster.bind if change > 0 else self.cluster.unbind)(pod)
         else:
-            _store(self.bystanders, pod.node_name, self.bystanders.get(pod.node_name, set()) ^ {pod} or None)
+            _toggle(self.bystanders, pod)
+
+
+def _toggle(by_node: dict[str, set[Pod]], pod: Pod) -> None:
+    _store(by_node, pod.node_name, by_node.get(pod.node_name, set()) ^ {pod} or None)
 
 
 def _store(table: dict[str, Any], key: str, item: object | None) -> None:

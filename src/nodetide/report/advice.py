@@ -93,6 +93,7 @@ _BY_KEEP = {
     KeepReason.STALE_CACHE: "grant list and watch on that resource, and check the API server",
     KeepReason.GROUP_SETTLING: "wait for the group to settle",
     KeepReason.BUDGET_TURN: "wait for the other drains, or let the budget allow more at once",
+    KeepReason.STATEFUL_SET_TURN: "get that pod Ready, or give the set podManagementPolicy: Parallel",
     KeepReason.REMOVAL_TURN: "wait, or raise --max-scale-down-parallelism and --max-drain-parallelism",
 }
 _BY_RULE = {

@@ -100,6 +100,7 @@ _KEPT: dict[KeepReason | KeepCase, str] = {
     KeepReason.ON_COMPLETION: "pod {names} is to be left to finish",
     KeepReason.STALE_CACHE: "the cache of {names} may be behind",
     KeepReason.BUDGET_TURN: "other drains are using PodDisruptionBudget {names}",
+    KeepReason.STATEFUL_SET_TURN: "its StatefulSet would not recreate a pod of it until {names} is Ready",
     KeepCase.AFTER_ADD: "--scale-down-delay-after-add has not passed",
     KeepCase.AFTER_DELETE: "--scale-down-delay-after-delete has not passed",
     KeepCase.AFTER_FAILURE: "--scale-down-delay-after-failure has not passed",
@@ -112,6 +113,8 @@ _KEPT: dict[KeepReason | KeepCase, str] = {
     KeepCase.LEFT_GROUP: "it is no longer a node of {names}",
     KeepCase.REACHED_MINIMUM: "{names} is now at its minimum of {limit:.0f}",
     KeepCase.PENDING_POD_FITS: "waiting pod {names} fits on it",
+    KeepCase.REPLACEMENT_UNSCHEDULABLE: "the scheduler finds no node for the pod that replaces {names}",
+    KeepCase.NO_SAFE_EVICTION: "none of its pods can be evicted first, such as {names}",
 }
 _BLOCKERS = {
     PodRule.CONTROLLER_NOT_FOUND: "its {0.owner.kind} {0.owner.name} does not exist",
@@ -202,6 +205,11 @@ def blocker_text(blocker: Blocker) -> str:
         return f"{f'its {owner.kind} {owner.name}' if owner else 'PodDisruptionBudgets'} may not be read"
     if blocker.rule is PodRule.NOT_REPLICATED and owner:
         return f"a {owner.kind} is not known to replace its pods; {_OVERRIDE}"
+    if blocker.expendable:
+        return (
+            f"it is expendable, but PodDisruptionBudget {blocker.budgets[0]} would hold up "
+            "the provider's own drain of the node"
+        )
     if len(blocker.budgets) > 1:
         return f"the Eviction API refuses a pod with several budgets: {' and '.join(blocker.budgets)}"
     return _BLOCKERS[blocker.rule].format(blocker)
@@ -213,6 +221,13 @@ def _stranded_text(stranded: Stranded) -> str:
         return f"moving {pod} is {too_costly(stranded.too_costly)}"
     if stranded.denied:
         return f"{pod} has volumes, and {', '.join(stranded.denied)} objects may not be read"
+    if stranded.budget:
+        return (
+            f"{pod} can move only together with the pods that its affinity selects, "
+            f"and PodDisruptionBudget {stranded.budget} does not allow that many at once"
+        )
+    if stranded.follows:
+        return f"{pod} must run near {stranded.follows}, which the scheduler may put where it cannot follow"
     if stranded.moved_from:
         pod += f", which would come here from {stranded.moved_from},"
     why = ", ".join(f"{count} {cause_text(cause)}" for cause, count in stranded.causes)

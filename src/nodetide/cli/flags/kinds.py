@@ -9,11 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nodetide.control.settings import DrainTier
 from nodetide.model.duration import format_duration, parse_duration
 from nodetide.model.errors import did_you_mean
 from nodetide.model.quantity import parse_quantity
-from nodetide.model.settings import Bounds
+from nodetide.model.settings import Bounds, DrainTier
 from nodetide.report.settings import Address
 
 

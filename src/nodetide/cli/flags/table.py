@@ -201,7 +201,7 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
                  "Derive that time from how long recent taints took to show."),
         Honoured("max-graceful-termination-sec", k.LIMIT, "removal.max_grace_seconds",
                  "Most seconds of grace for an evicted pod. 0 means no limit."),
-        Honoured("drain-priority-config", k.TIERS, "removal.tiers",
+        Honoured("drain-priority-config", k.TIERS, "removal.tiers scale_down.tiers",
                  "Evict in tiers from the lowest pod priority up, each with its own most seconds of grace."),
         Honoured("max-pod-eviction-time", k.DURATION, "removal.max_eviction_time",
                  "How long to retry a refused eviction before the removal is called off."),

@@ -1,37 +1,51 @@
-"""Evicts a node's pods, tier by tier, and waits until they are gone."""
+"""Evicts a node's pods, as the latest Plan clears them, and waits until others have taken their place."""
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Protocol
 
 from nodetide.control.removal.inspection import Inspector, NodePods
 from nodetide.control.removal.states import CalledOff
-from nodetide.control.settings import DrainTier, RemovalSettings
+from nodetide.control.settings import RemovalSettings
 from nodetide.kube.client import DRY_RUN, ApiClient, Params
 from nodetide.kube.errors import ApiError, Conflict, NotFound
 from nodetide.kube.pacing import RetryPause, loop_time
 from nodetide.kube.resources import PODS
-from nodetide.model.plan import Removal
+from nodetide.model.plan import DrainStep, Removal
 from nodetide.model.pod import Pod
+from nodetide.model.settings import DrainTier, tier_of
 from nodetide.report.actions import ScaleDownReporter
 
 _SHUTDOWN_ALLOWANCE = 30.0
 _UNCHANGED_FOR = 1.0
+_TURN_COMES_WITHIN = 600.0
 _BUDGET_RETURNS_WITHIN = 130.0  # The disruption controller waits two minutes for an evicted pod to go.
 
 
 def by_tier(pods: Sequence[Pod], tiers: Sequence[DrainTier]) -> list[tuple[int, list[Pod]]]:
-    """Pair each tier's longest grace with its pods. A pod joins the highest tier not above its priority."""
+    """Pair each tier's longest grace with its pods."""
     members: list[list[Pod]] = [[] for _ in tiers]
     for pod in pods:
-        members[
-            max((n for n, tier in enumerate(tiers) if tier.priority <= pod.shape.priority), default=0)
-        ].append(pod)
+        members[tier_of(pod.shape.priority, tiers)].append(pod)
     return [(tier.grace_seconds, found) for tier, found in zip(tiers, members, strict=True) if found]
 
 
 def grace_for(pod: Pod, longest: int) -> int:
     return min(pod.policy.grace_seconds, longest) if longest else pod.policy.grace_seconds
+
+
+class Decisions(Protocol):
+    """Each method raises CalledOff if decisions no longer support the removal."""
+
+    async def next_step(self, removal: Removal) -> DrainStep:
+        """Have a fresh decision made, which must support the removal in full."""
+
+    def revalidate(self, removal: Removal) -> None:
+        """Ask the same of the latest decision."""
+
+    def require_unneeded(self, removal: Removal) -> None:
+        """Ask only that no pod needs the node. This is enough for waiting."""
 
 
 class Drain:
@@ -49,9 +63,8 @@ class Drain:
         inspector: Inspector,
         reporter: ScaleDownReporter,
         settings: RemovalSettings,
-        revalidate: Callable[[], None],
+        decisions: Decisions,
     ) -> None:
-        """`revalidate` raises CalledOff if the latest decision no longer supports the removal."""
         self.evicted: set[str] = set()
         self.tried = False
         self._changing: set[str] = set()
@@ -61,7 +74,7 @@ class Drain:
         self._inspector = inspector
         self._reporter = reporter
         self._settings = settings
-        self._revalidate = revalidate
+        self._decisions = decisions
 
     def daemons_to_evict(self, occupants: NodePods) -> list[Pod]:
         settings = self._settings
@@ -78,35 +91,67 @@ class Drain:
         settings, daemons = self._settings, self.daemons_to_evict(occupants)
         tiers = settings.tiers or (DrainTier(0, settings.max_grace_seconds),)
         awaited = daemons if settings.tiers and self._removal.pods else []
-        for longest, pods in by_tier(occupants.pods + awaited, tiers):
-            occupants = await self._clear({pod.uid for pod in pods}, longest, occupants)
+        in_tiers = by_tier(occupants.pods + awaited, tiers)
+        grace = {pod.uid: longest for longest, pods in in_tiers for pod in pods}
+        for _, pods in in_tiers:
+            occupants = await self._clear({pod.uid for pod in pods}, grace, occupants)
+        pause = RetryPause(first=0.05, longest=4.0)
+        while self.evicted:
+            if not (await self._decisions.next_step(self._removal)).awaited:
+                break
+            await asyncio.sleep(pause.take())
         # Last, since the other pods may need their network and storage daemons in order to shut down.
         for longest, pods in by_tier([] if awaited else daemons, tiers):
-            self._revalidate()
+            self._decisions.revalidate(self._removal)
             await asyncio.gather(*(self._evict(pod, longest, None) for pod in pods))
 
-    async def _clear(self, uids: set[str], longest: int, occupants: NodePods) -> NodePods:
+    async def _clear(self, uids: set[str], grace: dict[str, int], occupants: NodePods) -> NodePods:
+        """`grace` has the longest grace period of every pod, by UID."""
         if uids & occupants.budgeted:
             await asyncio.sleep(_UNCHANGED_FOR)  # This gives a pod that changes often the time to show it.
-        pause = RetryPause(first=0.1, longest=4.0)
-        give_up_at = loop_time() + self._settings.max_eviction_time
-        gone_by: float | None = None
+        pause, advanced_at = RetryPause(first=0.05, longest=4.0), loop_time()
+        refused_since: dict[str, float] = {}
+        gone_by: dict[str, float] = {}
         while left := [pod for pod in occupants.pods + occupants.daemons if pod.uid in uids]:
-            if staying := [pod for pod in left if pod.gone_by is None and pod.uid not in self.evicted]:
-                self._revalidate()
-                errors = await asyncio.gather(
-                    *(self._evict_as_judged(pod, longest, occupants) for pod in staying)
-                )
-                give_up_at = max(give_up_at, self._budget_back_at)
-                refused = [(pod, error) for pod, error in zip(staying, errors, strict=True) if error]
-                if refused and loop_time() >= give_up_at:
-                    raise self._give_up(refused)
-            elif gone_by is None:
-                gone_by = loop_time() + max(grace_for(pod, longest) for pod in left) + _SHUTDOWN_ALLOWANCE
-            elif loop_time() >= gone_by:
-                raise CalledOff(f"pod {left[0].key} has not gone after its grace period")
-            occupants = await self._inspect_again(pause, max(give_up_at, gone_by or 0))
+            staying, evicted_before = [pod for pod in left if self._is_staying(pod)], len(self.evicted)
+            if staying:
+                await self._evict_wave(await self._due(staying, occupants), grace, occupants, refused_since)
+            self._decisions.require_unneeded(self._removal)
+            now = loop_time()
+            if len(self.evicted) > evicted_before:
+                pause.reset()
+                refused_since.clear()  # A budget that lets pods go by steps is working.
+            for pod in left:
+                if not self._is_staying(pod):
+                    advanced_at, allowed = now, grace_for(pod, grace[pod.uid]) + _SHUTDOWN_ALLOWANCE
+                    if now >= gone_by.setdefault(pod.uid, now + allowed):
+                        raise CalledOff(f"pod {pod.key} has not gone after its grace period")
+            if not refused_since and now >= advanced_at + _TURN_COMES_WITHIN:
+                raise CalledOff(f"pod {left[0].key} has waited too long for earlier pods to be replaced")
+            give_up_at = max([now + self._settings.max_eviction_time, *gone_by.values()])
+            occupants = await self._inspect_again(pause, give_up_at)
         return occupants
+
+    def _is_staying(self, pod: Pod) -> bool:
+        return pod.gone_by is None and pod.uid not in self.evicted
+
+    async def _due(self, staying: list[Pod], occupants: NodePods) -> list[Pod]:
+        """A pod of a later tier goes early only where the pods of this one have to follow it."""
+        cleared = (await self._decisions.next_step(self._removal)).evict
+        due = [pod for pod in staying if pod.uid in cleared or pod.policy.daemon]
+        return due or [pod for pod in occupants.pods if pod.uid in cleared and self._is_staying(pod)]
+
+    async def _evict_wave(
+        self, pods: list[Pod], grace: dict[str, int], occupants: NodePods, refused_since: dict[str, float]
+    ) -> None:
+        errors = await asyncio.gather(
+            *(self._evict_as_judged(pod, grace[pod.uid], occupants) for pod in pods)
+        )
+        refused = [(pod, error) for pod, error in zip(pods, errors, strict=True) if error]
+        if refused:
+            since = min(refused_since.setdefault(pod.uid, loop_time()) for pod, _ in refused)
+            if loop_time() >= max(since + self._settings.max_eviction_time, self._budget_back_at):
+                raise self._give_up(refused)
 
     async def _inspect_again(self, pause: RetryPause, give_up_at: float) -> NodePods:
         while True:

@@ -62,16 +62,20 @@ class Inspector:
         """
         found = await self._list(Kind.POD, "", {"fieldSelector": f"spec.nodeName={removal.node.name}"})
         snapshot = self._view.snapshot
-        pods: list[Pod] = [
-            pod for pod, _ in found if pod.stage is not Stage.FINISHED and not snapshot.is_expendable(pod)
-        ]
+        pods: list[Pod] = [pod for pod, _ in found if pod.stage is not Stage.FINISHED]
+        namespaces = {pod.namespace for pod in (*removal.pods, *filter(snapshot.is_expendable, pods))}
         budgets = Budgets()
-        for namespace in sorted({pod.namespace for pod in removal.pods}) if not draining else ():
+        for namespace in sorted(namespaces) if not draining else ():
             for budget, _ in await self._list(Kind.DISRUPTION_BUDGET, namespace):
                 budgets.put(budget.key, budget)
 
         rules = DrainRules(
-            self._settings, budgets, self._view.controller_of, Clock(self._clock()), under_way=draining
+            self._settings,
+            budgets,
+            self._view.controller_of,
+            Clock(self._clock()),
+            under_way=draining,
+            expendable_below=snapshot.cluster.columns.expendable_below,
         )
         load = rules.assess(
             filter(snapshot.is_allowed, pods), (pod for pod in pods if not snapshot.is_allowed(pod))
@@ -80,7 +84,11 @@ class Inspector:
             raise CalledOff(objection)
         return NodePods(
             load.evict,
-            [pod for pod in pods if pod.policy.daemon and not pod.policy.mirror],
+            [
+                pod
+                for pod in pods
+                if pod.policy.daemon and not (pod.policy.mirror or snapshot.is_expendable(pod))
+            ],
             {
                 pod.uid: msgspec.json.decode(raw, type=_Versioned).metadata.resource_version
                 for pod, raw in found

@@ -27,7 +27,7 @@ from nodetide.kube.lease import LeadershipLost
 from nodetide.kube.pacing import RetryPause, loop_time
 from nodetide.model.kinds import Kind
 from nodetide.model.node import Node
-from nodetide.model.plan import Removal
+from nodetide.model.plan import DrainStep, Removal
 from nodetide.model.settings import BlockerSettings
 from nodetide.model.taints import HARD_TAINT
 from nodetide.planning.removals import revalidate
@@ -109,8 +109,7 @@ class RemovalSteps:
         }
 
     def begin(self, removal: Removal) -> RemovalRun:
-        revalidate = partial(self._revalidate, removal)
-        drain = Drain(removal, self._client, self._inspector, self._reporter, self._settings, revalidate)
+        drain = Drain(removal, self._client, self._inspector, self._reporter, self._settings, self)
         return RemovalRun(removal, drain, NodePods([], [], {}))
 
     async def carry_out(self, run: RemovalRun) -> None:
@@ -170,7 +169,7 @@ class RemovalSteps:
             raise CalledOff(f"no pod was evicted, as its machine could not be removed: {error}") from error
 
     async def _judge(self, run: RemovalRun) -> None:
-        self._revalidate(run.removal)
+        self.revalidate(run.removal)
         await self._node_annotations(run)
         run.pods = await self._inspector.inspect(run.removal, draining=False)
 
@@ -185,7 +184,17 @@ class RemovalSteps:
     def _cached_node(self, removal: Removal) -> Node | None:
         return self._view.items(Kind.NODE).get(removal.node.name)
 
-    def _revalidate(self, removal: Removal) -> None:
+    async def next_step(self, removal: Removal) -> DrainStep:
+        await self._planner.refresh()
+        self.revalidate(removal)
+        plan = self._planner.latest
+        return plan.scale_down.drains.get(removal.node.name, DrainStep()) if plan else DrainStep()
+
+    def require_unneeded(self, removal: Removal) -> None:
+        if objection := self._objection(removal):
+            raise CalledOff(objection)
+
+    def revalidate(self, removal: Removal) -> None:
         if (plan := self._planner.latest) is None:
             raise CalledOff("the latest decision failed")
         if kept := revalidate(removal, plan):
@@ -193,9 +202,9 @@ class RemovalSteps:
         if node := self._cached_node(removal):
             _require_untouched(node)
 
-    def _objection(self, run: RemovalRun) -> str:
+    def _objection(self, removal: Removal) -> str:
         plan = self._planner.latest
-        kept = plan.scale_down.called_off.get(run.removal.node.name) if plan else None
+        kept = plan.scale_down.called_off.get(removal.node.name) if plan else None
         return kept_text(kept) if kept else ""
 
     async def _drain(self, run: RemovalRun) -> None:
@@ -205,13 +214,13 @@ class RemovalSteps:
         deadline = loop_time() + self._settings.deletion_delay_timeout
         pause = RetryPause(first=0.25, longest=5.0)
         while any(key.startswith(_DELAY_DELETION) for key in await self._node_annotations(run)):
-            if loop_time() >= deadline or self._objection(run):
+            if loop_time() >= deadline or self._objection(run.removal):
                 break
             await asyncio.sleep(min(pause.take(), deadline - loop_time()))
         await self._require_vacant(run)
 
     async def _delete(self, run: RemovalRun) -> None:
-        recheck, objection = partial(self._recheck, run), partial(self._objection, run)
+        recheck, objection = partial(self._recheck, run), partial(self._objection, run.removal)
         await self._batches.remove(run.removal.group_id, run.removal.instance_id, recheck, objection)
 
     async def _recheck(self, run: RemovalRun) -> None:
@@ -221,7 +230,7 @@ class RemovalSteps:
     async def _require_vacant(self, run: RemovalRun) -> None:
         if remaining := (await self._inspector.inspect(run.removal, draining=True)).pods:
             raise CalledOff(f"pod {remaining[0].key} is still on the node")
-        self._revalidate(run.removal)
+        self.revalidate(run.removal)
 
     async def _node_annotations(self, run: RemovalRun) -> dict[str, str]:
         """Read them live. Raises CalledOff if someone has stepped in."""

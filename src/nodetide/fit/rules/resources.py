@@ -5,7 +5,7 @@ from functools import partial
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.frozen import Memo
-from nodetide.model.pod import Pod
+from nodetide.model.pod import Pod, PodShape
 from nodetide.model.quantity import PODS, format_amount
 from nodetide.model.reasons import Cause, RefusalReason
 
@@ -15,15 +15,15 @@ _INSUFFICIENT: Memo[str, Cause] = Memo(partial(Cause, RefusalReason.INSUFFICIENT
 
 class Resources(Rule):
     def check(self, pod: Pod, verdict: Verdict) -> None:
-        slots = self.columns.resource(PODS)
-        verdict.limit(self.columns.free[slots][verdict.rows], RefusalReason.TOO_MANY_PODS)
-        for name, amount in pod.shape.requests.items():
-            index = self.columns.resource(name)
-            room = self.columns.free[index][verdict.rows] // amount
-            verdict.limit(room, _INSUFFICIENT[name], partial(self._shortfall, name, amount))
+        shape, free_for = pod.shape, self.columns.free_for
+        verdict.limit(free_for(shape, PODS, verdict.rows), RefusalReason.TOO_MANY_PODS)
+        for name, amount in shape.requests.items():
+            room = free_for(shape, name, verdict.rows) // amount
+            verdict.limit(room, _INSUFFICIENT[name], partial(self._shortfall, shape, name))
 
-    def _shortfall(self, name: str, amount: int, row: int) -> str:
-        free = format_amount(name, max(int(self.columns.free[self.columns.resource(name), row]), 0))
+    def _shortfall(self, shape: PodShape, name: str, row: int) -> str:
+        amount = shape.requests[name]
+        free = format_amount(name, max(int(self.columns.free_for(shape, name, row)), 0))
         needs = f"needs {format_amount(name, amount)} {'CPU' if name == 'cpu' else name}"
         if self.columns.present.values[row]:
             return f"{needs}, the node has {free} free"

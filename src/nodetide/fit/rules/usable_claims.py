@@ -18,7 +18,7 @@ class UsableClaims(Rule):
                 return
 
     def _fault(self, pod: Pod, reference: ClaimRef) -> Cause | None:
-        claim, name = self.storage.claims.get(reference.key), reference.key.partition("/")[2]
+        claim, name = self.storage.claim(reference), reference.key.partition("/")[2]
         if claim is None:
             if reference.ephemeral:
                 return Cause(RefusalReason.CLAIM_NOT_CREATED, name)

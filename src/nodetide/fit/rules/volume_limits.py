@@ -114,7 +114,7 @@ class VolumeLimits(Rule):
             if isinstance(volume, Disk):
                 handle = volume.handle
             else:
-                claim = self.storage.claims.get(volume.key)
+                claim = self.storage.claim(volume)
                 handle = self._handle_of(claim) if claim else None
             if handle:
                 yield handle

@@ -164,6 +164,7 @@ def _build(spec: PodSpec, setting: Setting, labels: Labels) -> PodShape:
         scheduler=spec.scheduler_name or DEFAULT_SCHEDULER,
         unmodelled=_unmodelled(spec, tolerations),
         device_claims=tuple(_claim_use(each, setting.namespace) for each in spec.resource_claims or ()),
+        preempts=spec.preemption_policy != "Never",
     )
 
 

@@ -19,7 +19,13 @@ class _Template(Wire):
     spec: _Pin | None = None
 
 
+class _Ordinals(Wire):
+    start: int = 0
+
+
 class _ControllerSpec(Wire):
+    pod_management_policy: str = ""
+    ordinals: _Ordinals | None = None
     replicas: int | None = None
     parallelism: int | None = None
     completions: int | None = None
@@ -50,7 +56,9 @@ def decode_controller(kind: str, raw: Raw) -> Controller:
     if kind == "Job":
         replicas = _running_wanted(spec, found.status or _ControllerStatus())
     pin = (spec.template or _Template()).spec or _Pin()
-    return Controller(kind, found.metadata.key, found.metadata.uid, replicas, pin.node_name)
+    ordered = kind == "StatefulSet" and spec.pod_management_policy != "Parallel"
+    first = (spec.ordinals or _Ordinals()).start if ordered else None
+    return Controller(kind, found.metadata.key, found.metadata.uid, replicas, pin.node_name, None, first)
 
 
 def _running_wanted(spec: _ControllerSpec, status: _ControllerStatus) -> int:

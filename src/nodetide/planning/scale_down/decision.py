@@ -7,6 +7,7 @@ turn has come are then tried once more on the cluster as it really is, because t
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 
+import numpy as np
 from msgspec.structs import replace
 
 from nodetide.fit.arrays import Rows, as_rows
@@ -17,9 +18,11 @@ from nodetide.model.memory import Memory
 from nodetide.model.plan import Removal, RemovalKind, ScaleDown, ScaleUp
 from nodetide.model.reasons import KeepCase, KeepReason, Kept, Stranded
 from nodetide.model.taints import HARD_TAINT
+from nodetide.planning.evictions import EvictedPods, note_cleared
 from nodetide.planning.scale_down.candidates import Candidate, Eligibility
 from nodetide.planning.scale_down.drain_rules import DrainRules
 from nodetide.planning.scale_down.drain_simulation import DrainSimulation
+from nodetide.planning.scale_down.eviction_waves import Waves, next_waves
 from nodetide.planning.scale_down.removal_limits import RemovalLimits
 from nodetide.planning.state.cluster_state import ClusterState
 from nodetide.planning.state.limits import CLUSTER_WIDE, Headroom, usage_of
@@ -33,6 +36,7 @@ def plan_scale_down(
     state: ClusterState,
     scale_up: ScaleUp,
     finishing: Sequence[Removal],
+    evicted: EvictedPods,
     memory: Memory,
     checkpoint: Callable[[], None],
 ) -> tuple[ScaleDown, Memory]:
@@ -55,15 +59,18 @@ def plan_scale_down(
     cluster, scan = state.snapshot.cluster, _Scan(state, memory, checkpoint)
     with cluster.trial():
         candidates = scan.find_candidates(scale_up)
-        called_off = scan.finish_drains(candidates)
         with cluster.trial():
-            unneeded = scan.find_unneeded(candidates, losses)
-        since = {each.node.uid: memory.unneeded_since.get(each.node.uid, clock.now) for each in unneeded}
-        limits = RemovalLimits(state, memory.cooldowns, {each.group_id for each in scale_up.resizes})
-        removals = scan.choose(unneeded, candidates, since, limits)
+            called_off = scan.finish_drains(candidates, evicted)
+            with cluster.trial():
+                unneeded = scan.find_unneeded(candidates, losses)
+            since = {each.node.uid: memory.unneeded_since.get(each.node.uid, clock.now) for each in unneeded}
+            limits = RemovalLimits(state, memory.cooldowns, {each.group_id for each in scale_up.resizes})
+            removals = scan.choose(unneeded, candidates, since, limits)
+        waves = scan.next_evictions(evicted, unneeded, removals, called_off)
     cooling = limits.cooldown is not None and not settings.delays_per_group
     memory = replace(memory, unneeded_since=since, too_costly_to_move=scan.costly.refused)
-    return ScaleDown(tuple(removals), scan.kept, cooling, called_off), memory
+    decided = ScaleDown(tuple(removals), scan.kept, cooling, called_off | waves.called_off, waves.steps)
+    return decided, note_cleared(state.snapshot, memory, waves.cleared)
 
 
 class _Scan:
@@ -93,6 +100,7 @@ class _Scan:
             state.clock,
             reopening={*in_use, *self._memory.drained_budgets},
             denied=snapshot.denied,
+            expendable_below=state.settings.pods.expendable_below,
         )
         eligibility, candidates = Eligibility(state, self._memory.resting_until, rules, awaited), []
         for name, node in snapshot.nodes.items():
@@ -102,7 +110,11 @@ class _Scan:
                 self.kept[name] = found
             else:
                 candidates.append(found)
-        if snapshot.removing or any(each.pods.evict or each.node.name in awaited for each in candidates):
+        if (
+            snapshot.removing
+            or self._memory.evictions
+            or any(each.pods.evict or each.node.name in awaited for each in candidates)
+        ):
             self._add_upcoming_nodes(scale_up)
         cluster.work.reset()  # Moving a pod has a budget of its own.
         return self._in_order(candidates)
@@ -133,14 +145,40 @@ class _Scan:
             taken[group.id] += 1
         return [entry[-1] for entry in sorted(ranked, key=lambda entry: entry[:-1])]
 
-    def finish_drains(self, candidates: list[Candidate]) -> dict[str, Kept]:
+    def finish_drains(self, candidates: list[Candidate], evicted: EvictedPods) -> dict[str, Kept]:
         """Gives the pods of the removals under way their room first. Returns the nodes where that fails."""
         snapshot = self._snapshot
         draining = [name for name in snapshot.removing if name in snapshot.nodes]
-        if not draining:
+        if not (draining or evicted.uncreated):
             return {}
-        drain = DrainSimulation(snapshot.cluster, self._destinations(candidates), self.costly)
-        return {name: why for name in draining if (why := drain.vacate(snapshot.cluster.row_of[name]))}
+        drain = DrainSimulation(snapshot, self._destinations(candidates), self.costly)
+        found = {
+            pod.node_name: Kept(KeepReason.NO_PLACE, KeepCase.REPLACEMENT_UNSCHEDULABLE, (pod.key,))
+            for pod in evicted.overdue
+        }
+        found |= {pod.node_name: why for pod in evicted.uncreated if (why := drain.reserve(pod))}
+        found |= {
+            name: why
+            for name in draining
+            if name not in found and (why := drain.vacate(snapshot.cluster.row_of[name]))
+        }
+        return {name: why for name, why in found.items() if name in draining}
+
+    def next_evictions(
+        self,
+        evicted: EvictedPods,
+        unneeded: list[Candidate],
+        going: list[Removal],
+        called_off: Collection[str],
+    ) -> Waves:
+        snapshot = self._snapshot
+        draining = [name for name in snapshot.removing if name in snapshot.nodes and name not in called_off]
+        if not draining:
+            return Waves()
+        rows = self._destinations(())
+        rows = rows[~np.isin(rows, [snapshot.cluster.row_of[each.node.name] for each in going])]
+        lasting = rows[~np.isin(rows, [each.row for each in unneeded])]
+        return next_waves(self._state, draining, evicted, rows, lasting)
 
     def find_unneeded(self, candidates: list[Candidate], losses: Counter[str]) -> list[Candidate]:
         """`losses` tells how many machines each group loses anyway."""
@@ -154,7 +192,7 @@ class _Scan:
         )
         staying = (snapshot.nodes[name] for name in self._staying())
         headroom = Headroom.for_shrinking(self._state.settings.limits, staying, gpu_label)
-        drain = DrainSimulation(snapshot.cluster, self._destinations(candidates), self.costly)
+        drain = DrainSimulation(snapshot, self._destinations(candidates), self.costly)
         unneeded = []
         for candidate in candidates:
             self._checkpoint()
@@ -199,8 +237,9 @@ class _Scan:
         for candidate in unneeded:
             kept = limits.waiting(candidate, since[candidate.node.uid])
             if kept is None:
-                cluster = self._snapshot.cluster
-                drain = drain or DrainSimulation(cluster, self._destinations(unneeded + staying), self.costly)
+                drain = drain or DrainSimulation(
+                    self._snapshot, self._destinations(unneeded + staying), self.costly
+                )
                 if candidate.row in drain.hosts:
                     kept = Kept(KeepReason.REMOVAL_TURN, KeepCase.RECEIVES_PODS)
                 elif obstacle := drain.vacate(candidate.row):

@@ -1,12 +1,13 @@
 """What each pod means for the removal of its node. Planning and the last live check share these rules."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from nodetide.model.kinds import Kind
-from nodetide.model.pod import Pod, SafeToEvict
+from nodetide.model.pod import Pod, SafeToEvict, Stage
 from nodetide.model.reasons import Blocker, PodRule
 from nodetide.model.selectors import Labels
 from nodetide.model.settings import BlockerSettings
@@ -45,6 +46,7 @@ class DrainRules:
         reopening: Collection[str] = (),
         denied: Collection[Kind] = (),
         under_way: bool = False,
+        expendable_below: float = -math.inf,
     ) -> None:
         """`reopening` budgets were spent by our own drains, so a node waits for them and is not blocked.
 
@@ -58,6 +60,7 @@ class DrainRules:
         self._reopening = reopening
         self._denied = denied
         self._under_way = under_way
+        self._expendable_below = expendable_below
         self._by_sibling: dict[tuple[object, ...], Blocker | None] = {}
         self._by_labels: dict[tuple[str, Labels], list[DisruptionBudget]] = {}
 
@@ -77,6 +80,8 @@ class DrainRules:
         policy = pod.policy
         if policy.daemon:
             return None
+        if pod.shape.priority < self._expendable_below:
+            return self._draw_expendable(pod, found)
         if self._under_way and pod.gone_by is not None:
             found.evict.append(pod)
             return None
@@ -147,6 +152,15 @@ class DrainRules:
             return Blocker(pod.key, PodRule.SYSTEM_POD)
         if settings.local_storage and (volume := pod.policy.local_volume):
             return Blocker(pod.key, PodRule.LOCAL_STORAGE, volume=volume)
+        return None
+
+    def _draw_expendable(self, pod: Pod, found: PodAssessment) -> Blocker | None:
+        """The provider's own drain evicts it. It may never run again, so a budget must allow all at once."""
+        covering = [] if is_exempt(pod) or pod.stage is Stage.STARTING else self._covering(pod)
+        for budget in covering:
+            drawn = found.budgets[budget.key] = found.budgets.get(budget.key, 0) + draws_on(pod, budget)
+            if drawn > budget.allowed or len(covering) > 1:
+                return Blocker(pod.key, PodRule.DISRUPTION_BUDGET, budgets=(budget.key,), expendable=True)
         return None
 
     def _draw(self, pod: Pod, covering: Sequence[DisruptionBudget], found: PodAssessment) -> Blocker | None:

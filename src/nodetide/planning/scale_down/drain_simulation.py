@@ -7,7 +7,6 @@ from itertools import groupby
 import numpy as np
 
 from nodetide.fit.arrays import Rows
-from nodetide.fit.cluster import Cluster
 from nodetide.fit.fill import fill
 from nodetide.fit.work import steps_per_pod
 from nodetide.model.frozen import FOR_A_WHOLE_CLUSTER, Memo
@@ -15,6 +14,8 @@ from nodetide.model.pod import Pod, PodShape
 from nodetide.model.quantity import CPU, MEMORY
 from nodetide.model.reasons import Cause, KeepReason, Kept, Stranded
 from nodetide.model.taints import HARD_TAINT, Taint
+from nodetide.planning.scale_down.co_location import CoLocation
+from nodetide.planning.snapshot import Snapshot
 from nodetide.planning.work_budgets import CostlyMoves
 
 # Looking near the last destination first keeps the cost per pod independent of the cluster's size.
@@ -35,47 +36,101 @@ class _Route:
 class DrainSimulation:
     """Use it inside a trial. Moves add up: pods stay where they were put, and a vacated node takes none."""
 
-    def __init__(self, cluster: Cluster, destinations: Rows, costly: CostlyMoves) -> None:
+    def __init__(self, snapshot: Snapshot, destinations: Rows, costly: CostlyMoves) -> None:
         """`destinations` are in order of preference."""
         self.hosts: set[int] = set()
         """The rows that were given pods."""
-        self._cluster = cluster
+        self._snapshot = snapshot
+        self._cluster = cluster = snapshot.cluster
         self._destinations = destinations
         self._costly = costly
         self._open = np.zeros(len(cluster.columns), np.bool_)
         self._open[destinations] = True
         self._routes: dict[object, _Route] = {}
         self._known: dict[object, tuple[_Route, bool]] = {}
-        self._urgency: Memo[PodShape, int] = Memo(_urgency, FOR_A_WHOLE_CLUSTER)
+        self._urgency: Memo[PodShape, int] = Memo(largest_first, FOR_A_WHOLE_CLUSTER)
 
     def vacate(self, row: int) -> Kept | None:
         """Moves all pods off the row, or changes nothing and returns what is in the way."""
-        cluster, columns = self._cluster, self._cluster.columns
+        cluster = self._cluster
         cluster.work.stop_if_interrupted()
         mark, was_open = cluster.mark(), self._open[row]
         self._open[row] = False
         # Its empty shell stays, since topology spread still counts the node while its pods move.
-        node = columns.nodes[row]
         cluster.taint(row, _HARD_TAINT)
-        urgency = self._urgency
         hosts: list[int] = []
-        evicted = [entry for entry in cluster.clear(row) if entry[0].outlives_its_node]
-        evicted.sort(key=lambda entry: (urgency[entry[0].shape], entry[0].name))
-        if node.slices:
-            evicted.sort(key=lambda entry: self._device_urgency(entry[0]))
-        if stranded := self._move(evicted, hosts):
-            obstacle = self._explain(stranded, node.name)
+        if obstacle := self._move(row, hosts):
             cluster.roll_back(mark)
             self._open[row] = was_open
             return obstacle
         self.hosts.update(hosts)
         return None
 
-    def _device_urgency(self, pod: Pod) -> tuple[bool, int]:
-        specs = self._cluster.devices.needs(pod).specs if pod.shape.device_claims else ()
-        return bool(pod.shape.affinity), -sum(spec.size for spec in specs)
+    def reserve(self, pod: Pod) -> Kept | None:
+        """Keeps room for the replacement of a pod that has left its node."""
+        hosts: list[int] = []
+        if not self._search(pod, 1, self._way_of((pod, 1))[0], hosts):
+            return self._explain(pod, pod.node_name)
+        self.hosts.update(hosts)
+        return None
 
-    def _move(self, evicted: list[tuple[Pod, int]], hosts: list[int]) -> Pod | None:
+    def _move(self, row: int, hosts: list[int]) -> Kept | None:
+        cluster, urgency, must_move = self._cluster, self._urgency, self._snapshot.must_move
+        evicted = [entry for entry in cluster.columns.residents[row].items() if must_move(entry[0])]
+        evicted.sort(key=lambda entry: (urgency[entry[0].shape], entry[0].name))
+        if cluster.columns.nodes[row].slices:
+            evicted.sort(key=lambda entry: self._device_urgency(entry[0]))
+        is_followed = cluster.affinities.is_followed
+        if any(pod.shape.spread or pod.shape.affinity or is_followed(pod) for pod, _ in evicted):
+            obstacle = self._move_one_by_one(dict(evicted), row, hosts)
+            cluster.clear(row)
+            return obstacle
+        cluster.clear(row)
+        stranded = self._move_at_once(evicted, hosts)
+        return self._explain(stranded, cluster.columns.names[row]) if stranded else None
+
+    def _move_one_by_one(self, left: dict[Pod, int], row: int, hosts: list[int]) -> Kept | None:
+        """As in a real drain, each pod moves while the later ones are still on the node."""
+        co_location = CoLocation(self._snapshot, row)
+        while left:
+            first: Kept | None = None
+            for pod in co_location.in_order(left):
+                obstacle = self._move_with_peers(pod, left, co_location, hosts)
+                if obstacle is None:
+                    break
+                # A follower's want of a node only reflects what holds its leader.
+                first = (
+                    obstacle if first is None or (obstacle.stranded and obstacle.stranded.follows) else first
+                )
+                if not co_location.depends_on_order(pod):
+                    return obstacle
+            else:
+                return first
+        return None
+
+    def _move_with_peers(
+        self, pod: Pod, left: dict[Pod, int], co_location: CoLocation, hosts: list[int]
+    ) -> Kept | None:
+        cluster, mark, known_hosts = self._cluster, self._cluster.mark(), len(hosts)
+        group = co_location.evicted_with(pod)
+        if stranded := co_location.obstacle_to(group):
+            return Kept(KeepReason.NO_PLACE, stranded=stranded)
+        for each in group:
+            cluster.lift(each, co_location.row, left[each])
+        if stuck := self._move_at_once([(each, left[each]) for each in group], hosts):
+            obstacle = self._explain(stuck, cluster.columns.names[co_location.row])
+            cluster.roll_back(mark)
+            del hosts[known_hosts:]
+            return obstacle
+        for each in group:
+            del left[each]
+        return None
+
+    def _device_urgency(self, pod: Pod) -> int:
+        specs = self._cluster.devices.needs(pod).specs if pod.shape.device_claims else ()
+        return -sum(spec.size for spec in specs)
+
+    def _move_at_once(self, evicted: list[tuple[Pod, int]], hosts: list[int]) -> Pod | None:
         """Returns the first pod that finds no room."""
         for (route, needs_only_room), run in groupby(evicted, self._way_of):
             queue = deque(run)
@@ -86,6 +141,7 @@ class DrainSimulation:
                     hosts.append(row)
                 if queue:
                     pod, count = queue.popleft()
+                    pod = self._cluster.storage.replacement(pod)
                     if not self._search(pod, count, route, hosts):
                         return pod
         return None
@@ -131,6 +187,6 @@ class DrainSimulation:
         return Kept(KeepReason.NO_PLACE, stranded=Stranded(pod.key, tuple(causes.most_common()), moved_from))
 
 
-def _urgency(shape: PodShape) -> int:
-    """Large pods first, and followers after the pods that they may follow. One number sorts quickest."""
-    return (bool(shape.affinity) << 128) - (shape.requests.get(CPU, 0) << 64) - shape.requests.get(MEMORY, 0)
+def largest_first(shape: PodShape) -> int:
+    """One number sorts quickest."""
+    return -(shape.requests.get(CPU, 0) << 64) - shape.requests.get(MEMORY, 0)

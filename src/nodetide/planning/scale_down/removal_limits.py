@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Mapping
 from operator import itemgetter
 
+from nodetide.model.health import NodeClass
 from nodetide.model.memory import Cooldowns
 from nodetide.model.reasons import KeepCase, KeepReason, Kept
 from nodetide.planning.disruption_budgets import draws_on, is_exempt
 from nodetide.planning.scale_down.candidates import Candidate
+from nodetide.planning.scale_down.ordered_sets import OrderedSets
 from nodetide.planning.state.cluster_state import ClusterState
 
 
@@ -20,6 +22,8 @@ class RemovalLimits:
         self._settings = state.settings.scale_down
         self._clock = state.clock
         self._growing = growing
+        self._health = state.health
+        self._ordered_sets = OrderedSets(snapshot)
         self._removals = len(snapshot.removing)
         self._drains = sum(bool(removal.pods) for removal in snapshot.removing.values())
         self._in_use = {key for removal in snapshot.removing.values() for key in removal.budgets}
@@ -78,6 +82,9 @@ class RemovalLimits:
             # A node with more pods than the budget allows at once has it to itself, and drains by steps.
             if pods > left and (left < 1 or key in self._in_use):
                 return Kept(KeepReason.BUDGET_TURN, names=(key,))
+        for pod in () if candidate.unready else candidate.pods.evict:
+            if earlier := self._ordered_sets.awaited_by(pod, unless_on=candidate.node.name):
+                return Kept(KeepReason.STATEFUL_SET_TURN, names=(earlier,))
         if self._removals >= self._settings.max_parallel_removals:
             return Kept(KeepReason.REMOVAL_TURN, KeepCase.PARALLEL_REMOVALS)
         if candidate.pods.evict and self._drains >= self._settings.max_parallel_drains:
@@ -96,15 +103,18 @@ class RemovalLimits:
         return None if self._clock.passed(until) else Kept(KeepReason.COOLDOWN, case, until=until)
 
     def _still_to_be_drawn(self) -> Counter[str]:
-        """Counts evictions of the drains under way that the budgets' statuses do not show yet."""
+        """Counts the evictions to come, ours and the provider's, that the budgets do not show yet."""
         snapshot = self._snapshot
-        remaining = (
+        classes = self._health.node_classes.items() if self._health.counts.being_deleted else ()
+        going = {*snapshot.removing, *(name for name, found in classes if found is NodeClass.BEING_DELETED)}
+        remaining = [
             snapshot.pods.get(pod.key) for removal in snapshot.removing.values() for pod in removal.pods
-        )
+        ]
+        remaining += (pod for name in going for pod in snapshot.expendable.get(name, ()))
         return Counter(
             budget.key
             for pod in remaining
-            if pod and pod.node_name in snapshot.removing and not is_exempt(pod)
+            if pod and pod.node_name in going and not is_exempt(pod)
             for budget in snapshot.budgets.covering(pod)
             if draws_on(pod, budget)
         )

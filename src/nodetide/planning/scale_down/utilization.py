@@ -21,14 +21,16 @@ def utilization(
     A node that publishes devices, and has no GPU resource, is judged by its fullest pool instead.
     """
     columns, row = cluster.columns, cluster.row_of[node.name]
-    stuck, ignored = [], []
+    stuck, ignored, expendable = [], [], []
     for pod in columns.residents[row]:
-        if pod.gone_by is not None and clock.passed(pod.gone_by):
+        if pod.shape.priority < columns.expendable_below:
+            expendable.append(pod)
+        elif pod.gone_by is not None and clock.passed(pod.gone_by):
             stuck.append(pod)
         elif (ignore_daemons and pod.policy.daemon) or (ignore_mirrors and pod.policy.mirror):
             ignored.append(pod)
     if node.slices and node.has_devices and not node.gpu_resource:
-        return _fullest_pool(cluster, row, stuck, ignored)
+        return _fullest_pool(cluster, row, stuck + expendable, ignored)
     discounted = add_resources(pod.shape.requests for pod in stuck + ignored)
     reserved = add_resources(pod.shape.requests for pod in ignored)
     ratios = []
@@ -41,11 +43,11 @@ def utilization(
     return max(ratios)
 
 
-def _fullest_pool(cluster: Cluster, row: int, stuck: list[Pod], ignored: list[Pod]) -> tuple[float, str]:
-    """Only the devices of pods that take room count, which an expendable pod does not."""
+def _fullest_pool(cluster: Cluster, row: int, idle: list[Pod], ignored: list[Pod]) -> tuple[float, str]:
+    """The devices of `idle` pods count as free."""
     allocator, held_by = cluster.devices.allocator, cluster.devices.inventory.held_by
     reserved = held_by(ignored)
-    used = held_by(pod for pod in cluster.columns.residents[row] if pod not in stuck) | allocator.assumed(row)
+    used = held_by(pod for pod in cluster.columns.residents[row] if pod not in idle) | allocator.assumed(row)
     pools: dict[tuple[str, str], list[bool]] = {}
     for device in allocator.reach(row).own:
         if device not in reserved:

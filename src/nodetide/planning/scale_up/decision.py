@@ -12,7 +12,7 @@ from nodetide.model.plan import ScaleUp, Waiting
 from nodetide.model.reasons import WaitReason
 from nodetide.model.requests import Answer, Request, RequestStage
 from nodetide.planning.queue import QueuedDemand
-from nodetide.planning.removals import offer_leaving_nodes
+from nodetide.planning.removals import hide_deleted_nodes, offer_leaving_nodes
 from nodetide.planning.scale_up import capacity_bound, requests
 from nodetide.planning.scale_up.expanders import Expander
 from nodetide.planning.scale_up.orchestrator import Orchestrator
@@ -26,7 +26,7 @@ from nodetide.planning.work_budgets import WorkBudgets
 def plan_scale_up(
     state: ClusterState, queue: Sequence[QueuedDemand], leaving: Sequence[str], memory: Memory, seed: int
 ) -> tuple[ScaleUp, Memory]:
-    """`leaving` nodes are empty, and their removal can still be called off.
+    """The removal of the `leaving` nodes can still be called off.
 
     Where demands exceed their work budgets it starts over without them, so they leave no mark on the Plan.
     """
@@ -49,6 +49,7 @@ def plan_scale_up(
         with snapshot.cluster.trial():
             # An answer to a request is final, so it may not rest on a removal that has yet to be called off.
             offered = [] if due else offer_leaving_nodes(snapshot, leaving, affordable)
+            hide_deleted_nodes(state, offered)
             planned, hints = _plan(state, affordable, answerable, offered, memory, seed)
         if not budgets.refuse_exceeded():
             break

@@ -1,0 +1,196 @@
+"""Pods that affinity ties together, and whether they stay together when their node is drained.
+
+The scheduler places a pod without regard for the pods that need it near them. So a pod may be evicted only
+if, on every node that it may be given, those are still satisfied or can follow it. Pods that need each
+other cannot move one by one at all: they are evicted together, and every order of theirs must work out.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from nodetide.fit.arrays import Rows, as_rows
+from nodetide.model.node import HOSTNAME
+from nodetide.model.pod import Pod, PodShape
+from nodetide.model.quantity import CPU, MEMORY, PODS, add_resources
+from nodetide.model.reasons import Stranded
+from nodetide.planning.disruption_budgets import draws_on
+from nodetide.planning.snapshot import Snapshot
+
+_MOST_PLACEMENTS = 300
+"""Where more would have to be tried, the pods are taken to be separable."""
+
+_Follower = tuple[Pod, int]
+
+
+class CoLocation:
+    """It judges the pods of one row, which must be tainted. Use it inside a trial."""
+
+    def __init__(self, snapshot: Snapshot, row: int) -> None:
+        self.row = row
+        self._snapshot = snapshot
+        self._cluster = snapshot.cluster
+        self._affinities = snapshot.cluster.affinities
+        self._placements_left = 0
+
+    def is_tied(self, pod: Pod) -> bool:
+        return bool(pod.shape.affinity) or self._affinities.is_followed(pod)
+
+    def is_separated(self, pod: Pod) -> bool:
+        """Tells whether what it needs near it has left already."""
+        return not self._affinities.is_satisfied(pod, self.row, by_itself=False)
+
+    def has_followers(self, pod: Pod) -> bool:
+        return bool(self._followers([pod]))
+
+    def depends_on_order(self, pod: Pod) -> bool:
+        """Tells whether the moves of other pods may open a way for it."""
+        return bool(pod.shape.spread) or self.is_tied(pod)
+
+    def in_order(self, pods: Collection[Pod]) -> list[Pod]:
+        """Pods that were left behind go first, then followers, which may free the pods that they follow."""
+        if not any(map(self.is_tied, pods)):
+            return list(pods)
+        return sorted(
+            pods, key=lambda pod: (not self.is_separated(pod), not pod.shape.affinity, not self.is_tied(pod))
+        )
+
+    def evicted_with(self, pod: Pod) -> list[Pod]:
+        """Returns the pod, and with it its peers if it has no node to go to while they stay."""
+        attracts, residents = self._affinities.attracts, self._cluster.columns.residents[self.row]
+        peers = [
+            each
+            for each in (residents if pod.shape.affinity else ())
+            if each is not pod
+            and attracts(each, pod)
+            and attracts(pod, each)
+            and self._snapshot.must_move(each)
+        ]
+        if peers:
+            with self._cluster.trial():
+                self._cluster.lift(pod, self.row, residents[pod])
+                if len(self._feasible(pod)):
+                    return [pod]
+        return [pod, *sorted(peers, key=lambda each: each.name)]
+
+    def obstacle_to(self, group: Sequence[Pod]) -> Stranded | None:
+        """Tells why these pods may not be evicted now. A lone pod with no node at all is not its concern."""
+        followers = self._followers(group)
+        if len(group) == 1 and not followers:
+            return None
+        if len(group) > 1 and (budget := self._short_budget(group)):
+            return Stranded(group[0].key, budget=budget)
+        self._placements_left = _MOST_PLACEMENTS
+        with self._cluster.trial():
+            unbound = self._lift(group)
+            if not any(len(self._feasible(pod)) for pod in group):
+                return None
+            stranded = self._stranded(unbound, followers)
+        if stranded is None:
+            return None
+        leader = next((pod for pod in group if pod.key != stranded.key), group[0])
+        return Stranded(stranded.key, follows=leader.key)
+
+    def _short_budget(self, group: Sequence[Pod]) -> str:
+        budgets = self._snapshot.budgets
+        drawn = Counter(each.key for pod in group for each in budgets.covering(pod) if draws_on(pod, each))
+        return next((key for key, pods in drawn.items() if pods > budgets.by_key[key].allowed), "")
+
+    def _followers(self, group: Sequence[Pod]) -> list[_Follower]:
+        """Returns the pods whose affinity holds now, and would not without the group."""
+        near = dict.fromkeys(
+            (each, row)
+            for pod in group
+            for each, row in self._affinities.dependents(pod, self.row, len(group))
+            if each not in group and self._counts(each, row) and self._is_satisfied(each, row)
+        )
+        if not near:
+            return []
+        with self._cluster.trial():
+            self._lift(group)
+            return [follower for follower in near if not self._is_satisfied(*follower)]
+
+    def _counts(self, pod: Pod, row: int) -> bool:
+        stays = row != self.row and pod.gone_by is None and not self._snapshot.is_expendable(pod)
+        return stays or (row == self.row and self._snapshot.must_move(pod))
+
+    def _is_satisfied(self, pod: Pod, row: int) -> bool:
+        """A pod that has to move as well needs a match other than itself."""
+        return self._affinities.is_satisfied(pod, row, by_itself=row != self.row)
+
+    def _lift(self, group: Sequence[Pod]) -> list[Pod]:
+        unbound: list[Pod] = []
+        for pod in group:
+            count = self._cluster.columns.residents[self.row][pod]
+            self._cluster.lift(pod, self.row, count)
+            unbound += [self._cluster.storage.replacement(pod)] * min(count, _MOST_PLACEMENTS)
+        return unbound
+
+    def _stranded(self, unbound: list[Pod], followers: list[_Follower]) -> Pod | None:
+        """Tries each choice that the scheduler has. Returns a pod for which one of them ends badly."""
+        if not unbound:
+            return self._next_follower(followers)
+        company, schedulable = [*unbound, *(pod for pod, row in followers if row == self.row)], False
+        for index in {(pod.shape, pod.labels, pod.volumes): n for n, pod in enumerate(unbound)}.values():
+            pod = unbound[index]
+            for row in self._unlike(self._feasible(pod), company, [each for each, _ in followers]).tolist():
+                schedulable, self._placements_left = True, self._placements_left - 1
+                if self._placements_left < 0:
+                    return company[-1]
+                with self._cluster.trial():
+                    self._cluster.place(pod, row)
+                    if stranded := self._stranded(unbound[:index] + unbound[index + 1 :], followers):
+                        return stranded
+        return None if schedulable else unbound[0]
+
+    def _next_follower(self, followers: list[_Follower]) -> Pod | None:
+        residents = self._cluster.columns.residents
+        apart = [
+            each for each in followers if each[0] in residents[each[1]] and not self._is_satisfied(*each)
+        ]
+        if elsewhere := [pod for pod, row in apart if row != self.row]:
+            return elsewhere[0]
+        if not apart:
+            return None
+        pod = max(
+            (pod for pod, _ in apart), key=lambda each: [each.shape.requests.get(n, 0) for n in (CPU, MEMORY)]
+        )
+        rest = [*(each for each in apart if each[0] is not pod), *self._followers([pod])]
+        with self._cluster.trial():
+            return self._stranded(self._lift([pod]), rest)
+
+    def _feasible(self, pod: Pod) -> Rows:
+        """Nodes that have yet to come are no choice of the scheduler's, nor is the one being drained."""
+        return self._others[self._cluster.check(self._cluster.storage.replacement(pod), self._others).fits]
+
+    @cached_property
+    def _others(self) -> Rows:
+        rows = as_rows([self._cluster.row_of[name] for name in self._snapshot.nodes])
+        return rows[rows != self.row]
+
+    def _unlike(self, rows: Rows, company: Sequence[Pod], followers: Sequence[Pod]) -> Rows:
+        """Returns one row of each kind that matters to the pods that move, or to any of their followers."""
+        if len(rows) < 2:
+            return rows
+        columns, kinds = self._cluster.columns, {(pod.shape, pod.labels): pod for pod in company}.values()
+        total = add_resources({**pod.shape.requests, PODS: 1} for pod in company)
+        traits = []
+        for pod in kinds:
+            alone = replace(pod, shape=replace(pod.shape, affinity=()))
+            verdict = self._cluster.check(alone, rows)
+            traits.append(np.minimum(verdict.room, len(company)) * verdict.fits)
+            traits += [
+                np.minimum(columns.free_for(pod.shape, name, rows), most) for name, most in total.items()
+            ]
+        for key in {key for pod in (*kinds, *followers) for key in _topology_keys(pod.shape)}:
+            codes = columns.label(key).values[rows]
+            traits.append(np.minimum(codes, 1) if key == HOSTNAME else codes)
+        return as_rows(rows[np.unique(np.stack(traits, axis=1), axis=0, return_index=True)[1]].tolist())
+
+
+def _topology_keys(shape: PodShape) -> list[str]:
+    terms = (*shape.affinity, *shape.anti_affinity)
+    return [term.topology_key for term in terms] + [each.topology_key for each in shape.spread]
