@@ -23,6 +23,7 @@ _URL = f"https://{LOOPBACK}:{_PORT}"
 
 class RealManager:
     # Its webhook refuses less.
+    is_old_under_v1beta1 = False
     shortest_startup_timeout = 30
     # Seconds to wait for a condition. It looks at some things only every 15 or 20 s.
     patience = 120.0

@@ -49,6 +49,7 @@ async def test_sets_and_pools_grow_from_zero_and_lose_only_their_idle_nodes(clus
     assert (cluster.lost_pods(), cluster.evictions()) == ([], [])
 
 
+@pytest.mark.stand_in_only("no infrastructure provider makes machines of this kind")
 async def test_a_template_is_read_where_the_preferred_version_does_not_serve_its_kind(cluster, autoscale):
     racks = Resource("metal.example.com/v1", "racks", "Rack")
     chassis = Resource("metal.example.com/v1alpha1", "chassis", "Chassis")
@@ -113,18 +114,18 @@ async def test_a_rollout_loses_no_node_and_still_grows(cluster, autoscale):
     pause = {"metadata": {"annotations": {PAUSED: ""}}}
     await cluster.management.patch(cluster.capi.machine_sets.path("default", old_set), pause)
     cluster.release("slow")
-    await cluster.wait_for_nodes("slow", 6)
+    await cluster.wait_for_nodes("slow", 4)
     autoscaler = await autoscale()
 
-    await autoscaler.keeps("NodeGroupHeld", 9)
+    await autoscaler.keeps("NodeGroupHeld", 7)
     (stuck,) = (await cluster.machines("stuck")).keys() - old_nodes.keys()
     await cluster.wait_for_status_message(stuck, "got no node within 1s", "a rollout")
     await autoscaler.loops(5)
     assert (cluster.scale_writes(), cluster.evictions(), cluster.removals) == ([], [], [])
     assert (await our_taints(cluster), await cluster.marked_machines()) == ([], [])
 
-    await cluster.deploy("web", 4, cpu="3", node_selector=pool("slow"))
-    await cluster.wait_for_running("web", 4)
+    await cluster.deploy("web", 2, cpu="3", node_selector=pool("slow"))
+    await cluster.wait_for_running("web", 2)
     assert cluster.scale_writes() == [("slow", 4)]
 
 
@@ -185,7 +186,7 @@ async def test_idle_nodes_go_down_to_the_minimum_once_and_no_further(cluster, au
 async def test_a_group_whose_machine_gets_no_node_gives_way_to_another(cluster, autoscale):
     failing = MachineProfile(failure="out of quota")
     # Only an old Cluster API takes a failure for the end.
-    terminal = cluster.capi.version == "v1beta1"
+    terminal = cluster.capi.version == "v1beta1" and cluster.manager.is_old_under_v1beta1
     patience = {} if terminal else dict.fromkeys(IMPATIENT, "3s")
     await cluster.add_group("failing", node_labels=pool("a"), profile=failing, annotations=patience)
     await cluster.add_group("silent", node_labels=pool("b"), profile=NEVER_REGISTERS, annotations=IMPATIENT)
@@ -215,6 +216,7 @@ async def test_a_group_whose_machine_gets_no_node_gives_way_to_another(cluster, 
     await eventually(backed_off, equals=["failing", "silent"])
 
 
+@pytest.mark.stand_in_only("only a Cluster API from before 1.9 takes a failure for the end")
 @on_flavours(*(each for each in OWN_FLAVOURS if each.capi.version == "v1beta1"))
 async def test_a_failed_machine_goes_alone_and_holds_up_no_other_group(cluster, autoscale):
     await cluster.add_group("a", replicas=2)

@@ -149,6 +149,7 @@ async def test_update_on_scale_does_as_well_as_patch(cluster):
     await eventually(about_scale, equals=["Fault"])
 
 
+@pytest.mark.stand_in_only("the real webhooks refuse some of these mistakes")
 async def test_each_planted_misconfiguration_is_found_and_its_command_mends_it(cluster, paste):
     await install_definitions(cluster.api, [definition("capacityquotas"), definition("provisioningrequests")])
     nasty = "a=$(exit 1); 'b' `exit 2`"

@@ -40,6 +40,9 @@ async def test_a_snapshot_of_the_demos_cluster_predicts_the_resizes_of_run(clust
     async def at_once(*_):
         return None
 
+    async def create_unless_there(*objects):
+        await cluster.create(*(each for each in objects if each["kind"] != "Cluster"))
+
     async def predict():
         """On a snapshot, having checked that the cluster itself gives the same plan."""
         cluster.plane.audit.clear()
@@ -64,7 +67,8 @@ async def test_a_snapshot_of_the_demos_cluster_predicts_the_resizes_of_run(clust
 
     snapshot, flags = tmp_path / "cluster.json", (*story.FLAGS, "--scan-interval=200ms", NO_SCALE_DOWN)
     await install_definitions(cluster.api, [buffer_definition()])
-    await story.SCENES[0].play(SimpleNamespace(create=cluster.create, until=at_once))
+    await cluster.add_cluster()
+    await story.SCENES[0].play(SimpleNamespace(create=create_unless_there, until=at_once))
 
     # Asked before the workload arrives, with its manifest on standard input.
     web = await cluster.api.get(resources.DEPLOYMENTS.path("default", "web"))

@@ -32,8 +32,12 @@ async def test_every_kind_of_group_grows_and_loses_the_marked_machine(cluster):
         await cluster.add_group(group, kind=kind, deletion_order=order)
         await cluster.management.patch(cluster.group_path(group, "scale"), {"spec": {"replicas": 3}})
         *kept, last = await cluster.wait_for_nodes(group, 3)
-        machine, node = (await cluster.machines(group))[last], (await cluster.nodes())[last]
-        assert machine["spec"]["providerID"] == node["spec"]["providerID"]
+        node = (await cluster.nodes())[last]
+
+        async def provider_id(group=group, last=last):
+            return (await cluster.machines(group))[last]["spec"].get("providerID")
+
+        await eventually(provider_id, equals=node["spec"]["providerID"])
         assert node["metadata"]["annotations"][cluster.capi.key("machine")] == last
         assert await cluster.taints(last) == []
 

@@ -74,6 +74,16 @@ class Cluster:
 
     # Groups
 
+    async def add_cluster(self, name=node_groups.CLUSTER_NAME, namespace=manifests.NAMESPACE):
+        """Creates a Cluster and all that the manager needs for it, unless they exist."""
+        for each in (
+            manifests.namespace(namespace),
+            node_groups.control_plane(self.capi, name, namespace=namespace),
+            *self.manager.cluster_objects(namespace, name),
+        ):
+            with suppress(Conflict):
+                await manifests.create(self.management, each)
+
     async def add_group(self, name, *, profile=None, wait=True, **options):
         """Takes the arguments of `node_groups.node_group`. Without a profile, waits for its nodes."""
         namespace, name = _split(name, options.pop("namespace", manifests.NAMESPACE))
@@ -81,14 +91,7 @@ class Cluster:
         if profile:
             self.set_profile(name if namespace == manifests.NAMESPACE else key, profile)
         objects = node_groups.node_group(self.capi, name, namespace=namespace, **options)
-        cluster_name = objects[-1]["spec"]["clusterName"]
-        for shared in (
-            manifests.namespace(namespace),
-            node_groups.control_plane(self.capi, cluster_name, namespace=namespace),
-            *self.manager.cluster_objects(namespace, cluster_name),
-        ):
-            with suppress(Conflict):
-                await manifests.create(self.management, shared)
+        await self.add_cluster(objects[-1]["spec"]["clusterName"], namespace)
         self._kinds[key] = objects[-1]["kind"]
         await manifests.create(self.management, *objects)
         if self._held:

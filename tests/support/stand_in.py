@@ -35,6 +35,7 @@ async def admission(api, capi):
 
 class StandIn:
     shortest_startup_timeout = 2
+    is_old_under_v1beta1 = True
 
     @staticmethod
     async def serve(plane, flavour):

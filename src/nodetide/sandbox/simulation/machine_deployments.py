@@ -32,9 +32,14 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SURGE = 1
 
 
-def rollout_sizes(desired: int, old: list[int], new: int, new_ready: int) -> tuple[list[int], int]:
-    """The next sizes of the old sets, oldest first, and of the new one: one extra, none unavailable."""
-    new = min(desired, max(new, desired + _SURGE - sum(old)))
+def rollout_sizes(
+    desired: int, old: list[int], new: int, new_ready: int, leaving: int = 0
+) -> tuple[list[int], int]:
+    """The next sizes of the old sets, oldest first, and of the new one: one extra, none unavailable.
+
+    Machines that are `leaving` an old set count until they have gone.
+    """
+    new = min(desired, max(new, desired + _SURGE - sum(old) - leaving))
     surplus = sum(old) - (desired - min(new_ready, new))
     shrunk = []
     for size in old:
@@ -109,6 +114,7 @@ class MachineDeployments:
             [item["spec"]["replicas"] for item in old],
             dig(new, "spec", "replicas") or 0,
             _count(new, "readyReplicas"),
+            sum(max(_count(item, "replicas") - item["spec"]["replicas"], 0) for item in old),
         )
         wanted = self._set_for(deployment, template_hash, revision, size)
         if new is None:
