@@ -8,8 +8,9 @@ from itertools import groupby
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import astuple, replace
 
-from nodetide.model.devices import NEW_POOL, Attribute, ClaimUse, Device, Slice, Traits
+from nodetide.model.devices import NEW_POOL, Attribute, ClaimUse, Consumable, Device, Slice, Traits
 from nodetide.model.frozen import FrozenMap
 from nodetide.model.memory import (
     Backoff,
@@ -59,12 +60,20 @@ class _Devices(_Stored):
     attributes: dict[str, tuple[Literal["int", "bool", "string", "version"], int | bool | str]] = {}
     capacity: dict[str, str] = {}
     unmodelled: str = ""
+    multiple: bool = False
+    taints: list[tuple[str, str, str]] = []
+    consumables: dict[str, tuple[int, int, int, int | None, int, tuple[int, ...]]] = {}
+    """Each has its total, its default share, and the least, most, step and values of a share."""
+    counters: dict[str, int] = {}
+    binds_late: bool = False
+    binds_to_node: bool = False
 
 
 class _Pool(_Stored):
     driver: str
     name: str
     devices: list[_Devices] = []
+    counters: dict[str, int] = {}
 
 
 class _Template(_Stored):
@@ -76,6 +85,8 @@ class _Template(_Stored):
     csi_limits: dict[str, int | None] | None = None
     migrated_plugins: list[str] = []
     device_pools: list[_Pool] = []
+    features: list[str] = []
+    storage: dict[str, int] = {}
 
 
 class _Learned(_Stored):
@@ -88,6 +99,8 @@ class _Learned(_Stored):
     earlier: _Template | None = None
     orphaned_at: float | None = None
     shortfalls: list[str] = []
+    retry_at: float = 0.0
+    pause: float = 0.0
 
 
 class _Provisioning(_Stored):
@@ -233,7 +246,11 @@ def drop_impossible_values(memory: Memory, now: float) -> list[str]:
         "cooldowns": lambda each: past(each.added_at, each.deleted_at, each.failed_at),
         "wasted_raises": lambda each: past(each.latest) and counts(each.count),
         "evictions": lambda each: past(each.gone_at) and counts(each.replicas),
-        "learned_templates": lambda each: past(each.node_created, each.superseded_until, each.orphaned_at),
+        "learned_templates": lambda each: (
+            past(each.node_created, each.superseded_until, each.orphaned_at)
+            and 0 <= each.retry_at <= latest + _LONGEST_WAIT
+            and 0 <= each.pause <= _LONGEST_WAIT
+        ),
         "provisioning": lambda each: (
             past(each.newest, each.replaced_at, each.stalled_since, each.undone)
             and past(*(one.since for one in each.raises))
@@ -329,6 +346,8 @@ def _store_learned(learned: LearnedTemplate) -> _Learned:
         _store_template(learned.earlier) if learned.earlier else None,
         learned.orphaned_at,
         list(learned.shortfalls),
+        learned.retry_at,
+        learned.pause,
     )
 
 
@@ -343,6 +362,8 @@ def _load_learned(stored: _Learned) -> LearnedTemplate:
         _load_template(stored.earlier) if stored.earlier else None,
         stored.orphaned_at,
         tuple(stored.shortfalls),
+        stored.retry_at,
+        stored.pause,
     )
 
 
@@ -368,6 +389,8 @@ def _store_template(template: NodeTemplate) -> _Template:
         csi_node.limits if csi_node else None,
         sorted(csi_node.migrated_plugins) if csi_node else [],
         [_store_pool(each) for each in node.slices],
+        sorted(node.features),
+        dict(node.storage),
     )
 
 
@@ -375,22 +398,37 @@ def _store_pool(pool: Slice) -> _Pool:
     runs = [
         _Devices(
             [device.name for device in run],
-            {name: (each.kind, each.value) for name, each in traits.attributes.items()},
-            traits.capacity,
-            unmodelled,
+            {name: (each.kind, each.value) for name, each in like.traits.attributes.items()},
+            like.traits.capacity,
+            like.unmodelled,
+            like.traits.multiple,
+            [astuple(taint) for taint in like.taints],
+            {name: astuple(each) for name, each in like.consumables.items()},
+            dict(like.counters),
+            like.binds_late,
+            like.binds_to_node,
         )
-        for (traits, unmodelled), run in groupby(pool.devices, lambda each: (each.traits, each.unmodelled))
+        for like, run in groupby(pool.devices, lambda device: replace(device, name=""))
     ]
-    return _Pool(pool.driver, pool.pool.removeprefix(NEW_POOL), runs)
+    return _Pool(pool.driver, pool.pool.removeprefix(NEW_POOL), runs, dict(pool.counters))
 
 
 def _load_pool(stored: _Pool) -> Slice:
     devices = []
     for run in stored.devices:
         attributes = FrozenMap({name: Attribute(*fields) for name, fields in run.attributes.items()})
-        traits = Traits(stored.driver, attributes, FrozenMap(run.capacity))
-        devices += [Device(name, traits, run.unmodelled) for name in run.names]
-    return Slice(stored.driver, NEW_POOL + stored.name, tuple(devices))
+        like = Device(
+            "",
+            Traits(stored.driver, attributes, FrozenMap(run.capacity), run.multiple),
+            run.unmodelled,
+            tuple(Taint(*fields) for fields in run.taints),
+            FrozenMap({name: Consumable(*fields) for name, fields in run.consumables.items()}),
+            FrozenMap(run.counters),
+            run.binds_late,
+            run.binds_to_node,
+        )
+        devices += [replace(like, name=name) for name in run.names]
+    return Slice(stored.driver, NEW_POOL + stored.name, tuple(devices), counters=FrozenMap(stored.counters))
 
 
 def _load_template(stored: _Template) -> NodeTemplate:
@@ -401,6 +439,8 @@ def _load_template(stored: _Template) -> NodeTemplate:
         _amounts(stored.capacity),
         tuple(Taint(*fields) for fields in stored.taints),
         slices=tuple(map(_load_pool, stored.device_pools)),
+        features=frozenset(stored.features),
+        storage=_amounts(stored.storage),
     )
     pods = tuple(
         Pod(

@@ -66,6 +66,7 @@ def another_value(flag):
         kinds.GATES: "AllBeta=false",
         kinds.GPU_BOUNDS: "a100:1:2",
         kinds.LOG_FORMAT: "json",
+        kinds.SCHEDULER_CONFIG: Path(__file__).parents[2] / "examples" / "scheduler-config.yaml",
         kinds.SEVERITY: "ERROR",
         kinds.TIERS: "0:30",
     }.get(flag.kind, "7")

@@ -89,10 +89,7 @@ def test_only_the_newest_generation_of_a_pool_counts():
 @pytest.mark.parametrize(
     ("fields", "feature"),
     [
-        ({"consumesCounters": [{"counterSet": "gpu"}]}, "partitioning (consumesCounters)"),
-        ({"allowMultipleAllocations": True}, "consumable capacity (allowMultipleAllocations)"),
-        ({"taints": [{"key": "hot", "effect": "NoSchedule"}]}, "device taints"),
-        ({"bindingConditions": ["attached"]}, "binding conditions"),
+        ({"nodeAllocatableResources": {"cpu": {}}}, "node allocatable resources"),
         ({"attributes": {"links": {"ints": [1]}}}, "list attributes"),
     ],
 )
@@ -107,8 +104,7 @@ def test_a_device_with_a_feature_that_is_not_modelled_is_never_counted_on(fields
 @pytest.mark.parametrize(
     ("template", "why"),
     [
-        (claim_template("t", constraints=[{"distinctAttribute": "a/b"}]), "uses distinctAttribute"),
-        (claim_template("t", ask(capacity={"requests": {"memory": "1Gi"}})), "uses consumable capacity"),
+        (claim_template("t", constraints=[{"other": "a/b"}]), "has an unknown constraint"),
         (claim_template("t", ask(allocationMode="Some")), "uses allocationMode Some"),
         (claim_template("t", ask("many")), "could not be read: Expected `int`"),
         (claim_template("t", ask(-1)), "negative count"),
@@ -122,9 +118,12 @@ def test_a_claim_that_cannot_be_judged_fits_nowhere_and_says_why(template, why):
     assert why in verdict(cluster(template, resource_slice("a", 40))).refused["a"]
 
 
-def test_a_pool_with_two_devices_of_one_name_is_not_used():
+@pytest.mark.parametrize(("minor", "nodes"), [(34, []), (35, ["b"])])
+def test_a_pool_with_two_devices_of_one_name_fails_a_pod_everywhere_only_in_1_34(minor, nodes):
     slices = [resource_slice("a", 1, name=name, slices=2) for name in "xy"]
-    assert "two devices of one name" in verdict(cluster(claim_template("t"), *slices)).refused["a"]
+    found = cluster(claim_template("t"), *slices, resource_slice("b", 1), nodes="ab")
+    found.set_version(minor)
+    assert verdict(found).fits == nodes
 
 
 def test_a_selector_that_fails_on_one_node_stops_the_pod_even_when_only_another_is_asked_about():
@@ -137,11 +136,13 @@ def test_a_selector_that_fails_on_one_node_stops_the_pod_even_when_only_another_
 
 
 def test_a_fallback_to_all_devices_must_also_satisfy_1_34_which_goes_on_with_the_first_alternative():
-    def on_two_devices(preferred):
-        return placed(cluster(claim_template("t", [preferred, ask("All")]), resource_slice("a", 2)))
+    def on_two_devices(preferred, minor):
+        found = cluster(claim_template("t", [preferred, ask("All")]), resource_slice("a", 2))
+        found.set_version(minor)
+        return placed(found)
 
-    assert on_two_devices(ask(4)) == {}
-    assert on_two_devices(ask(1, "false")) == {"a": 1}
+    assert on_two_devices(ask(4), 34) == {}
+    assert on_two_devices(ask(1, "false"), 34) == on_two_devices(ask(4), 36) == {"a": 1}
 
 
 def test_a_hopeless_search_ends():

@@ -71,7 +71,7 @@ def test_every_way_of_saving_gives_the_same_objects(read, content):
 @pytest.mark.parametrize(
     "other",
     [
-        {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}},
+        {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "web"}},
         {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}},
         {"apiVersion": "longhorn.io/v1beta2", "kind": "Node", "metadata": {"name": "n2"}},
         {"apiVersion": "metrics.k8s.io/v1beta1", "kind": "NodeList", "items": [{"metadata": {"name": "n2"}}]},

@@ -8,7 +8,18 @@ from msgspec import inspect
 
 from nodetide.capacity.buffers import objects as buffers
 from nodetide.capacity.buffers import resource_quotas
-from nodetide.kube.decode import devices, nodes, pods, priorities, requests, shapes, storage, wire, workloads
+from nodetide.kube.decode import (
+    devices,
+    nodes,
+    pods,
+    priorities,
+    requests,
+    shapes,
+    slices,
+    storage,
+    wire,
+    workloads,
+)
 from nodetide.kube.decode.readers import READERS
 from nodetide.offline import kinds
 from nodetide.offline.redaction import FIELDS, SCALAR, keep
@@ -32,7 +43,9 @@ STRUCTS = {
     "CSINode": [storage._CsiNode],
     "VolumeAttachment": [storage._Attachment],
     "DeviceClass": [devices._Class],
-    "ResourceSlice": [devices._Slice],
+    "ResourceSlice": [slices._Slice],
+    "DeviceTaintRule": [slices._Rule],
+    "Service": [workloads._Service],
     "ResourceClaim": [devices._Claim],
     "ResourceClaimTemplate": [devices._Template],
     "ConfigMap": [priorities._ConfigMap],
@@ -43,8 +56,8 @@ PARSED_LATER = {
     "nodeSelector": TEXTS,
     "overhead": TEXTS,
     "resources": requests.Requirements,
-    "tolerations": shapes._Toleration,
-    "topologySpreadConstraints": shapes._Constraint,
+    "tolerations": wire.Toleration,
+    "topologySpreadConstraints": shapes.SpreadConstraint,
     "nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution": wire.NodeSelectorTerms,
     "podAffinity.requiredDuringSchedulingIgnoredDuringExecution": shapes._Term,
     "podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution": shapes._Term,
@@ -57,8 +70,8 @@ PARSED_LATER = {
 }
 """These are first decoded as raw JSON. The key is the end of the path."""
 ONLY_PRESENCE = re.compile(
-    r"\.(schedulingGates|workloadRef|schedulingGroup|consumesCounters|basic"
-    r"|nodeAllocatableResourceMappings\.\*|capacity\.requests\.\*)$"
+    r"\.(schedulingGates|workloadRef|schedulingGroup|derivedAttributes|basic"
+    r"|nodeAllocatableResource(s|Mappings)\.\*)$"
 )
 LEFT_OUT = re.compile(
     r"\.annotations\.\*$|^ConfigMap\.data\.\*$"  # Only listed keys are kept.

@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from nodetide.model.frozen import FrozenMap
 from nodetide.model.groups import InstanceState
 from nodetide.model.health import NodeCounts
 from nodetide.model.taints import Taint
@@ -49,7 +50,8 @@ def test_each_node_and_machine_is_in_one_class():
 )
 def test_too_many_unready_nodes_stop_all_scaling(flag, unready, healthy):
     world = World(*flag.split())
-    sicken(world, [world.node(f"unmanaged-{index}") for index in range(9)][:unready])
+    nodes = world.group("others", 9, min_size=9)
+    sicken(world, nodes[:unready])
     idle = world.group("idle", 1)
     world.group("g", labels={"a": "1"})
     world.pods("web", node_selector={"a": "1"})
@@ -57,6 +59,32 @@ def test_too_many_unready_nodes_stop_all_scaling(flag, unready, healthy):
     assert (bool(decided.scale_up.resizes), decided.scale_down.unneeded) == (
         (True, idle) if healthy else (False, [])
     )
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        {"labels": FrozenMap({GPU_LABEL: "t4"})},
+        {"taints": (Taint("ignore-taint.cluster-autoscaler.kubernetes.io/x"),)},
+        {"ready": False},
+    ],
+    ids=["no device plugin", "startup taint", "long switched off"],
+)
+def test_nodes_in_no_group_that_will_never_be_ready_halt_nothing(state):
+    world = World()
+    for index in range(4):
+        world.node(f"unmanaged-{index}", **state)
+    world.group("g")
+    world.pods("web", cpu="1", node_selector={"a": "1"})
+    world.group("wanted", labels={"a": "1"})
+    assert (world.decide().health.fault, world.growth()) == ("", {"wanted": 1})
+
+
+def test_nodes_in_no_group_that_have_just_gone_down_halt_scaling_for_the_startup_time():
+    world = World()
+    for index in range(4):
+        world.node(f"unmanaged-{index}", ready=False, ready_since=world.now)
+    assert [world.decide(after).health.fault for after in (899, 2)] == ["Cluster is unhealthy", ""]
 
 
 def test_an_unhealthy_group_does_not_grow_and_the_others_do():

@@ -162,7 +162,8 @@ class TestNewNodes:
             "gpu",
             1,
             declares=False,
-            devices=gpus(2, **A100) + gpus(1, 2, allowMultipleAllocations=True, **A100),
+            devices=gpus(2, **A100)
+            + gpus(1, 2, taints=[{"key": "hot", "effect": "NoSchedule"}], bindsToNode=True, **A100),
         )
         world.put(allocated(device_claim("lingering"), node, [0]))
         world.decide()
@@ -261,8 +262,8 @@ class TestShrinking:
         ("asked", "fields", "why"),
         [
             (ask(1, IS_A100), {}, "no such key: model"),
-            (ask(capacity={"requests": {"memory": "1Gi"}}), {}, "uses consumable capacity"),
-            (ask(), {"consumesCounters": [{}]}, "uses partitioning"),
+            (ask(derivedAttributes=[{}]), {}, "uses derivedAttributes"),
+            (ask(), {"attributes": {"links": {"ints": [1]}}}, "uses list attributes"),
         ],
     )
     def test_what_cannot_be_judged_keeps_the_node_and_buys_nothing(self, world, asked, fields, why):

@@ -373,14 +373,16 @@ def test_a_group_that_did_better_before_gets_another_try(fault, sibling_stays):
     assert world.schedule() == []
 
 
-def test_an_empty_group_that_fails_its_other_try_is_believed():
+def test_a_group_that_keeps_failing_its_trial_is_tried_after_growing_pauses():
     world = World()
     (sound,) = world.group("g", 1, **ONE_GPU)
     world.decide()
     world.remove("g", sound)
     world.groups["g"].real = template()
-    world.pods("web", **ONE_GPU)
-    assert bought_in(world, 6 * RETRY_AFTER, step=120) == {"g": 2}
+    world.pods("web", 5, **ONE_GPU)
+    assert bought_in(world, 1800, step=120) == {"g": 5}
+    bought = [bought_in(world, hours * RETRY_AFTER, step=300) for hours in (2, 2, 3, 12, 6)]
+    assert bought == [{"g": 1}, {}, {"g": 1}, {}, {"g": 1}]
 
 
 # Definitions

@@ -182,13 +182,21 @@ def script(seed):
     """The cluster with its planned nodes, and each planned pod with its node, in order."""
     scenario = Scenario(seed)
     scale_up = scenario.plan(seed)
-    names = {f"{each.group_id}-{n}": each.group_id for each in scale_up.resizes for n in range(each.target)}
+    names = {
+        f"{each.group_id}-{n}": each.group_id
+        for each in scale_up.resizes
+        for n in range(each.target)
+        if not each.trial
+    }
+    trials = {each.group_id for each in scale_up.resizes if each.trial}
     objects = scenario.cluster + [
         each for name, group in names.items() for each in scenario.new_node(group, name)
     ]
     cluster = ours.snapshot_of(ours.decoded(objects)).cluster
     waiting, steps = {}, []
     for placement in scale_up.placements:
+        if any(node.group_id in trials for node in placement.upcoming):
+            continue  # A trial promises nothing.
         sample = placement.demand.sample
         seats = Counter({name_of(node): count for node, count in placement.nodes.items()})
         order = turns(cluster, sample, seats, set())

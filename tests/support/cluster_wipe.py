@@ -49,6 +49,7 @@ _THE_REST = [
     Resource("scheduling.k8s.io/v1", "priorityclasses", "PriorityClass"),
     Resource("resource.k8s.io/v1", "deviceclasses", "DeviceClass"),
     Resource("resource.k8s.io/v1", "resourceclaims", "ResourceClaim"),
+    Resource("resource.k8s.io/v1", "devicetaintrules", "DeviceTaintRule"),
     Resource("resource.k8s.io/v1", "resourceclaimtemplates", "ResourceClaimTemplate"),
     Resource("resource.k8s.io/v1", "resourceslices", "ResourceSlice"),
     Resource(_RBAC, "rolebindings", "RoleBinding"),

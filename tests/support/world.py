@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from nodetide.cli.flags.options import parse_run_flags
 from nodetide.fit.arrays import as_rows
 from nodetide.kube.codec import key_of
-from nodetide.kube.decode.devices import decode_slice
 from nodetide.kube.decode.readers import READERS
+from nodetide.kube.decode.slices import decode_slice
 from nodetide.model.devices import template_slices
 from nodetide.model.frozen import FrozenMap
 from nodetide.model.groups import GroupListing, GroupOptions, Instance, InstanceState, NodeGroup

@@ -88,7 +88,7 @@ and notes follow a flag however it was given.
 {{- define "nodetide.settings" -}}
 {{- include "nodetide.checkValues" . -}}
 {{- $args := include "nodetide.args" . | fromJsonArray -}}
-{{- $texts := dict "namespace" "" "kubeconfig" "" "cloud-config" "" "address" ":8085" "expander" ""
+{{- $texts := dict "namespace" "" "kubeconfig" "" "cloud-config" "" "scheduler-config-file" "" "address" ":8085" "expander" ""
   "page-address" "127.0.0.1:8433"
   "leader-elect-resource-name" "" "lease-resource-name" "cluster-autoscaler" "leader-elect-resource-lock" "leases"
   "status-config-map-name" "cluster-autoscaler-status" "node-group-auto-discovery" "" -}}
@@ -148,6 +148,7 @@ and notes follow a flag however it was given.
   "lease" (and $writes (get $switches "leader-elect") | ternary $lease "")
   "status" (and $writes (get $switches "write-status-configmap") | ternary (get $texts "status-config-map-name") "")
   "priority" (has "priority" (splitList "," $texts.expander))
+  "schedulerConfig" (get $texts "scheduler-config-file")
   "scaleDown" (get $switches "scale-down-enabled")
   "quotas" (get $switches "capacity-quotas-enabled")
   "requests" (get $switches "enable-provisioning-requests")

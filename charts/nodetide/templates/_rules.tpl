@@ -21,11 +21,16 @@
   resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
   verbs: [list, watch]
 - apiGroups: [resource.k8s.io]
-  resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
+  resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
   verbs: [list, watch]
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
+{{- if $settings.schedulerConfig }}
+- apiGroups: [""]
+  resources: [services]
+  verbs: [list, watch]
+{{- end }}
 {{- if $settings.scaleDown }}
 - apiGroups: [""]
   resources: [pods/eviction]

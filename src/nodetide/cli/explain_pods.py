@@ -3,18 +3,25 @@
 import argparse
 import json
 import sys
-from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple, NoReturn
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple, NoReturn, TypeVar
 
 from nodetide.cli.terminal import table
 from nodetide.fit.feasibility import judge
 from nodetide.kube.decode.readers import READERS
 from nodetide.kube.files import read_files
+from nodetide.kube.files.scheduler_config import read_scheduler_config
+from nodetide.kube.files.snapshots import Header
 from nodetide.model.errors import UsageError, first_few
 from nodetide.model.kinds import DEVICE_KINDS, STORAGE_KINDS, Kind
+from nodetide.model.profiles import SchedulerConfig
 from nodetide.model.settings import PodSettings
+from nodetide.model.versions import parse_minor
+from nodetide.planning.default_spread import SELECTING_KINDS
 from nodetide.planning.snapshot import Snapshot
 from nodetide.report.reasons import count_causes
+
+T = TypeVar("T")
 
 _READ_BY_SCHEDULER = (Kind.NODE, Kind.POD, Kind.NAMESPACE, *STORAGE_KINDS, *DEVICE_KINDS)
 _LOWEST_PRIORITY = -(2**31)
@@ -61,13 +68,46 @@ def _parser() -> _Parser:
         metavar="N",
         help="Let pods of a lower priority take no room, as when scaling. By default every pod takes room.",
     )
+    pods.add_argument(
+        "--kubernetes-version",
+        type=_typed(parse_minor),
+        default=0,
+        metavar="1.N",
+        help="Answer as this release of the scheduler would. By default the newest kubelet tells it.",
+    )
+    pods.add_argument(
+        "--scheduler-config-file",
+        type=_typed(read_scheduler_config),
+        default=SchedulerConfig(),
+        metavar="FILE",
+        help="The scheduler's configuration, if it is not the default one.",
+    )
     return pods
 
 
+def _typed(parse: Callable[[str], T]) -> Callable[[str], T]:
+    """Of the errors that a parser can raise, argparse shows the text of this kind alone."""
+
+    def parsed(text: str) -> T:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(f"bad value {text!r}: {error}") from error
+
+    return parsed
+
+
 def _explain_pods(options: argparse.Namespace) -> None:
-    snapshot = Snapshot(PodSettings(expendable_below=options.expendable_pods_priority_cutoff))
-    for found in read_files(options.filename, [READERS[kind] for kind in _READ_BY_SCHEDULER]):
+    config, cutoff = options.scheduler_config_file, options.expendable_pods_priority_cutoff
+    snapshot = Snapshot(PodSettings(expendable_below=cutoff, scheduler_config=config))
+    kinds = _READ_BY_SCHEDULER + ((Kind.SERVICE, *SELECTING_KINDS) if config.reads_services else ())
+    headers: list[Header] = []
+    readers = [READERS[kind] for kind in kinds]
+    for found in read_files(options.filename, readers, on_snapshot=lambda _, header: headers.append(header)):
         snapshot.put(Kind(found.kind), found.key, found.decode())
+    snapshot.set_version(options.kubernetes_version or (headers[0].kubernetes_minor if headers else 0))
+    for notice in config.notices:
+        print(f"nodetide: {notice}", file=sys.stderr)
     if not snapshot.nodes:
         print(
             "nodetide: the input has no Node; save one with: kubectl get nodes,pods -A -o json",

@@ -40,7 +40,7 @@ def of_plan(report: PlanReport, *, wide: bool) -> Iterator[str]:
             each.current,
             each.target,
             each.max_size,
-            _loads(each.workloads, wide) or "its minimum size",
+            ("a trial with " if each.trial else "") + (_loads(each.workloads, wide) or "its minimum size"),
         )
         for each in report.resizes
     ]

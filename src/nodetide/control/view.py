@@ -16,6 +16,8 @@ from nodetide.kube.decode.readers import READERS
 from nodetide.kube.errors import Forbidden, Stalled
 from nodetide.kube.informer import IDLE_TIMEOUT, Informer
 from nodetide.kube.resources import UNFINISHED
+from nodetide.kube.version import server_minor
+from nodetide.model import versions
 from nodetide.model.kinds import CONTROLLER_KINDS, Kind
 from nodetide.model.node import Node
 from nodetide.model.pod import Pod
@@ -26,6 +28,8 @@ from nodetide.planning.snapshot import Snapshot
 
 _ESSENTIAL = (Kind.NODE, Kind.POD)
 _ESSENTIAL_IDLE_TIMEOUT = 8.0  # Every scale-up waits for these watches.
+_VERSION_EVERY = 300.0
+_VERSION_RETRY = 30.0
 _TIDY_EVERY = 50_000
 _POD_KEY = attrgetter("key")
 
@@ -43,11 +47,11 @@ class ClusterView:
         """It is called when a watch stalls or recovers, which may both happen between two scans."""
         self._stalled = 0
         self._queued: dict[tuple[Kind, str], Any] | None = None
-        kinds = [
-            kind
-            for kind in READERS
-            if kind is not Kind.PRIORITIES or "priority" in settings.scale_up.expanders
-        ]
+        wanted = {
+            Kind.PRIORITIES: "priority" in settings.scale_up.expanders,
+            Kind.SERVICE: settings.pods.scheduler_config.reads_services,
+        }
+        kinds = [kind for kind in READERS if wanted.get(kind, True)]
         params = {Kind.POD: UNFINISHED, Kind.PRIORITIES: {"fieldSelector": f"metadata.name={CONFIG_MAP}"}}
         self._informers = {
             kind: Informer(
@@ -66,15 +70,21 @@ class ClusterView:
             for kind in kinds
         }
         # The Cluster Autoscaler's role may not read these, and without a device class they mean nothing.
-        self._claim_templates = self._informers.pop(Kind.DEVICE_CLAIM_TEMPLATE)
-        self._has_devices = asyncio.Event()
+        self._dormant = {
+            kind: self._informers.pop(kind) for kind in (Kind.DEVICE_CLAIM_TEMPLATE, Kind.DEVICE_TAINT_RULE)
+        }
+        self._to_start = asyncio.Queue[Informer[Any]]()
+        for informer in self._informers.values():
+            self._to_start.put_nowait(informer)
+        self._client = client
+        self._minor = 0
+        self._version_tried = asyncio.Event()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for informer in self._informers.values():
-                tasks.create_task(informer.run())
-            await self._has_devices.wait()
-            tasks.create_task(self._claim_templates.run())
+            tasks.create_task(self._follow_version())
+            while True:
+                tasks.create_task((await self._to_start.get()).run())
 
     async def synced(self) -> None:
         """Nodes and pods must have been listed. Any other kind may have been refused instead."""
@@ -83,8 +93,9 @@ class ClusterView:
             while kind in _ESSENTIAL and not informer.listed:
                 informer.tried.clear()
                 await informer.tried.wait()
-        if self._has_devices.is_set():
-            await self._claim_templates.tried.wait()
+        await self._version_tried.wait()
+        for informer in list(self._informers.values()):  # What was listed may have started others.
+            await informer.tried.wait()
 
     async def confirm(self) -> bool:
         """Tell whether the view now holds every change made before this call."""
@@ -110,6 +121,7 @@ class ClusterView:
             for kind, informer in informers
             if not informer.current and kind not in self.snapshot.denied
         )
+        self.snapshot.set_version(self._minor)
         self._queued = {}
         try:
             yield self.snapshot
@@ -117,6 +129,22 @@ class ClusterView:
             queued, self._queued = self._queued, None
             for (kind, key), item in queued.items():
                 self.snapshot.put(kind, key, item)
+
+    async def _follow_version(self) -> None:
+        """The control plane is upgraded under a running autoscaler."""
+        while True:
+            if (minor := await server_minor(self._client)) and minor != self._minor:
+                self._minor = minor
+                self.revision += 1
+                self._start_device_informers()
+            self._version_tried.set()
+            await asyncio.sleep(_VERSION_EVERY if self._minor else _VERSION_RETRY)
+
+    def _start_device_informers(self) -> None:
+        for kind in list(self._dormant) if self.items(Kind.DEVICE_CLASS) else ():
+            if kind is not Kind.DEVICE_TAINT_RULE or self._minor >= versions.SERVES_TAINT_RULES:
+                self._informers[kind] = self._dormant.pop(kind)
+                self._to_start.put_nowait(self._informers[kind])
 
     def _is_denied(self, kind: Kind) -> bool:
         return kind not in _ESSENTIAL and isinstance(self._informers[kind].error, Forbidden)
@@ -134,8 +162,7 @@ class ClusterView:
         else:
             self.revision += 1
         if kind is Kind.DEVICE_CLASS:
-            self._informers[Kind.DEVICE_CLAIM_TEMPLATE] = self._claim_templates
-            self._has_devices.set()
+            self._start_device_informers()
         if self._queued is not None:
             self._queued[kind, key] = new
         else:

@@ -14,6 +14,7 @@ from nodetide.kube.client import Json
 from nodetide.kube.decode.priorities import CONFIG_MAP
 from nodetide.kube.decode.readers import READERS
 from nodetide.kube.resources import Resource
+from nodetide.model import versions
 from nodetide.model.kinds import CONTROLLER_KINDS, Kind
 
 FOLLOW = ("list", "watch")
@@ -71,6 +72,14 @@ def _to_decide(setup: Setup, state: WorkloadState) -> Iterator[Permission]:
             if setup.uses_priorities:
                 without = "the priority expander has no priorities"
                 yield Permission(resource, FOLLOW, without, namespace=setup.namespace, name=CONFIG_MAP)
+        elif kind is Kind.SERVICE:
+            if setup.settings.pods.scheduler_config.reads_services:
+                yield Permission(
+                    resource, FOLLOW, "default spread counts a controller's pods, not a Service's"
+                )
+        elif kind is Kind.DEVICE_TAINT_RULE:
+            if uses_devices and state.minor >= versions.SERVES_TAINT_RULES:
+                yield Permission(resource, FOLLOW, "a device that a rule taints looks free", optional=True)
         elif resource.group != resources.DEVICE_CLASSES.group:
             yield Permission(
                 resource, FOLLOW, _WITHOUT.get(kind, "pods that depend on them cannot be judged")

@@ -22,6 +22,7 @@ from nodetide.kube.decode.readers import READERS
 from nodetide.kube.decode.wire import Metadata, Wire
 from nodetide.kube.errors import ApiError, NotFound
 from nodetide.kube.resources import UNFINISHED, Resource
+from nodetide.kube.version import server_minor
 from nodetide.model.groups import Priorities
 from nodetide.model.kinds import Kind
 from nodetide.model.settings import BufferSettings, Settings
@@ -79,6 +80,8 @@ class WorkloadState:
     pod_templates: Listed[PodTemplate] = field(default_factory=Listed)
     """They are read only where there are requests."""
     has_namespace: bool = True
+    minor: int = 0
+    """It is the cluster's version of Kubernetes, or 0."""
     versions: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """It gives the served versions of each kind that is not served at the version that is read."""
 
@@ -109,6 +112,8 @@ async def read_workload(cluster: CheckedCluster, setup: Setup) -> WorkloadState:
     if setup.uses_priorities:
         only = {"fieldSelector": f"metadata.name={CONFIG_MAP}"}
         state.priorities = await cluster.read(resources.CONFIG_MAPS, decode_priorities, setup.namespace, only)
+    if state.uses_devices:
+        state.minor = await server_minor(cluster.client)
     state.has_namespace = await _exists(cluster, resources.NAMESPACES, "", setup.namespace) is not False
 
     optional, limits, requests = cluster.optional(), setup.settings.limits, setup.settings.requests

@@ -20,6 +20,8 @@ from nodetide.fit.rules.resources import Resources
 from nodetide.fit.storage_index import StorageIndex
 from nodetide.fit.verdict import Verdict
 from nodetide.fit.work import TooCostly, Work
+from nodetide.model import versions
+from nodetide.model.devices import DeviceClass
 from nodetide.model.frozen import FOR_A_WHOLE_CLUSTER, Memo
 from nodetide.model.node import Node, NodeTemplate
 from nodetide.model.pod import Pod, PodShape
@@ -79,6 +81,26 @@ class Cluster:
         self._move(pod, row, -1)
         self._release_if_unused(row)
 
+    def set_version(self, minor: int) -> None:
+        if minor == self.columns.minor:
+            return
+        residents = enumerate(self.columns.residents)
+        resized = [
+            (pod, row) for row, pods in residents for pod in pods if pod.shape.summed_requests is not None
+        ]
+        for pod, row in resized:
+            self._move(pod, row, -1)
+        self.columns.minor = minor
+        self.footprints.clear()
+        self.storage.revision += 1
+        self.devices.inventory.supply_revision += 1
+        for pod, row in resized:
+            self._move(pod, row, 1)
+
+    def put_device_class(self, name: str, device_class: DeviceClass | None) -> None:
+        self.devices.inventory.put_class(name, device_class)
+        self.footprints.clear()  # A class decides which pods take devices.
+
     def forget_unused(self) -> None:
         self.work.reset()
         self.footprints.forget_if_large()
@@ -101,9 +123,14 @@ class Cluster:
         verdict.refuse(True, Cause(RefusalReason.TOO_COSTLY, message=budget.exceeded))
         return verdict
 
+    def _rules_for(self, pod: Pod) -> list[Rule]:
+        profile = self.columns.profiles.get(pod.shape.scheduler)
+        disabled = profile.disabled if profile else ()
+        return [rule for rule in self._rules if rule.plugin not in disabled] if disabled else self._rules
+
     def _apply_rules(self, pod: Pod, verdict: Verdict) -> Verdict:
         self.footprints[pod.shape]  # Tells the pod index which labels this pod's selectors read.
-        for rule in self._rules:
+        for rule in self._rules_for(pod):
             if rule.concerns(pod):
                 verdict.next_rule()
                 rule.check(pod, verdict)
@@ -117,7 +144,7 @@ class Cluster:
         with self.trial():
             for nominee in nominees:
                 self.place(nominee, row, reserve=False)
-            for rule in self._rules:
+            for rule in self._rules_for(pod):
                 if rule.concerns(pod) and verdict.fits[0]:
                     rule.recheck(pod, nominees, verdict)
         return verdict
@@ -127,7 +154,7 @@ class Cluster:
         if self.work.charge_check(pod, len(self.columns.nodes)).exceeded:
             return np.zeros(len(rows), np.bool_)
         verdict = Verdict(rows, explain=False)
-        for rule in self._rules:
+        for rule in self._rules_for(pod):
             if rule.reads_node_only and rule.concerns(pod):
                 rule.check(pod, verdict)
         return verdict.fits
@@ -135,7 +162,11 @@ class Cluster:
     def needs_only_room(self, pod: Pod) -> bool:
         """Returns whether the pod fits on any admitting row that has its footprint free."""
         yields = self.columns.yields_to_expendable_pods(pod.shape)
-        return not (yields or any(rule.concerns(pod) for rule in self._beyond_room))
+        profile = self.columns.profiles.get(pod.shape.scheduler)
+        lenient = profile and (
+            Resources.plugin in profile.disabled or any(map(profile.ignores, pod.shape.requests))
+        )
+        return not (yields or lenient or any(rule.concerns(pod) for rule in self._beyond_room))
 
     def has_room(self, pod: Pod, row: int) -> bool:
         needs = self.footprints[pod.shape].needs
@@ -235,7 +266,8 @@ class Cluster:
 
     def _footprint(self, shape: PodShape) -> Footprint:
         self.pod_index.note_selectors(shape)
-        needs = add_resources([shape.requests, {PODS: 1}]).items()
+        summed = shape.summed_requests if self.columns.minor >= versions.SUMS_BEFORE_PEAK else None
+        needs = add_resources([shape.requests if summed is None else summed, {PODS: 1}]).items()
         return Footprint(
             tuple((self.columns.resource_taken_by(shape, name), amount) for name, amount in needs),
             tuple(rule for rule in self._rules if rule.tracks(shape)),

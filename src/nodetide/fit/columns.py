@@ -6,15 +6,17 @@ A row is `present` when the rest of the cluster can see it. Two kinds of row are
 - the row of a node that pods are bound to, but that has not been seen or is gone.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nodetide.fit.arrays import Ints, Mask, Rows
+from nodetide.model import versions
 from nodetide.model.node import OWN_NAME, Node
 from nodetide.model.pod import Pod, PodShape
+from nodetide.model.profiles import SchedulerProfile
 from nodetide.model.quantity import PODS
 from nodetide.model.selectors import NODE_NAME
 from nodetide.model.storage import CsiNode
@@ -68,9 +70,13 @@ class Columns:
         """Allocatable less requests, by resource and row."""
         self.free_cells: list[memoryview] = []
         """The same memory, for reading one number at a time, which NumPy does slowly."""
+        self.minor = versions.UNSTATED
+        """The cluster's version of Kubernetes."""
+        self.profiles: dict[str, SchedulerProfile] = {}
         self.expendable_below = -(2**63)
         """Pods of a lower priority take their room from resources of their own, which start at 0."""
         self._resources: dict[str, int] = {}
+        self._marks: dict[str | None, Column[np.int8]] = {}
         self._labels: dict[str, Codes[str | None]] = {}
         self._derived: list[Column[Any]] = []
 
@@ -105,6 +111,22 @@ class Columns:
             index = self.resource(_EXPENDABLE + name)
             free = free + self.free[index][rows]
         return free
+
+    def offering(self, name: str) -> Mask:
+        """Marks the rows whose node has some of the resource allocatable."""
+        return self._marked(name, lambda node: name in node.allocatable)
+
+    def expecting_storage(self) -> Mask:
+        """Marks the rows whose node has yet to publish storage capacity."""
+        return self._marked(None, lambda node: bool(node.storage))
+
+    def _marked(self, key: str | None, holds: Callable[[Node], bool]) -> Mask:
+        if key not in self._marks:
+            self._marks[key] = self.derived(np.int8)
+        known = self._marks[key].values[: len(self)]
+        for row in np.flatnonzero(known == 0).tolist():
+            known[row] = 1 if holds(self.nodes[row]) else -1
+        return known > 0
 
     def allocatable(self, row: int) -> list[int]:
         """Returns what the row's part of `free` would be without pods."""

@@ -17,8 +17,10 @@ Undo = Callable[[], object]
 
 @dataclass
 class Rule(ABC):
+    plugin: ClassVar[str] = ""
+    """The scheduler's filter that it stands for. A profile that disables the filter disables the rule."""
     reads_node_only: ClassVar[bool] = False
-    """Whether the answer depends only on the node, and the pod's node selector and tolerations."""
+    """Whether the answer depends only on the node, and the pod's `node_constraints`."""
 
     columns: Columns
     pod_index: PodIndex

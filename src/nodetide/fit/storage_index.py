@@ -1,11 +1,15 @@
 """The cluster's storage objects, indexed as the volume rules read them."""
 
+from collections.abc import Container, Iterable
 from typing import Any
 
 from msgspec.structs import replace
 
+from nodetide.model.frozen import FrozenMap
 from nodetide.model.kinds import Kind
+from nodetide.model.node import HOSTNAME, Node
 from nodetide.model.pod import Pod
+from nodetide.model.selectors import matches
 from nodetide.model.storage import (
     Attachment,
     Claim,
@@ -27,6 +31,7 @@ class StorageIndex:
         self.volumes_by_claim: dict[str, dict[str, Volume]] = {}
         self.capacities_by_class: dict[str, dict[str, StorageCapacity]] = {}
         self.attachments_by_node: dict[str, dict[str, Attachment]] = {}
+        self._capacities_by_value: dict[str, dict[str, StorageCapacity]] = {}
         self.revision = 1
         """It rises with every change, so that what was derived from the index can tell its age."""
         self._tables: dict[Kind, dict[str, Any]] = {
@@ -42,15 +47,13 @@ class StorageIndex:
         """None removes the object."""
         self.revision += 1
         table = self._tables[kind]
-        if filed := self._index_of(table.pop(key, None)):
-            index, heading = filed
+        for index, heading in self._indexes_of(table.pop(key, None)):
             del index[heading][key]
             if not index[heading]:
                 del index[heading]
         if item is not None:
             table[key] = item
-        if filed := self._index_of(item):
-            index, heading = filed
+        for index, heading in self._indexes_of(item):
             index.setdefault(heading, {})[key] = item
 
     def claims_of(self, pod: Pod) -> list[Claim]:
@@ -80,14 +83,38 @@ class StorageIndex:
         storage_class = self.classes.get(claim.storage_class)
         return not claim.volume_name and storage_class is not None and storage_class.waits_for_consumer
 
-    def _index_of(self, item: object | None) -> tuple[dict[str, dict[str, Any]], str] | None:
+    def local_capacity(self, node: Node, residents: Iterable[Pod]) -> FrozenMap[str, int]:
+        """Returns, by class, the largest volume for which the node alone had room before its pods came."""
+        found: dict[str, int] = {}
+        for name in {node.name, node.labels.get(HOSTNAME, "")}:
+            for each in self._capacities_by_value.get(name, {}).values():
+                if matches(each.nodes, node.labels):
+                    largest = max(each.largest_volume or 0, found.get(each.storage_class, 0))
+                    found[each.storage_class] = largest
+        for claim in {claim for pod in residents for claim in self.claims_of(pod)} if found else ():
+            if claim.bound and claim.storage_class in found:
+                found[claim.storage_class] += claim.size or 0
+        return FrozenMap(found)
+
+    def is_published_by_node(self, class_name: str, node_names: Container[str]) -> bool:
+        """Tells whether no capacity of the class is for more than one of the nodes, or for a zone."""
+        capacities = self.capacities_by_class.get(class_name, {}).values()
+        return all(any(value in node_names for value in _values(each)) for each in capacities)
+
+    def _indexes_of(self, item: object | None) -> list[tuple[dict[str, dict[str, Any]], str]]:
         match item:
             case Volume() if item.claim_key:
-                return self.volumes_by_claim, item.claim_key
+                return [(self.volumes_by_claim, item.claim_key)]
             case Volume() if item.available:
-                return self.unclaimed_by_class, item.storage_class
+                return [(self.unclaimed_by_class, item.storage_class)]
             case StorageCapacity():
-                return self.capacities_by_class, item.storage_class
+                by_value = [(self._capacities_by_value, value) for value in _values(item)]
+                return [(self.capacities_by_class, item.storage_class), *by_value]
             case Attachment():
-                return self.attachments_by_node, item.node_name
-        return None
+                return [(self.attachments_by_node, item.node_name)]
+        return []
+
+
+def _values(capacity: StorageCapacity) -> set[str]:
+    """A capacity that is one node's own has that node's name among the label values that it selects."""
+    return {value for requirement in capacity.nodes for value in requirement.values}

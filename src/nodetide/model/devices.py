@@ -5,6 +5,7 @@ from typing import Literal
 
 from nodetide.model.frozen import FrozenMap, Value, empty_map
 from nodetide.model.selectors import ANY_NODE, NodeSelector
+from nodetide.model.taints import Taint, Toleration
 
 DeviceId = tuple[str, str, str]
 """A device is known by its driver, its pool and its name."""
@@ -27,6 +28,34 @@ class Traits(Value, frozen=True, weakref=True):
     driver: str
     attributes: FrozenMap[str, Attribute] = empty_map()
     capacity: FrozenMap[str, str] = empty_map()
+    multiple: bool = False
+    """Several claims may each have a share of its capacity."""
+
+
+Amounts = FrozenMap[str, int]
+"""Counters and capacities are in billionths, which is all the precision that a quantity has."""
+
+
+class Consumable(Value, frozen=True):
+    """One capacity of a device, and the shares of it that can be had."""
+
+    total: int
+    default: int
+    """A request that names no amount gets this."""
+    least: int = 0
+    most: int | None = None
+    step: int = 0
+    values: tuple[int, ...] = ()
+
+    def share_for(self, asked: int | None) -> int | None:
+        """Rounds up to a valid amount. Returns None if there is none."""
+        if asked is None:
+            return self.default
+        if self.values:
+            return next((value for value in self.values if value >= asked), None)
+        share = max(asked, self.least)
+        share += -(share - self.least) % self.step if self.step else 0
+        return share if self.most is None or share <= self.most else None
 
 
 class Device(Value, frozen=True):
@@ -34,6 +63,16 @@ class Device(Value, frozen=True):
     traits: Traits
     unmodelled: str = ""
     """The feature that it uses, if that makes it impossible to tell whether it is free."""
+    taints: tuple[Taint, ...] = ()
+    consumables: FrozenMap[str, Consumable] = empty_map()
+    """By the name as it is written, which a request must repeat to the letter."""
+    counters: Amounts = empty_map()
+    """What it takes of its pool's counters while it is in use, by `set/counter`."""
+    binds_late: bool = False
+    """It has binding conditions, so its pool is tried last."""
+    binds_to_node: bool = False
+    nodes: NodeSelector | None = None
+    """The nodes that reach it, where each device of the slice has its own."""
 
 
 class Slice(Value, frozen=True):
@@ -45,6 +84,9 @@ class Slice(Value, frozen=True):
     node_name: str = ""
     nodes: NodeSelector | None = None
     """The nodes that reach the devices, where those are not on one node."""
+    counters: Amounts = empty_map()
+    name: str = ""
+    """It keeps two slices with the same devices apart, which make their pool invalid."""
 
 
 class Pool(Value, frozen=True):
@@ -62,6 +104,10 @@ class Pool(Value, frozen=True):
     def devices(self) -> tuple[Device, ...]:
         return tuple(device for each in self.slices for device in each.devices)
 
+    @property
+    def counters(self) -> Amounts:
+        return FrozenMap({name: amount for each in self.slices for name, amount in each.counters.items()})
+
 
 def pools_of(slices: Iterable[Slice]) -> list[Pool]:
     found: dict[tuple[str, str], list[Slice]] = {}
@@ -77,13 +123,28 @@ def pools_of(slices: Iterable[Slice]) -> list[Pool]:
 def template_slices(slices: Iterable[Slice]) -> tuple[Slice, ...]:
     """A node's successors will publish each complete pool as one slice, under a name of its own."""
     complete = (pool for pool in pools_of(slices) if pool.complete)
-    return tuple(Slice(pool.driver, f"{NEW_POOL}{n}", pool.devices) for n, pool in enumerate(complete))
+    return tuple(
+        Slice(pool.driver, f"{NEW_POOL}{n}", pool.devices, counters=pool.counters)
+        for n, pool in enumerate(complete)
+    )
 
 
 class DeviceClass(Value, frozen=True):
     selectors: tuple[str, ...] = ()
     """CEL expressions, which must all be true of a device."""
     unmodelled: str = ""
+    extended_resource: str = ""
+    """Pods may ask for its devices by this name, as they would for a device plugin's."""
+    created: float = 0.0
+
+
+class TaintRule(Value, frozen=True):
+    """A DeviceTaintRule. A part of the device's id that is None stands for any."""
+
+    taint: Taint
+    driver: str | None = None
+    pool: str | None = None
+    device: str | None = None
 
 
 class DeviceRequest(Value, frozen=True):
@@ -97,6 +158,8 @@ class DeviceRequest(Value, frozen=True):
     """None asks for all that match."""
     admin: bool = False
     """Admin access neither needs a device to be free, nor takes it."""
+    tolerations: tuple[Toleration, ...] = ()
+    capacity: Amounts = empty_map()
 
 
 class Match(Value, frozen=True):
@@ -104,6 +167,8 @@ class Match(Value, frozen=True):
 
     attribute: str
     requests: tuple[str, ...] = ()
+    distinct: bool = False
+    """They must all differ in it instead."""
 
     def binds(self, request: DeviceRequest) -> bool:
         return (
@@ -134,6 +199,8 @@ class Allocation(Value, frozen=True):
     devices: tuple[DeviceId, ...] = ()
     """Devices that were given for admin access are left out."""
     nodes: NodeSelector = ANY_NODE
+    shares: tuple[tuple[DeviceId, Amounts], ...] = ()
+    """It has a part of each of these devices, which are not among `devices`."""
 
 
 class DeviceClaim(Value, frozen=True):

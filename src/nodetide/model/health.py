@@ -45,6 +45,12 @@ class GroupHealth(Value, frozen=True):
     template: NodeTemplate | None
     blocked: str = ""
     """Why raising its target would be of no use."""
+    at_best: NodeTemplate | None = None
+    """While a trial is due: what its next node will be, if the template is from a damaged one."""
+    unseen: bool = False
+    """No node has yet shown what its declaration is silent on."""
+    learning: bool = False
+    """Its only nodes have just joined, and may have more to show."""
 
     @property
     def may_grow(self) -> bool:

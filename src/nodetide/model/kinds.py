@@ -24,6 +24,8 @@ class Kind(StrEnum):
     DEVICE_SLICE = "ResourceSlice"
     DEVICE_CLAIM = "ResourceClaim"
     DEVICE_CLAIM_TEMPLATE = "ResourceClaimTemplate"
+    DEVICE_TAINT_RULE = "DeviceTaintRule"
+    SERVICE = "Service"
     PRIORITIES = "ConfigMap"
 
 
@@ -42,5 +44,11 @@ STORAGE_KINDS = frozenset(
     }
 )
 DEVICE_KINDS = frozenset(
-    {Kind.DEVICE_CLASS, Kind.DEVICE_SLICE, Kind.DEVICE_CLAIM, Kind.DEVICE_CLAIM_TEMPLATE}
+    {
+        Kind.DEVICE_CLASS,
+        Kind.DEVICE_SLICE,
+        Kind.DEVICE_CLAIM,
+        Kind.DEVICE_CLAIM_TEMPLATE,
+        Kind.DEVICE_TAINT_RULE,
+    }
 )

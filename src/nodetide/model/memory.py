@@ -40,11 +40,15 @@ class LearnedTemplate(Value, frozen=True):
     superseded_until: float = 0.0
     """Nodes created until then come from a definition that has been replaced."""
     earlier: NodeTemplate | None = None
-    """What the group's nodes were before, if this one may only have been faulty."""
+    """What the next node will be, if this one is only damaged."""
     orphaned_at: float | None = None
     """When that node went, or stopped being fit to learn from."""
     shortfalls: tuple[str, ...] = ()
     """How that node, now gone, fell short of the older ones that remain."""
+    retry_at: float = 0.0
+    """From then on, one node may be added to see whether it is like `earlier`."""
+    pause: float = 0.0
+    """The wait for a retry grows with each node that arrives short of `earlier`."""
 
 
 class Raise(Value, frozen=True):

@@ -1,5 +1,7 @@
 """Nodes, and templates for the nodes that a group would add."""
 
+from collections.abc import Mapping
+
 from nodetide.model.devices import Slice
 from nodetide.model.frozen import FrozenMap, Value, empty_map
 from nodetide.model.pod import Pod
@@ -15,9 +17,26 @@ INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
 BETA_REGION = "failure-domain.beta.kubernetes.io/region"
 BETA_INSTANCE_TYPE = "beta.kubernetes.io/instance-type"
+_BETA_LABELS = {
+    INSTANCE_TYPE: BETA_INSTANCE_TYPE,
+    ZONE: BETA_ZONE,
+    REGION: BETA_REGION,
+    "kubernetes.io/os": "beta.kubernetes.io/os",
+    "kubernetes.io/arch": "beta.kubernetes.io/arch",
+}
+
+RESTART_ALL_CONTAINERS = "RestartAllContainersOnContainerExits"
+USER_NAMESPACE_ON_HOST_NETWORK = "UserNamespacesHostNetworkSupport"
+BIND_MOUNT_OPTIONS = "VolumeBindMountOptions"
+FEATURES = frozenset({RESTART_ALL_CONTAINERS, USER_NAMESPACE_ON_HOST_NETWORK, BIND_MOUNT_OPTIONS})
 
 OWN_NAME = "(node name)"
 """In a template, the value of a label that every node sets to its own name, such as the hostname."""
+
+
+def with_beta_labels(labels: Mapping[str, str]) -> Labels:
+    """Kubelets and cloud controllers still set the former names of some labels too."""
+    return FrozenMap({old: labels[new] for new, old in _BETA_LABELS.items() if new in labels} | dict(labels))
 
 
 class Node(Value, frozen=True):
@@ -45,6 +64,12 @@ class Node(Value, frozen=True):
     """Why the object did not parse. Such a node takes no pod and is never removed."""
     slices: tuple[Slice, ...] = ()
     """What drivers publish for this node alone. The Snapshot adds them."""
+    features: frozenset[str] = frozenset()
+    """Of the features that its kubelet declares, those that a pod can need."""
+    storage: FrozenMap[str, int] = empty_map()
+    """By storage class, the largest volume of the capacity that a new node has yet to publish."""
+    minor: int = 0
+    """Its kubelet's version, or 0."""
 
     def taint(self, key: str) -> Taint | None:
         for taint in self.taints:

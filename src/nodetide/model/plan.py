@@ -29,6 +29,8 @@ class Resize(Value, frozen=True):
     current: int
     target: int
     max_size: int
+    trial: bool = False
+    """The node is added to learn whether it suits its pods, which the template does not promise."""
 
 
 class Placement(Value, frozen=True):

@@ -62,6 +62,17 @@ class PodShape(Value, frozen=True, weakref=True):
     """Why no verdict on such a pod can be trusted. It fits nowhere, and keeps its node."""
     device_claims: tuple[ClaimUse, ...] = ()
     preempts: bool = True
+    features: frozenset[str] = frozenset()
+    """A node must declare these."""
+    summed_requests: Resources | None = None
+    """A pod in mid-resize holds this from Kubernetes 1.37 on. It is None where that makes no difference."""
+    states_spread: bool = False
+    """It has spread constraints, if only preferred ones, so its scheduler's defaults do not apply."""
+
+    @property
+    def node_constraints(self) -> object:
+        """Pods for which this is equal are admitted by the same empty nodes, if those are large enough."""
+        return self.node_selector, self.tolerations, self.features, self.scheduler
 
 
 class SafeToEvict(Enum):
@@ -126,6 +137,8 @@ class Pod(Value, frozen=True, gc=False):  # Pods hold no cycles, and are too man
 
     Empty while there is none, and None where the pod turned out to need none.
     """
+    extended_claim: str = ""
+    """The key of the claim that the scheduler made for its extended resources."""
 
     @property
     def namespace(self) -> str:

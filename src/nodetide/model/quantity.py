@@ -50,6 +50,11 @@ def to_milli(text: Quantity) -> int:
     return math.ceil(parse_quantity(text) * 1000)
 
 
+@lru_cache(maxsize=4096)
+def to_nano(text: Quantity) -> int:
+    return math.ceil(parse_quantity(text) * 10**9)
+
+
 def from_milli(amounts: Mapping[str, int]) -> Resources:
     """Round once, after all sums, as the scheduler does. Zero amounts are left out."""
     return FrozenMap(

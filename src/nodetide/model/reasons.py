@@ -15,6 +15,8 @@ from nodetide.model.taints import Taint
 class WaitReason(StrEnum):
     FITS_EXISTING_NODE = "FitsExistingNode"
     NODE_ARRIVING = "NodeArriving"
+    TRIAL_NODE = "AwaitsTrialNode"
+    """One node is being added to learn whether its group's nodes suit the pod."""
     NO_GROUP_HELPS = "NoGroupHelps"
     """See each group's refusal."""
     MAX_NODES_TOTAL = "MaxNodesTotalReached"
@@ -67,6 +69,7 @@ class RefusalReason(Enum):
     DEVICE_TEMPLATE_NOT_FOUND = auto()
     DEVICE_CLASS_NOT_FOUND = auto()
     NO_FREE_DEVICES = auto()
+    FEATURE_NOT_DECLARED = auto()
 
     # The pod cannot be judged:
     UNMODELLED = auto()

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from nodetide.model.profiles import SchedulerConfig
+
 MINUTE = 60.0
 HOUR = 3600.0
 GIB = 2**30
@@ -20,6 +22,7 @@ class PodSettings:
     proactive_limit: int = 5000
     consumers_wait: bool = False
     """Whether a pod that names a ProvisioningRequest leaves growth to that."""
+    scheduler_config: SchedulerConfig = field(default_factory=SchedulerConfig)
 
 
 @dataclass(frozen=True, slots=True)

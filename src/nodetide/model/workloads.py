@@ -19,6 +19,7 @@ class Controller(Value, frozen=True):
     """The pod that a DaemonSet puts on each node it matches."""
     first_ordinal: int | None = None
     """It is set for a StatefulSet that creates a pod only once all of lower ordinals are Ready."""
+    selector: Selector = ()
 
 
 class DisruptionBudget(Value, frozen=True):

@@ -45,7 +45,7 @@ class Inventory:
         )
         for found in objects:
             self.add(found)
-        if not (self.header or self.written):
+        if not (self.header or any(found.kind != Kind.SERVICE for found in self.written)):
             names = ", ".join("standard input" if path == STDIN else path for path in paths)
             raise UserError(f"{names}: no snapshot, node, node group, pod or workload is in there")
 

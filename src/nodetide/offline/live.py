@@ -17,6 +17,8 @@ from nodetide.kube.errors import ApiError, Forbidden, NotFound
 from nodetide.kube.files import FileObject
 from nodetide.kube.files.snapshots import Header
 from nodetide.kube.resources import CONFIG_MAPS, UNFINISHED
+from nodetide.kube.version import server_minor
+from nodetide.model import versions
 from nodetide.model.errors import UserError
 from nodetide.model.kinds import Kind
 from nodetide.offline.kinds import CLUSTER_READERS, OLDER_VERSIONS
@@ -47,12 +49,16 @@ class LiveRead:
     ) -> Header:
         """The autoscaler's ConfigMaps are looked for in `namespaces`, in order. Raises UserError."""
         try:
+            self._header.kubernetes_minor = await server_minor(self._workload.client)
             homes = await self._saved_state(status_name, namespaces)
             # What refers comes before what is referred to, so that a newcomer does not look like an orphan.
             await provider.read(management, self._header, self._take)
             await self._list(READERS[Kind.POD], UNFINISHED)
+            passed_over = {Kind.POD, Kind.PRIORITIES}
+            if self._header.kubernetes_minor < versions.SERVES_TAINT_RULES:
+                passed_over.add(Kind.DEVICE_TAINT_RULE)
             for reader in (*READERS.values(), *CLUSTER_READERS):
-                if reader.resource.kind not in (Kind.POD, Kind.PRIORITIES):
+                if reader.resource.kind not in passed_over:
                     await self._list(reader)
             if raw := await self._config_map(CONFIG_MAP, homes):
                 self._take(served_object(READERS[Kind.PRIORITIES], raw))

@@ -67,7 +67,11 @@ _POD_TERM = only(
     namespaceSelector=SELECTOR,
 )
 _CONTAINER = only(
-    "name restartPolicy", resources=_RESOURCES, ports=only("containerPort hostPort protocol hostIP")
+    "name restartPolicy",
+    resources=_RESOURCES,
+    ports=only("containerPort hostPort protocol hostIP"),
+    restartPolicyRules=only("action"),
+    volumeMounts=only("bindMountOptions"),
 )
 _CONTAINER_STATUS = only("name", resources=_RESOURCES, allocatedResources=MAP)
 _POD_CLAIM = only("name resourceClaimName resourceClaimTemplateName")
@@ -97,7 +101,7 @@ _POD = only(
         "kubernetes.io/config.mirror",
     ),
     spec=only(
-        "nodeName hostNetwork priority priorityClassName preemptionPolicy schedulerName "
+        "nodeName hostNetwork hostUsers priority priorityClassName preemptionPolicy schedulerName "
         "terminationGracePeriodSeconds",
         containers=_CONTAINER,
         initContainers=_CONTAINER,
@@ -127,6 +131,9 @@ _POD = only(
         containerStatuses=_CONTAINER_STATUS,
         initContainerStatuses=_CONTAINER_STATUS,
         resourceClaimStatuses=_POD_CLAIM,
+        resources=_RESOURCES,
+        allocatedResources=MAP,
+        extendedResourceClaimStatus=only("resourceClaimName"),
     ),
 )
 _WORKLOAD = only(
@@ -144,19 +151,25 @@ _WORKLOAD = only(
 _CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 _STORAGE = only("storageClassName accessModes volumeMode volumeAttributesClassName")
 _CEL = only(cel=only("expression"))
+_TAINT = only("key value effect")
+_COUNTERS = only("name counterSet compatibilityGroups", counters={"*": only("value")})
 _DEVICE = only(
-    "name bindingConditions bindsToNode allowMultipleAllocations",
+    "name bindingConditions bindsToNode allowMultipleAllocations nodeName allNodes",
+    nodeSelector=_NODE_SELECTOR,
     attributes={"*": only("int bool string version")},
-    capacity={"*": only("value")},
-    taints=only("effect"),
-    consumesCounters=PRESENCE,
+    capacity={"*": only("value", requestPolicy=only("default validValues", validRange=only("min max step")))},
+    taints=_TAINT,
+    consumesCounters=_COUNTERS,
+    nodeAllocatableResources={"*": PRESENCE},
     nodeAllocatableResourceMappings={"*": PRESENCE},
     basic=PRESENCE,
 )
 _DEVICE_REQUEST = only(
     "name deviceClassName allocationMode count adminAccess",
     selectors=_CEL,
-    capacity=only(requests={"*": PRESENCE}),
+    capacity=only(requests=MAP),
+    tolerations=_TOLERATION,
+    derivedAttributes=PRESENCE,
 )
 _DEVICE_CLAIM = only(
     devices=only(
@@ -170,10 +183,17 @@ _NODE_ANNOTATIONS = (f"{_OURS}scale-down-disabled", "nodetide.io/cordoned")
 FIELDS: dict[str, Fields] = {
     "Node": only(
         metadata=metadata(*_NODE_ANNOTATIONS),
-        spec=only("providerID unschedulable", taints=only("key value effect")),
-        status=only(capacity=MAP, allocatable=MAP, conditions=only("type status lastTransitionTime")),
+        spec=only("providerID unschedulable", taints=_TAINT),
+        status=only(
+            "declaredFeatures",
+            nodeInfo=only("kubeletVersion"),
+            capacity=MAP,
+            allocatable=MAP,
+            conditions=only("type status lastTransitionTime"),
+        ),
     ),
     "Namespace": only(metadata=metadata()),
+    "Service": only(metadata=_IDENTITY, spec=only(selector=MAP)),
     "Pod": _POD,
     "PodTemplate": only(metadata=metadata(), template=_POD),
     **dict.fromkeys((*CONTROLLER_KINDS, "Deployment"), _WORKLOAD),
@@ -217,7 +237,10 @@ FIELDS: dict[str, Fields] = {
     "VolumeAttachment": only(
         metadata=_IDENTITY, spec=only("attacher nodeName", source=only("persistentVolumeName"))
     ),
-    "DeviceClass": only(metadata=_IDENTITY, spec=only(selectors=_CEL)),
+    "DeviceClass": only(metadata=metadata(), spec=only("extendedResourceName", selectors=_CEL)),
+    "DeviceTaintRule": only(
+        metadata=_IDENTITY, spec=only(taint=_TAINT, deviceSelector=only("driver pool device"))
+    ),
     "ResourceSlice": only(
         metadata=_IDENTITY,
         spec=only(
@@ -225,6 +248,7 @@ FIELDS: dict[str, Fields] = {
             pool=only("name generation resourceSliceCount"),
             nodeSelector=_NODE_SELECTOR,
             devices=_DEVICE,
+            sharedCounters=_COUNTERS,
         ),
     ),
     "ResourceClaim": only(
@@ -232,7 +256,8 @@ FIELDS: dict[str, Fields] = {
         spec=_DEVICE_CLAIM,
         status=only(
             allocation=only(
-                devices=only(results=only("driver pool device adminAccess")), nodeSelector=_NODE_SELECTOR
+                devices=only(results=only("driver pool device adminAccess shareID", consumedCapacity=MAP)),
+                nodeSelector=_NODE_SELECTOR,
             ),
             reservedFor=only("name resource"),
         ),

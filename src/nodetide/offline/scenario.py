@@ -11,6 +11,7 @@ from nodetide.kube.decode.readers import READERS
 from nodetide.kube.decode.wire import seconds
 from nodetide.kube.files.snapshots import Header
 from nodetide.model.errors import UserError
+from nodetide.model.kinds import Kind
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan
 from nodetide.model.reasons import KeepReason, Kept
@@ -65,6 +66,7 @@ def decide(inventory: Inventory, premises: WhatIfFlags) -> Outcome:
     """Raises UserError."""
     header, settings = inventory.header, premises.settings
     warnings = dict.fromkeys([*(header.warnings if header else ()), *inventory.warnings])
+    warnings |= dict.fromkeys(settings.pods.scheduler_config.notices)
     layers = Layers(inventory, premises.namespace, lambda text: warnings.setdefault(text))
     draft = Draft(inventory.decoded, layers)
     apply_files(draft)
@@ -73,6 +75,7 @@ def decide(inventory: Inventory, premises: WhatIfFlags) -> Outcome:
     for kind in READERS:
         for key, item in sorted(draft.objects[kind].items()):
             snapshot.put(kind, key, item)
+    snapshot.set_version(header.kubernetes_minor if header else 0)
     snapshot.listing = premises.provider.list_groups(layers, header, snapshot.nodes)
     snapshot.buffers = BufferDemands(draft, premises.buffers, premises.buffers_of_files).demands()
     snapshot.quotas = tuple(
@@ -123,6 +126,8 @@ def _note_denials(
     by_flag = {
         QUOTAS.kind: premises.settings.limits.quotas,
         REQUESTS.kind: premises.settings.requests.enabled,
+        Kind.SERVICE: premises.settings.pods.scheduler_config.reads_services,
+        Kind.DEVICE_TAINT_RULE: bool(snapshot.cluster.devices.inventory.classes),
     }
     if missed := [kind for kind in header.denied if by_flag.get(kind, needs_all or kind in READERS)]:
         layers.warn(f"no permission to list {', '.join(missed)}; the plan is made without them")

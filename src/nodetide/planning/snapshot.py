@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from nodetide.fit.cluster import Cluster
 from nodetide.fit.devices.inventory import claims_of
+from nodetide.model import versions
 from nodetide.model.demand import Demand
-from nodetide.model.devices import DeviceClaim, Slice
+from nodetide.model.devices import DeviceClaim, Slice, TaintRule
 from nodetide.model.groups import GroupListing, Priorities
 from nodetide.model.kinds import CONTROLLER_KINDS, Kind
 from nodetide.model.node import Node
@@ -17,8 +18,10 @@ from nodetide.model.plan import Removal
 from nodetide.model.pod import Pod, Stage
 from nodetide.model.quotas import Quota
 from nodetide.model.requests import Request
+from nodetide.model.selectors import Selector
 from nodetide.model.settings import PodSettings
 from nodetide.model.workloads import Controller
+from nodetide.planning.default_spread import SELECTING_KINDS, DefaultSpread
 from nodetide.planning.disruption_budgets import Budgets
 
 
@@ -53,15 +56,19 @@ class Snapshot:
         """The caches that may be behind."""
 
         self._counted = counted
+        self._default_spread = DefaultSpread(counted.scheduler_config.profiles)
+        self.cluster.columns.profiles = {each.name: each for each in counted.scheduler_config.profiles}
         self._inventory = self.cluster.devices.inventory
         self._keepers: dict[Kind, Callable[[str, Any], None]] = {
-            Kind.POD: self._put_pod,
+            Kind.POD: self._put_with_defaults if self._default_spread else self._put_pod,
+            Kind.SERVICE: self._put_service,
             Kind.NODE: self._put_node,
             Kind.CSI_NODE: self.cluster.put_csi_node,
             Kind.NAMESPACE: self.cluster.pod_index.set_namespace,
             Kind.DISRUPTION_BUDGET: self.budgets.put,
             Kind.PRIORITIES: self._put_priorities,
-            Kind.DEVICE_CLASS: self._inventory.put_class,
+            Kind.DEVICE_CLASS: self.cluster.put_device_class,
+            Kind.DEVICE_TAINT_RULE: self._put_taint_rule,
             Kind.DEVICE_CLAIM_TEMPLATE: self._inventory.put_template,
             Kind.DEVICE_CLAIM: self._put_device_claim,
             Kind.DEVICE_SLICE: self._put_slice,
@@ -82,8 +89,15 @@ class Snapshot:
             keeper(key, item)
         elif kind in CONTROLLER_KINDS:
             _store(self.controllers[kind], key, item)
+            if self._default_spread and kind in SELECTING_KINDS:
+                self._put_pods(self._default_spread.put_controller(kind, key, item.selector if item else ()))
         else:
             self.cluster.storage.put(kind, key, item)
+
+    def set_version(self, minor: int) -> None:
+        """With 0, the newest kubelet stands for the control plane, which is never older."""
+        kubelets = (node.minor for node in self.nodes.values())
+        self.cluster.set_version(minor or max(kubelets, default=0) or versions.UNSTATED)
 
     def is_expendable(self, pod: Pod) -> bool:
         return pod.shape.priority < self._counted.expendable_below
@@ -109,8 +123,14 @@ class Snapshot:
         self.cluster.put_node(name, node)
 
     def _put_slice(self, name: str, published: Slice | None) -> None:
-        for node_name in self._inventory.put_slice(name, published) & self.nodes.keys():
-            self._put_node(node_name, self.nodes[node_name])
+        self._refresh_slices(self._inventory.put_slice(name, published))
+
+    def _put_taint_rule(self, name: str, rule: TaintRule | None) -> None:
+        self._refresh_slices(self._inventory.put_taint_rule(name, rule))
+
+    def _refresh_slices(self, node_names: set[str]) -> None:
+        for name in node_names & self.nodes.keys():
+            self._put_node(name, self.nodes[name])
 
     def _put_device_claim(self, key: str, claim: DeviceClaim | None) -> None:
         self._inventory.put_claim(key, claim)
@@ -135,6 +155,16 @@ class Snapshot:
         if priorities and priorities.fault and self.priorities:
             priorities = replace(priorities, tiers=self.priorities.tiers)
         self.priorities = priorities
+
+    def _put_service(self, key: str, selector: Selector | None) -> None:
+        self._put_pods(self._default_spread.put_service(key, selector))
+
+    def _put_with_defaults(self, key: str, pod: Pod | None) -> None:
+        self._put_pod(key, self._default_spread.put_pod(key, pod))
+
+    def _put_pods(self, pods: dict[str, Pod]) -> None:
+        for key, pod in pods.items():
+            self._put_pod(key, pod)
 
     def _put_pod(self, key: str, pod: Pod | None) -> None:
         if pod is not None and pod.stage is Stage.FINISHED:

@@ -40,8 +40,14 @@ class ScaleUpReporter(_ActionReporter):
         )
 
     def resized(self, plan: Plan, resize: Resize) -> None:
+        trial = {"trial": True} if resize.trial else {}
         self._decisions.info(
-            "scaled up", group=resize.group_id, old=resize.current, new=resize.target, max=resize.max_size
+            "scaled up",
+            group=resize.group_id,
+            old=resize.current,
+            new=resize.target,
+            max=resize.max_size,
+            **trial,
         )
         self._metrics.resized(plan, resize)
         self._events.on_status(

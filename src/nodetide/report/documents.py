@@ -34,13 +34,15 @@ class Basis(Document, frozen=True):
     groups: int
 
 
-class GroupResize(Document, frozen=True):
+class GroupResize(Document, frozen=True, omit_defaults=True):
     group: str
     current: int
     target: int
     max_size: int
     workloads: dict[str, int]
     """How many pods of each workload are planned on its new nodes."""
+    trial: bool = False
+    """One node is added to learn whether it suits them. More may follow."""
 
 
 class GroupVerdict(Document, frozen=True):

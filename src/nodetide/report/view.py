@@ -92,6 +92,7 @@ def plan_report(
                 target=each.target,
                 max_size=each.max_size,
                 workloads=loads.get(each.group_id, {}),
+                trial=each.trial,
             )
             for each in plan.scale_up.resizes
         ],

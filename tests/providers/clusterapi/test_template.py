@@ -63,6 +63,13 @@ def test_an_annotated_taint_replaces_the_templates_on_key_and_effect():
     ]
 
 
+def test_a_taint_that_is_set_only_on_initialization_is_expected_to_go():
+    documents = deployment()
+    taint = {"key": "starting", "effect": "NoSchedule", "propagation": "OnInitialization"}
+    documents[1]["spec"]["template"]["spec"]["taints"] = [taint]
+    assert only(documents).declared.node.taints == ()
+
+
 def test_a_zero_volume_limit_means_none():
     stated = stating(csi_driver=" ebs = 25 ,efs=0,ebs=0")
     assert only(deployment(annotations=stated)).declared.csi_node.limits == {"ebs": 25, "efs": None}

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from nodetide.kube.files.scheduler_config import read_scheduler_config
 from nodetide.model.duration import format_duration, parse_duration
 from nodetide.model.errors import did_you_mean
 from nodetide.model.quantity import parse_quantity
@@ -210,6 +211,7 @@ GATES = FlagType("mapStringBool", "NAME=BOOL,...", _gates, _nothing, dict)
 TEXT = FlagType("string", "TEXT", str)
 NAME = replace(TEXT, placeholder="NAME")
 FILE = replace(TEXT, placeholder="FILE")
+SCHEDULER_CONFIG = replace(FILE, parse=read_scheduler_config, show=lambda config: config.path)
 URL = replace(TEXT, placeholder="URL")
 ADDRESS = FlagType("string", "HOST:PORT", _address)
 BOUNDS = FlagType("string", "MIN:MAX", _bounds, lambda bounds: f"{bounds.minimum}:{bounds.maximum}")

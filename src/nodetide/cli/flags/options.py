@@ -65,6 +65,7 @@ def parse_run_flags(argv: Sequence[str], environ: Mapping[str, str]) -> RunOptio
     except UserError as error:
         raise UsageError(str(error)) from None
     settings = Settings(**{name: sections.pop(name) for name in PLANNING})
+    notices += settings.pods.scheduler_config.notices
     options = RunOptions(settings, notices=tuple(notices), **sections)
     _check_together(options)
     return options

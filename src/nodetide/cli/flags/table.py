@@ -69,7 +69,9 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
         Honoured("enable-csi-node-aware-scheduling", k.BOOL, "templates.volume_limits",
                  "Count volume attachment limits on nodes that do not exist yet."),
         Noted("enable-dynamic-resource-allocation", k.BOOL, "true", "a pod's resource claims always count"),
-        Refused("scheduler-config-file", k.FILE, "", "only the default scheduler's filters are modelled"),
+        Honoured("scheduler-config-file", k.SCHEDULER_CONFIG, "pods.scheduler_config",
+                 "The scheduler's configuration. Each profile's filters, added affinity, ignored resources "
+                 "and default spread then hold for the pods that name it."),
         Refused("feature-gates", k.GATES, "",
                 "no gate changes the filters that are modelled", objection_to_gates),
         Noted("enable-graceful-degradation", k.BOOL, "false", _UNTIMED),

@@ -12,10 +12,10 @@ from typing import NamedTuple, TypeVar
 
 from nodetide.fit.columns import Columns
 from nodetide.fit.devices.allocator import Allocator, Grant, Grants
-from nodetide.fit.devices.inventory import DeviceInventory, claims_of, fault_of
-from nodetide.model.devices import ClaimSpec, ClaimUse
+from nodetide.fit.devices.inventory import DeviceInventory, claim_keys, claims_of, fault_of
+from nodetide.model.devices import Allocation, ClaimSpec, ClaimUse, DeviceRequest
 from nodetide.model.kinds import Kind
-from nodetide.model.pod import Pod
+from nodetide.model.pod import Pod, PodShape
 from nodetide.model.reasons import Cause, RefusalReason
 from nodetide.model.selectors import NodeSelector
 
@@ -64,15 +64,28 @@ class Allocations:
         self._own: dict[tuple[Pod, int], tuple[Grants, ...]] = {}
         """The grants to a pod's own claims, for each time that a trial put it on the row."""
 
-    def needs(self, pod: Pod) -> Needs:
-        """For a bound pod, it returns the needs of the pod that would replace it."""
+    def needs(self, pod: Pod, extended: Sequence[str] = ()) -> Needs:
+        """For a bound pod, it returns the needs of the pod that would replace it.
+
+        The node serves the `extended` resources from its slices, through one more claim.
+        """
         needs = Needs()
         if denied := self.inventory.denied & _NEEDED_KINDS:
             needs.fault = Cause(RefusalReason.ACCESS_DENIED, denied=tuple(sorted(denied)))
         for use, key in claims_of(pod):
             if key is not None and not needs.fault:
                 needs.fault = self._add(needs, pod, use, key)
+        if extended and not needs.fault:
+            classes, amounts = self.inventory.extended, pod.shape.requests
+            spec = ClaimSpec(
+                tuple((DeviceRequest(name, classes[name], (), amounts[name]),) for name in extended)
+            )
+            needs.fault = self._add(needs, pod, ClaimUse(spec=spec), "")
         return needs
+
+    def served_from_slices(self, shape: PodShape, row: int) -> tuple[str, ...]:
+        allocatable = self._columns.nodes[row].allocatable
+        return tuple(name for name in self.inventory.extended_requests(shape) if name not in allocatable)
 
     def _add(self, needs: Needs, pod: Pod, use: ClaimUse, key: str) -> Cause | None:
         claim, spec = self.inventory.claims.get(key), use.spec
@@ -127,7 +140,10 @@ class Allocations:
     def occupy(self, pod: Pod, row: int, count: int) -> Steps:
         """Pods for which the row has no devices take none."""
         steps: Steps = []
-        while count and not (needs := self.needs(pod)).fault:
+        extended = self.served_from_slices(pod.shape, row)
+        while (
+            count and (extended or pod.shape.device_claims) and not (needs := self.needs(pod, extended)).fault
+        ):
             if pod.policy.daemon:  # It is on template rows too, to which no shared claim may be tied.
                 needs = Needs([entry for entry in needs.fresh if not entry[0]])
             given = self.allocator.offer(needs.specs, row)[: 1 if needs.shared else count]
@@ -157,8 +173,8 @@ class Allocations:
         if placed:
             self._hold(row, placed[-count:], False, steps)
             _change(self._own, (pod, row), placed[:-count], steps)
-        for key in dict.fromkeys(key for _, key in claims_of(pod)):
-            if key and key in self.inventory.claims:
+        for key in claim_keys(pod):
+            if key in self.inventory.claims:
                 for number in range(count):
                     self._leave(key, pod, row, number < len(placed), steps)
         return steps
@@ -167,7 +183,11 @@ class Allocations:
         state = self._state(key)
         if pod.name in state.holders:
             state = state._replace(holders=state.holders - {pod.name})
-        elif placed and state.guests and not (pod.node_name and key in pod.generated_claims):
+        elif (
+            placed
+            and state.guests
+            and not (pod.node_name and key in (*pod.generated_claims, pod.extended_claim))
+        ):
             state = state._replace(guests=state.guests - 1)
         else:
             return
@@ -175,9 +195,13 @@ class Allocations:
             if state.grant:
                 self._hold(state.grant[0], [state.grant[1:]], False, steps)
             elif allocation := self.inventory.claims[key].allocation:
-                devices = frozenset(allocation.devices).intersection(self.allocator.reach(row).ids)
-                self.allocator.free(row, devices, True)
-                steps.append(partial(self.allocator.free, row, devices, False))
+                reached = set(self.allocator.reach(row).ids)
+                freed = Allocation(
+                    tuple(each for each in allocation.devices if each in reached),
+                    shares=tuple(each for each in allocation.shares if each[0] in reached),
+                )
+                self.allocator.free(row, freed, True)
+                steps.append(partial(self.allocator.free, row, freed, False))
             state = ClaimState(None, frozenset())
         _change(self._claim_states, key, state, steps)
 

@@ -4,6 +4,7 @@ Two steps keep this quick. A row is a code for its layout and the devices taken 
 code is a Case, and as a Case holds no names, a cluster has few of them. Only Cases are ever searched.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,13 +14,15 @@ import numpy as np
 from nodetide.fit import masks
 from nodetide.fit.arrays import PLENTY, Ints, Rows
 from nodetide.fit.columns import Columns
-from nodetide.fit.devices.inventory import DeviceInventory
-from nodetide.fit.devices.problems import Layout, Reach, pose
-from nodetide.fit.devices.search import Fault, Pick, Problem, members, solve
+from nodetide.fit.devices.inventory import DeviceInventory, add_share
+from nodetide.fit.devices.layouts import EVERY_DEVICE, Layout, Reach, Shares, View
+from nodetide.fit.devices.problems import pose
+from nodetide.fit.devices.search import Fault, Pick, Problem, Stock, after_taking, members, solve
 from nodetide.fit.devices.selection import Evaluations
 from nodetide.fit.work import TooCostly, WorkBudget
-from nodetide.model.devices import ClaimSpec, DeviceId, Slice
-from nodetide.model.frozen import Memo, Value
+from nodetide.model import versions
+from nodetide.model.devices import Allocation, Amounts, ClaimSpec, DeviceId, Slice, pools_of
+from nodetide.model.frozen import FrozenMap, Memo, Value
 from nodetide.model.selectors import ANY_NODE, NODE_NAME, NodeSelector, Operator, Requirement
 
 Specs = tuple[ClaimSpec, ...]
@@ -30,6 +33,9 @@ _MOST_STEPS_PER_CASE = 300_000
 _FREE_SELECTOR_STEPS_PER_DEVICE = 1000
 _FREE_SEARCH_STEPS = 2000
 _FREE_SEARCH_STEPS_PER_POD = 100
+_STEPS_PER_PARTITION = 10
+_MOST_PODS = 256
+"""Room for more is found once these have been placed."""
 _OVER_BUDGET = "matching its claims to the cluster's devices takes too many steps"
 
 
@@ -39,6 +45,9 @@ class Case(Value, frozen=True):
     taken: int
     shared: tuple[tuple[int, DeviceId], ...]
     """The devices that the claims could take and that other rows reach too. They are not in `taken`."""
+    shares: Shares = ()
+    layout: Layout | None = None
+    """It is set where there are stocks."""
 
 
 class Solution(Value, frozen=True):
@@ -62,6 +71,8 @@ class Grant(NamedTuple):
     shared: tuple[DeviceId, ...]
     reached_by: tuple[NodeSelector | None, ...]
     """The nodes that reach each device, those for admin access included."""
+    shares: tuple[tuple[DeviceId, Amounts, bool], ...] = ()
+    """Each says whether other nodes reach the device too."""
 
     def nodes(self, node_name: str) -> NodeSelector:
         """Returns where other pods can use the claim."""
@@ -98,6 +109,8 @@ class Allocator:
         self._inventory = inventory
         self._assumed: dict[int, set[DeviceId]] = {}
         """What trials have taken, by row."""
+        self._assumed_shares: dict[int, dict[DeviceId, Counter[str]]] = {}
+        self._freed_shares: dict[DeviceId, Counter[str]] = {}
         self._freed: set[DeviceId] = set()
         """What trials have taken back from real claims."""
         self._reach_codes = columns.derived(np.int64)
@@ -111,10 +124,10 @@ class Allocator:
         self._revisions = self._inventory.supply_revision, self._inventory.allocation_revision
         self._reach_codes.values[:] = self._codes.values[:] = 0
         # Both kinds of code start at 1, as a derived column returns to 0 when its node is written.
-        self._reaches = [Reach.of(())]
-        self._reach_code_of: dict[tuple[Slice, ...], int] = {}
-        self._states: list[tuple[Layout, int]] = [(self._reaches[0].layout, 0)]
-        self._code_of: dict[tuple[Layout, int], int] = {}
+        self._reaches = [Reach.of((), frozenset(), skip_broken=False)]
+        self._reach_code_of: dict[tuple[View, ...], int] = {}
+        self._states: list[tuple[Layout, int, Shares]] = [(self._reaches[0].layout, 0, ())]
+        self._code_of: dict[tuple[Layout, int, Shares], int] = {}
         self._offers = Memo(self._offer, size=2000)
         self._caches: Memo[Specs, AllocationCache] = Memo(lambda specs: AllocationCache(), size=1000)
 
@@ -135,8 +148,8 @@ class Allocator:
         return self._taken(row, enumerate(reach.ids)) | self._taken(_EVERY_ROW, reach.layout.shared)
 
     def assumed(self, row: int) -> set[DeviceId]:
-        """Returns the row's own devices that trials have taken."""
-        return self._assumed.get(row, set())
+        """Returns the row's own devices that trials have taken, whole or in part."""
+        return self._assumed.get(row, set()).union(self._assumed_shares.get(row, ()))
 
     def cases_for(self, specs: Specs) -> tuple[AllocationCache, Ints]:
         """Returns the claims' cache, and each row's case in it. Raises TooCostly."""
@@ -165,7 +178,11 @@ class Allocator:
         return solution
 
     def solution(self, case: Case) -> Solution:
-        return self._solutions[case, self._taken(_EVERY_ROW, case.shared) if case.shared else 0]
+        if not case.shared:
+            return self._solutions[case, 0, ()]
+        return self._solutions[
+            case, self._taken(_EVERY_ROW, case.shared), self._shares(_EVERY_ROW, case.shared)
+        ]
 
     # Trying
 
@@ -187,11 +204,16 @@ class Allocator:
             for grant in grants:
                 change(own, grant.own)
                 change(shared, grant.shared)
+                for device, amounts, spans_nodes in grant.shares:
+                    table = self._assumed_shares.setdefault(_EVERY_ROW if spans_nodes else row, {})
+                    add_share(table, device, amounts, 1 if held else -1)
 
-    def free(self, row: int, devices: frozenset[DeviceId], freed: bool) -> None:
-        """Treat really allocated devices that the row reaches as free, or stop doing so."""
+    def free(self, row: int, allocation: Allocation, freed: bool) -> None:
+        """Treat what was really allocated of the devices that the row reaches as free, or stop doing so."""
         self._codes.values[row] = 0
-        (self._freed.update if freed else self._freed.difference_update)(devices)
+        (self._freed.update if freed else self._freed.difference_update)(allocation.devices)
+        for device, amounts in allocation.shares:
+            add_share(self._freed_shares, device, amounts, 1 if freed else -1)
 
     # Counting the work. It is paid once in each decision, cached or not, so that caches change no Plan.
 
@@ -227,19 +249,50 @@ class Allocator:
     def _find_reaches(self, rows: Rows) -> None:
         if not len(rows):
             return
-        visible = [self._columns.nodes[row].slices for row in rows.tolist()]
-        for _, each in sorted(self._inventory.shared_slices.items()):
-            for index in np.flatnonzero(masks.selected(self._columns, each.nodes or (), rows)).tolist():
-                visible[index] += (each,)
-        for slices in visible:
-            if slices not in self._reach_code_of:
-                self._reach_code_of[slices] = len(self._reaches)
-                self._reaches.append(Reach.of(slices))
-        self._reach_codes.values[rows] = [self._reach_code_of[slices] for slices in visible]
+        inventory, nodes = self._inventory, self._columns.nodes
+        visible = [[View(each) for each in nodes[row].slices] for row in rows.tolist()]
+        for _, each in sorted(inventory.shared_slices.items()):
+            near = np.flatnonzero(masks.selected(self._columns, each.nodes or (), rows))
+            for index, reached in zip(near.tolist(), self._reached(each, rows[near]), strict=True):
+                visible[index].append(View(each, reached))
+        codes, skip_broken = [], self._columns.minor >= versions.SKIPS_BROKEN_POOLS
+        for views in map(tuple, visible):
+            if views not in self._reach_code_of:
+                self._reach_code_of[views] = len(self._reaches)
+                whole, complete = self._with_whole_pools(views) if skip_broken else (views, frozenset())
+                self._reaches.append(Reach.of(whole, complete, skip_broken=skip_broken))
+            codes.append(self._reach_code_of[views])
+        self._reach_codes.values[rows] = codes
+
+    def _reached(self, shared: Slice, rows: Rows) -> list[int]:
+        if not (shared.devices and shared.devices[0].nodes is not None):
+            return [EVERY_DEVICE] * len(rows)
+        reached = [0] * len(rows)
+        for number, device in enumerate(shared.devices):
+            for index in np.flatnonzero(masks.selected(self._columns, device.nodes or (), rows)).tolist():
+                reached[index] |= 1 << number
+        return reached
+
+    def _with_whole_pools(self, views: tuple[View, ...]) -> tuple[Iterable[View], frozenset[tuple[str, str]]]:
+        """A pool may have slices that the node does not see. They complete it, and share its counters."""
+        found, complete = {view.slice: view for view in views}, set()
+        for pool in pools_of(found):
+            whole = None if pool.complete else self._inventory.pool(pool.driver, pool.name)
+            if whole and whole.slices[0].generation > pool.slices[0].generation:
+                found = {
+                    each: view
+                    for each, view in found.items()
+                    if (each.driver, each.pool) != (pool.driver, pool.name)
+                }
+            elif whole and whole.complete:
+                complete.add((pool.driver, pool.name))
+                for each in whole.slices if whole.counters else ():
+                    found[each] = found.get(each, View(each, 0))._replace(spans_nodes=True)
+        return found.values(), frozenset(complete)
 
     def _code(self, row: int) -> int:
         reach = self._reaches[self._reach_codes.values.item(row)]
-        state = reach.layout, self._taken(row, enumerate(reach.own))
+        state = reach.layout, self._taken(row, reach.own), self._shares(row, reach.own)
         code = self._code_of.setdefault(state, len(self._states))
         if code == len(self._states):
             self._states.append(state)
@@ -253,18 +306,28 @@ class Allocator:
             if each in assumed or (each in allocated and each not in freed)
         )
 
+    def _shares(self, scope: int, devices: Iterable[tuple[int, DeviceId]]) -> Shares:
+        real, assumed = self._inventory.shares, self._assumed_shares.get(scope, {})
+        found = []
+        for number, each in devices if real or assumed else ():
+            if each in real or each in assumed:
+                given = real.get(each, Counter()) + assumed.get(each, Counter())
+                if given := given - self._freed_shares.get(each, Counter()):
+                    found.append((number, tuple(sorted(given.items()))))
+        return tuple(found)
+
     def _make_room(self, cache: AllocationCache) -> None:
         if (more := len(self._states) - len(cache.by_code)) > 0:
             cache.by_code = np.concatenate((cache.by_code, np.full(more + 64, -1)))
 
     def _enter(self, cache: AllocationCache, specs: Specs, code: int) -> None:
-        (layout, taken), evaluations = self._states[code], Evaluations()
+        (layout, taken, shares), evaluations = self._states[code], Evaluations()
         try:
-            case = self._case(specs, layout, taken, evaluations)
+            case = self._case(specs, layout, taken, shares, evaluations)
         except TooCostly as error:
             cache.too_costly[code] = str(error)
             case = Case(Problem((), (), str(error)), "", 0, ())
-        if (steps := evaluations.steps - _FREE_SELECTOR_STEPS_PER_DEVICE * len(layout.traits)) > 0:
+        if (steps := evaluations.steps - _FREE_SELECTOR_STEPS_PER_DEVICE * len(layout.devices)) > 0:
             cache.selector_steps[code] = steps
         if case not in cache.numbers:
             cache.numbers[case] = len(cache.cases)
@@ -278,41 +341,62 @@ class Allocator:
         reach = self._reaches[reach_code]
         return tuple(tuple(_grant(reach, picks, claim) for claim in range(claims)) for picks in solution.pods)
 
-    def _case(self, specs: Specs, layout: Layout, taken: int, evaluations: Evaluations) -> Case:
-        problem, unmodelled = pose(specs, self._inventory.classes, layout, evaluations)
+    def _case(
+        self, specs: Specs, layout: Layout, taken: int, shares: Shares, evaluations: Evaluations
+    ) -> Case:
+        problem, unmodelled = pose(specs, self._inventory.classes, layout, evaluations, self._columns.minor)
         wanted = 0
         for _, options in problem.requests:
             for option in options:
                 wanted |= option.devices | option.failing
+        drawing = sum(bool(draw) << number for number, draw in enumerate(layout.counters))
+        wanted |= drawing if wanted & drawing else 0
         shared = tuple(each for each in layout.shared if wanted >> each[0] & 1)
-        return Case(problem, unmodelled, taken & wanted, shared)
+        shares = tuple(each for each in shares if wanted >> each[0] & 1)
+        has_stocks = wanted & (drawing | problem.multiple)
+        return Case(problem, unmodelled, taken & wanted, shared, shares, layout if has_stocks else None)
 
 
-def _solution(facts: tuple[Case, int]) -> Solution:
-    case, taken_elsewhere = facts
-    taken, pods = case.taken | taken_elsewhere, list[tuple[Pick, ...]]()
+def _solution(facts: tuple[Case, int, Shares]) -> Solution:
+    case, taken_elsewhere, shares_elsewhere = facts
+    problem, taken, pods = case.problem, case.taken | taken_elsewhere, list[tuple[Pick, ...]]()
+    stock = case.layout.stock(taken, case.shares + shares_elsewhere) if case.layout else Stock()
     budget, endless, fault = WorkBudget(_MOST_STEPS_PER_CASE), False, ""
     try:
-        while (picks := solve(case.problem, taken, budget)) is not None:
+        while len(pods) < _MOST_PODS and (picks := solve(problem, taken, budget, stock)) is not None:
             pods.append(picks)
-            gone = sum(pick.devices for pick in picks if not pick.admin)
-            taken, endless = taken | gone, not gone
+            before = taken, stock
+            for pick in (each for each in picks if not each.option.admin):
+                taken |= pick.devices & ~problem.multiple
+                for device in members(pick.devices) if case.layout else ():
+                    stock = after_taking(problem, pick.option, device, stock) or stock
+            endless = before == (taken, stock)
             # What a pod takes of shared devices changes the solution on other rows, so none follows it.
             if endless or case.shared or budget.exceeded:
                 break
     except Fault as error:
         fault = "" if pods else str(error)
     free = _FREE_SEARCH_STEPS + _FREE_SEARCH_STEPS_PER_POD * len(pods)
+    free += _STEPS_PER_PARTITION * len(problem.counters) * (len(pods) + 1)
     return Solution(tuple(pods), endless, fault, max(_MOST_STEPS_PER_CASE - budget.left - free, 0))
 
 
 def _grant(reach: Reach, picks: tuple[Pick, ...], claim: int) -> Grant:
+    layout, shared = reach.layout, dict(reach.layout.shared)
     given = [
-        (number, pick.admin) for pick in picks if pick.claim == claim for number in members(pick.devices)
+        (number, pick.option) for pick in picks if pick.claim == claim for number in members(pick.devices)
     ]
-    taken = [number for number, admin in given if not admin]
+    whole, shares = [], []
+    for number, option in (each for each in given if not each[1].admin):
+        if layout.devices[number].traits.multiple:
+            parts = zip(layout.capacities[number], option.shares[number], strict=True)
+            amounts = FrozenMap({name: amount for (name, _), (_, amount) in parts})
+            shares.append((reach.ids[number], amounts, number in shared))
+        else:
+            whole.append(number)
     return Grant(
-        tuple(reach.ids[number] for number in taken if reach.nodes[number] is None),
-        tuple(reach.ids[number] for number in taken if reach.nodes[number] is not None),
+        tuple(reach.ids[number] for number in whole if number not in shared),
+        tuple(reach.ids[number] for number in whole if number in shared),
         tuple(reach.nodes[number] for number, _ in given),
+        tuple(shares),
     )

@@ -18,8 +18,8 @@ _MOST_STEPS = 100_000
 """One pod on one node gets this many: 20,000 tries of a device, or fewer with many requests."""
 _STEPS_PER_TRY = 5
 
-_Pins = dict[int, int]
-"""The value that the devices chosen so far have, by constraint."""
+Draw = tuple[tuple[int, int], ...]
+"""An amount of each of some stocks, by number. A stock is a pool's counter, or a shared device's capacity."""
 
 
 class Fault(Exception):
@@ -37,6 +37,10 @@ class Alternative(Value, frozen=True):
     failing: int = 0
     """The devices on which a selector fails."""
     failure: str = ""
+    barred: int = 0
+    """It may have none of these, for their taints. A request for all devices then fails."""
+    shares: tuple[Draw, ...] = ()
+    """What it takes of each device that several may have."""
 
 
 class Problem(Value, frozen=True):
@@ -45,21 +49,51 @@ class Problem(Value, frozen=True):
     values: tuple[tuple[int, ...], ...]
     """A number for the attribute's value, by constraint and device, or -1 where the device has none."""
     fault: str = ""
+    distinct: frozenset[int] = frozenset()
+    """Under these constraints the values must differ."""
+    multiple: int = 0
+    """The devices that several may have."""
+    counters: tuple[Draw, ...] = ()
+    """What each device takes once, for as long as anyone has it."""
+    borrows: bool = False
+    """The scheduler has the fault of 1.34 with fallbacks that ask for all devices."""
+
+
+class Stock(NamedTuple):
+    """What is left besides whole devices."""
+
+    left: tuple[int, ...] = ()
+    sharing: int = 0
+    """The devices of which someone has a share."""
+
+    def less(self, draw: Draw, sharing: int = 0) -> "Stock":
+        left = list(self.left)
+        for number, amount in draw:
+            left[number] -= amount
+        return Stock(tuple(left), self.sharing | sharing)
 
 
 class Pick(NamedTuple):
     claim: int
     devices: int
-    admin: bool
+    option: Alternative
 
 
-def solve(problem: Problem, taken: int, budget: WorkBudget | None = None) -> tuple[Pick, ...] | None:
+class _State(NamedTuple):
+    stock: Stock
+    pins: dict[int, frozenset[int]]
+    """The values that the devices chosen so far have, by constraint."""
+
+
+def solve(
+    problem: Problem, taken: int, budget: WorkBudget | None = None, stock: Stock | None = None
+) -> tuple[Pick, ...] | None:
     """Its steps are taken from the budget afterwards. Raises Fault."""
 
     def run(*, as_1_34: bool) -> tuple[Pick, ...] | None:
         search = _Search(problem, as_1_34=as_1_34)
         try:
-            return search.run(taken)
+            return search.run(taken, _State(stock or Stock(), {}))
         except RecursionError:
             raise Fault(TOO_HARD) from None
         finally:
@@ -69,9 +103,20 @@ def solve(problem: Problem, taken: int, budget: WorkBudget | None = None) -> tup
     if problem.fault:
         raise Fault(problem.fault)
     later = (option for _, options in problem.requests for option in options[1:])
-    if any(option.count is None for option in later) and run(as_1_34=True) is None:
+    if problem.borrows and any(option.count is None for option in later) and run(as_1_34=True) is None:
         return None
     return run(as_1_34=False)
+
+
+def after_taking(problem: Problem, option: Alternative, device: int, stock: Stock) -> Stock | None:
+    """Returns None if the device takes more than is left."""
+    shared = problem.multiple & 1 << device
+    draw = problem.counters[device] if problem.counters and not stock.sharing & shared else ()
+    draw += option.shares[device] if shared else ()
+    if not (draw or shared):
+        return stock
+    rest = stock.less(draw, shared)
+    return rest if all(rest.left[number] >= 0 for number, _ in draw) else None
 
 
 def members(devices: int) -> Iterator[int]:
@@ -90,73 +135,82 @@ class _Search:
         self.steps = 0
 
     def run(
-        self, used: int, request: int = 0, own: int = 0, pins: _Pins | None = None
+        self, used: int, state: _State, request: int = 0, own: int = 0, count: int = 0
     ) -> tuple[Pick, ...] | None:
-        """`own` are the devices of the present claim, and `used` includes them."""
+        """The present claim has `count` devices, and `own` of them whole. `used` includes those."""
         requests = self._problem.requests
         if request == len(requests):
             return ()
         claim, options = requests[request]
         if request and requests[request - 1][0] != claim:
-            own = 0
+            own = count = 0
         for option in options:
             self._spend(1)
             if self._as_1_34 and option.count is None and option is not options[0]:
-                choices = self._choices_in_1_34(option, options[0], used, own, pins or {})
+                choices = self._choices_in_1_34(option, options[0], used, own, state)
+            elif count + (option.count or option.devices.bit_count()) <= MOST_DEVICES:
+                choices = self._choices(option, used, own, state)
             else:
-                choices = self._choices(option, used, own, pins or {})
-            for chosen, pinned in choices:
-                if (rest := self.run(used | chosen, request + 1, own | chosen, pinned)) is not None:
-                    return Pick(claim, chosen, option.admin), *rest
+                continue
+            for chosen, after in choices:
+                whole = chosen & ~self._problem.multiple
+                rest = self.run(used | whole, after, request + 1, own | whole, count + chosen.bit_count())
+                if rest is not None:
+                    return Pick(claim, chosen, option), *rest
         return None
 
-    def _choices(self, option: Alternative, used: int, own: int, pins: _Pins) -> Iterator[tuple[int, _Pins]]:
-        barred = own if option.admin else used
-        if own.bit_count() + (option.count or option.devices.bit_count()) > MOST_DEVICES:
-            return
+    def _choices(
+        self, option: Alternative, used: int, own: int, state: _State
+    ) -> Iterator[tuple[int, _State]]:
+        in_use = own if option.admin else used
         if option.count is None:
             if option.devices:
-                yield from self._every(option, option.devices, barred, pins)
-        elif option.failing & ~barred:
+                yield from self._every(option, option.devices, in_use, state)
+        elif option.failing & ~in_use:
             raise Fault(option.failure)
         else:
-            yield from self._some(option, option.devices & ~barred, option.count, used, pins)
+            yield from self._some(
+                option, option.devices & ~(in_use | option.barred), option.count, used, state
+            )
 
     def _choices_in_1_34(
-        self, option: Alternative, preferred: Alternative, used: int, own: int, pins: _Pins
-    ) -> Iterator[tuple[int, _Pins]]:
+        self, option: Alternative, preferred: Alternative, used: int, own: int, state: _State
+    ) -> Iterator[tuple[int, _State]]:
         """After one device of a fallback that asks for all, 1.34 goes on with the first alternative."""
         first = option.devices & -option.devices
-        for _, pinned in self._every(option, first, own if option.admin else used, pins) if first else ():
+        for _, after in self._every(option, first, own if option.admin else used, state) if first else ():
             free = preferred.devices & ~(used | first)
             if preferred.count is not None:
-                rest = self._some(preferred, free, preferred.count - 1, used, pinned)
+                rest = self._some(preferred, free, preferred.count - 1, used, after)
             elif preferred.devices:
                 rest = self._every(
-                    preferred, preferred.devices & (preferred.devices - 1), used | first, pinned
+                    preferred, preferred.devices & (preferred.devices - 1), used | first, after
                 )
             else:
                 return
             yield from ((first | chosen, final) for chosen, final in rest)
 
     def _every(
-        self, option: Alternative, devices: int, barred: int, pins: _Pins
-    ) -> Iterator[tuple[int, _Pins]]:
+        self, option: Alternative, devices: int, in_use: int, state: _State
+    ) -> Iterator[tuple[int, _State]]:
         for device in members(devices):
             self._spend(1 + len(option.constraints))
-            if barred >> device & 1:
+            if (in_use | option.barred) >> device & 1:
                 return
-            pinned = self._pin(option, device, pins)
+            stock = after_taking(self._problem, option, device, state.stock)
+            if stock is None:
+                return
+            pinned = self._pin(option, device, state._replace(stock=stock))
             if pinned is None:
-                raise Fault("it asks for all devices, and they do not meet its matchAttribute")
-            pins = pinned
-        yield devices, pins
+                raise Fault("it asks for all devices, and they do not meet its constraint on an attribute")
+            state = pinned
+        yield devices, state
 
     def _some(
-        self, option: Alternative, free: int, count: int, used: int, pins: _Pins
-    ) -> Iterator[tuple[int, _Pins]]:
+        self, option: Alternative, free: int, count: int, used: int, state: _State
+    ) -> Iterator[tuple[int, _State]]:
         if not count:
-            yield 0, pins
+            yield 0, state
             return
         tried = set()
         for device in members(free):
@@ -164,10 +218,11 @@ class _Search:
             if free.bit_count() < count:
                 return
             free ^= 1 << device
+            stock = after_taking(self._problem, option, device, state.stock)
             # A device that no request can tell from one already tried would lead to the same dead end.
-            if (likeness := self._likeness(device, used)) not in tried:
+            if stock and (likeness := self._likeness(device, used)) not in tried:
                 tried.add(likeness)
-                if (pinned := self._pin(option, device, pins)) is not None:
+                if pinned := self._pin(option, device, state._replace(stock=stock)):
                     for rest, final in self._some(option, free, count - 1, used, pinned):
                         yield rest | 1 << device, final
 
@@ -176,14 +231,19 @@ class _Search:
         if self.steps > _MOST_STEPS:
             raise Fault(TOO_HARD)
 
-    def _likeness(self, device: int, used: int) -> tuple[int, ...]:
-        accepted = (option.devices >> device & 1 for option in self._options)
-        return used >> device & 1, *accepted, *(values[device] for values in self._problem.values)
+    def _likeness(self, device: int, used: int) -> object:
+        problem = self._problem
+        if problem.multiple >> device & 1:
+            return device
+        accepted = (((each.devices >> device & 1), each.barred >> device & 1) for each in self._options)
+        counters = problem.counters[device] if problem.counters else ()
+        return used >> device & 1, counters, *accepted, *(values[device] for values in problem.values)
 
-    def _pin(self, option: Alternative, device: int, pins: _Pins) -> _Pins | None:
+    def _pin(self, option: Alternative, device: int, state: _State) -> _State | None:
+        pins = state.pins
         for constraint in option.constraints:
-            value = self._problem.values[constraint][device]
-            if value < 0 or pins.get(constraint, value) != value:
+            value, seen = self._problem.values[constraint][device], pins.get(constraint, frozenset())
+            if value < 0 or (seen and (value in seen) == (constraint in self._problem.distinct)):
                 return None
-            pins = pins | {constraint: value}
-        return pins
+            pins = pins | {constraint: seen | {value}}
+        return state._replace(pins=pins) if option.constraints else state

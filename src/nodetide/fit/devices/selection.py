@@ -153,7 +153,7 @@ def _variable(traits: Traits) -> dict[str, Any]:
         "driver": traits.driver,
         "attributes": _by_domain({name: _value(each) for name, each in traits.attributes.items()}),
         "capacity": _by_domain({name: quantity(text) for name, text in traits.capacity.items()}),
-        "allowMultipleAllocations": False,
+        "allowMultipleAllocations": traits.multiple,
     }
 
 

@@ -2,6 +2,7 @@
 
 from nodetide.fit.rule import Rule
 from nodetide.fit.rules.cordon import Cordon
+from nodetide.fit.rules.declared_features import DeclaredFeatures
 from nodetide.fit.rules.device_claims import DeviceClaims
 from nodetide.fit.rules.disk_conflicts import DiskConflicts
 from nodetide.fit.rules.host_ports import HostPorts
@@ -37,5 +38,6 @@ RULES: tuple[type[Rule], ...] = (
     PodAffinity,
     PodAntiAffinity,
     DeviceClaims,
+    DeclaredFeatures,
 )
 """The order is the scheduler's, so that a node is refused for the reason that it would give."""

@@ -10,6 +10,7 @@ _CORDON = (Taint(CORDON_TAINT),)
 
 
 class Cordon(Rule):
+    plugin = "NodeUnschedulable"
     reads_node_only = True
 
     def check(self, pod: Pod, verdict: Verdict) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from nodetide.fit import masks
-from nodetide.fit.arrays import Ints
+from nodetide.fit.arrays import PLENTY, Ints, Mask
 from nodetide.fit.devices.allocations import ClaimState, Steps, unmodelled
 from nodetide.fit.devices.allocator import AllocationCache, Specs
 from nodetide.fit.devices.problems import selection
@@ -22,21 +22,40 @@ _MOST_CONSUMERS = 256
 
 
 class DeviceClaims(Rule):
+    plugin = "DynamicResources"
+
     def tracks(self, shape: PodShape) -> bool:
-        return bool(shape.device_claims)
+        return bool(shape.device_claims or self.devices.inventory.extended_requests(shape))
 
     def concerns(self, pod: Pod) -> bool:
-        return bool(pod.shape.device_claims)
+        return self.tracks(pod.shape)
 
     def check(self, pod: Pod, verdict: Verdict) -> None:
         needs = self.devices.needs(pod)
-        if needs.fault:
+        if needs.fault and pod.shape.device_claims:
             verdict.refuse(True, needs.fault)
             return
         for key, state in needs.shared.items():
             self._join(pod, key, state, verdict)
-        if needs.fresh:
-            self._allocate(pod, needs.specs, verdict)
+        for extended, where in self._by_extended_resources(pod.shape).items():
+            needs = self.devices.needs(pod, extended) if extended else needs
+            if needs.fault and extended:
+                verdict.refuse(where[verdict.rows], needs.fault)
+            elif needs.fresh:
+                self._allocate(pod, needs.specs, verdict, where)
+
+    def _by_extended_resources(self, shape: PodShape) -> dict[tuple[str, ...], Mask]:
+        """Splits all rows by the resources that they serve from slices. Those that serve none come first."""
+        found: dict[tuple[str, ...], Mask] = {(): np.ones(len(self.columns), np.bool_)}
+        for name in self.devices.inventory.extended_requests(shape):
+            offered = self.columns.offering(name)
+            parts = (
+                (key, part)
+                for names, rows in found.items()
+                for key, part in ((names, rows & offered), ((*names, name), rows & ~offered))
+            )
+            found = {names: rows for names, rows in parts if rows.any()}
+        return found
 
     def recheck(self, pod: Pod, nominees: list[Pod], verdict: Verdict) -> None:
         """The scheduler sets no device aside for a nominated pod."""
@@ -67,16 +86,20 @@ class DeviceClaims(Rule):
             )
         verdict.next_rule()
 
-    def _allocate(self, pod: Pod, specs: Specs, verdict: Verdict) -> None:
+    def _allocate(self, pod: Pod, specs: Specs, verdict: Verdict, where: Mask) -> None:
         allocator = self.devices.allocator
         cache, case_of_row = allocator.cases_for(specs)
-        if cache.doubtful and (stopper := self._stopper(pod, specs, cache, case_of_row, verdict)):
+        if cache.doubtful and (
+            stopper := self._stopper(pod, specs, cache, np.where(where, case_of_row, -1), verdict)
+        ):
             if stopper[1] == TOO_HARD:
                 raise TooCostly(TOO_HARD)
             verdict.refuse(True, unmodelled(stopper[1]), lambda _: f"on node {stopper[0]}")
             return
-        cases, room = case_of_row[verdict.rows], np.zeros(len(cache.cases), np.int64)
-        for number in np.bincount(cases).nonzero()[0].tolist():
+        # The last entry is for the rows that are not concerned.
+        cases = np.where(where, case_of_row, -1)[verdict.rows]
+        room = np.full(len(cache.cases) + 1, PLENTY, np.int64)
+        for number in np.bincount(cases[cases >= 0]).nonzero()[0].tolist():
             case = cache.cases[number]
             solution = allocator.solution(case)
             room[number] = solution.room
@@ -97,7 +120,7 @@ class DeviceClaims(Rule):
     ) -> tuple[str, str] | None:
         """A fault on one real node that the scheduler gets to makes it give up on the pod everywhere."""
         columns, allocator = self.columns, self.devices.allocator
-        numbers = np.bincount(case_of_row).nonzero()[0].tolist()
+        numbers = np.bincount(case_of_row[case_of_row >= 0]).nonzero()[0].tolist()
         solutions = {each: allocator.paid_solution(specs, cache.cases[each]) for each in numbers}
         faults = {each: solution.fault for each, solution in solutions.items() if solution.fault}
         if not faults:
@@ -122,29 +145,40 @@ class DeviceClaims(Rule):
         ]
         if short := [each for each in requests if not any(enough for enough, _ in each)]:
             return "; or ".join(text for _, text in short[0])
-        attributes = [match.attribute for spec in specs for match in spec.matches]
-        together = f"with the same {', '.join(attributes)}" if attributes else "all at once"
+        rules = [
+            f"{'a different' if match.distinct else 'the same'} {match.attribute}"
+            for spec in specs
+            for match in spec.matches
+        ]
+        has_stocks = self.devices.allocator.reach(row).layout.totals
+        together = "within the capacity that is left" if has_stocks else "all at once"
+        together = f"with {' and '.join(rules)}" if rules else together
         return "; ".join(each[0][1] for each in requests) + f"; but not {together}"
 
     def _supply(self, request: DeviceRequest, row: int) -> tuple[bool, str]:
         """Returns whether the row could meet this request alone, and the numbers."""
         allocator = self.devices.allocator
         layout = allocator.reach(row).layout
-        devices = selection(request, self.devices.inventory.classes, layout, Evaluations()).devices
+        found = selection(request, self.devices.inventory.classes, layout, Evaluations())
+        devices = found.devices
         matching, free = (
             devices.bit_count(),
-            (devices if request.admin else devices & ~allocator.taken(row)).bit_count(),
+            (devices & ~found.barred & ~(0 if request.admin else allocator.taken(row))).bit_count(),
         )
         amount = (
             "all devices" if request.count is None else f"{request.count} device{'s' * (request.count != 1)}"
         )
         node = "the node" if self.columns.present.values[row] else "a new node"
-        if not layout.traits:
+        if not layout.devices:
             has = "has no devices"
+        elif not matching and (driver := layout.incomplete or layout.invalid):
+            has = f"has a pool of {driver} that is {'incomplete' if layout.incomplete else 'invalid'}"
+        elif found.barred:
+            has = f"has {free} free of {matching} matching, with {found.barred.bit_count()} tainted"
         elif matching:
             has = f"has {free} free of {matching} matching"
         else:
-            has = f"has 0 matching among {len(layout.traits)}"
+            has = f"has 0 matching among {layout.usable.bit_count()}"
         return free >= (
             request.count or max(matching, 1)
         ), f"needs {amount} of class {request.device_class}, {node} {has}"

@@ -13,6 +13,8 @@ from nodetide.model.storage import Disk
 
 @dataclass
 class DiskConflicts(Rule):
+    plugin = "VolumeRestrictions"
+
     _mounted: HolderIndex[tuple[str, bool]] = field(default_factory=HolderIndex)
 
     def tracks(self, shape: PodShape) -> bool:

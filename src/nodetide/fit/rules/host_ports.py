@@ -13,6 +13,8 @@ _SOME_ADDRESS = ""
 
 @dataclass
 class HostPorts(Rule):
+    plugin = "NodePorts"
+
     _taken: HolderIndex[tuple[int, str, str]] = field(default_factory=HolderIndex)
 
     def tracks(self, shape: PodShape) -> bool:

@@ -17,6 +17,8 @@ _Terms = tuple[AffinityTerm, ...]
 
 @dataclass
 class PodAffinity(Rule):
+    plugin = "InterPodAffinity"
+
     _holders: dict[_Terms, dict[int, dict[Pod, int]]] = field(default_factory=dict)
     """The pods with each set of terms, by row. A set outlives its last pod until the decision ends."""
     _terms: SelectorIndex[_Terms] = field(default_factory=SelectorIndex)

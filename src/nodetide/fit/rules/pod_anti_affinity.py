@@ -15,6 +15,8 @@ from nodetide.model.selectors import SelectorIndex
 
 @dataclass
 class PodAntiAffinity(Rule):
+    plugin = "InterPodAffinity"
+
     _holders: dict[AffinityTerm, RowCounts] = field(default_factory=dict)
     """Where the pods with each term are. A term outlives its last pod until the decision ends."""
     _terms: SelectorIndex[AffinityTerm] = field(default_factory=SelectorIndex)

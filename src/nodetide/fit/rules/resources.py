@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from nodetide.fit.arrays import PLENTY
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
 from nodetide.model.frozen import Memo
@@ -14,11 +15,18 @@ _INSUFFICIENT: Memo[str, Cause] = Memo(partial(Cause, RefusalReason.INSUFFICIENT
 
 
 class Resources(Rule):
+    plugin = "NodeResourcesFit"
+
     def check(self, pod: Pod, verdict: Verdict) -> None:
         shape, free_for = pod.shape, self.columns.free_for
         verdict.limit(free_for(shape, PODS, verdict.rows), RefusalReason.TOO_MANY_PODS)
+        extended, profile = self.devices.inventory.extended, self.columns.profiles.get(shape.scheduler)
         for name, amount in shape.requests.items():
+            if profile and profile.ignores(name):
+                continue
             room = free_for(shape, name, verdict.rows) // amount
+            if name in extended:  # A node without a device plugin for it is judged by its devices.
+                room[~self.columns.offering(name)[verdict.rows]] = PLENTY
             verdict.limit(room, _INSUFFICIENT[name], partial(self._shortfall, shape, name))
 
     def _shortfall(self, shape: PodShape, name: str, row: int) -> str:

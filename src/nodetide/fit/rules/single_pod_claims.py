@@ -13,6 +13,8 @@ from nodetide.model.storage import ClaimRef, Disk
 
 @dataclass
 class SinglePodClaims(Rule):
+    plugin = "VolumeRestrictions"
+
     _users: HolderIndex[str] = field(default_factory=HolderIndex)
 
     def tracks(self, shape: PodShape) -> bool:

@@ -9,6 +9,7 @@ from nodetide.model.taints import Taint, first_untolerated
 
 
 class Taints(Rule):
+    plugin = "TaintToleration"
     reads_node_only = True
 
     def concerns(self, pod: Pod) -> bool:

@@ -16,6 +16,8 @@ from nodetide.model.selectors import ANY_NODE, matches
 
 
 class TopologySpread(Rule):
+    plugin = "PodTopologySpread"
+
     def concerns(self, pod: Pod) -> bool:
         return bool(pod.shape.spread)
 

@@ -14,6 +14,8 @@ from nodetide.model.storage import Volume
 
 
 class VolumeAffinity(Rule):
+    plugin = "VolumeBinding"
+
     def concerns(self, pod: Pod) -> bool:
         return pod.shape.has_volumes
 

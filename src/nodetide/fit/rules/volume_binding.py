@@ -19,6 +19,8 @@ _NO_PROVISIONER = ("", "kubernetes.io/no-provisioner")
 
 @dataclass
 class VolumeBinding(Rule):
+    plugin = "VolumeBinding"
+
     _assumed: dict[str, Volume | str] = field(default_factory=dict)
     """A trial gives each claim a volume, or the node at which it is to be provisioned."""
     _assumed_volumes: set[str] = field(default_factory=set)
@@ -153,7 +155,10 @@ class VolumeBinding(Rule):
             for each in capacities
             if each.largest_volume is not None and each.largest_volume >= size
         }
-        return masks.selected(self.columns, tuple(places), rows)
+        has_space = masks.selected(self.columns, tuple(places), rows)
+        for index in np.flatnonzero(self.columns.expecting_storage()[rows]).tolist():
+            has_space[index] |= self.columns.nodes[rows[index]].storage.get(storage_class.name, -1) >= size
+        return has_space
 
 
 def _suits(volume: Volume, claim: Claim) -> bool:

@@ -16,6 +16,7 @@ from nodetide.fit.columns import Column
 from nodetide.fit.pod_index import HolderIndex
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import Verdict
+from nodetide.model import versions
 from nodetide.model.pod import Pod, PodShape
 from nodetide.model.reasons import Cause, RefusalReason
 from nodetide.model.storage import IN_TREE_DRIVERS, Claim, CsiNode, Disk, Handle
@@ -25,6 +26,8 @@ _PORTWORX = "kubernetes.io/portworx-volume"
 
 @dataclass
 class VolumeLimits(Rule):
+    plugin = "NodeVolumeLimits"
+
     _in_use: HolderIndex[tuple[str, str]] = field(default_factory=HolderIndex)
     _handles_on: dict[int, set[tuple[str, str]]] = field(default_factory=dict)
 
@@ -73,7 +76,7 @@ class VolumeLimits(Rule):
         new = ~self._in_use.held_on([(handle.driver, handle.id)], rows, self.columns.capacity)
         if handle.in_tree_plugin == _PORTWORX:
             new &= np.array(
-                [_counts_on(handle, self.columns.csi_nodes[row]) for row in rows.tolist()], np.bool_
+                [self._counts_on(handle, self.columns.csi_nodes[row]) for row in rows.tolist()], np.bool_
             )
         return new
 
@@ -94,7 +97,7 @@ class VolumeLimits(Rule):
             for pod in self.columns.residents[row]
             if pod.volumes
             for handle in self._handles(pod)
-            if _counts_on(handle, csi_node)
+            if self._counts_on(handle, csi_node)
         }
         for handle in used:
             self._in_use.add(handle, row, 1)
@@ -135,9 +138,8 @@ class VolumeLimits(Rule):
         free = max(int(self._slots[driver].values[row]) + PLENTY, 0)
         return f"{free} of {limit} attachments of {driver} are free"
 
-
-def _counts_on(handle: Handle, csi_node: CsiNode | None) -> bool:
-    """Of the in-tree plugins, only Portworx needs the node to say that it has migrated."""
-    return handle.in_tree_plugin != _PORTWORX or (
-        csi_node is not None and _PORTWORX in csi_node.migrated_plugins
-    )
+    def _counts_on(self, handle: Handle, csi_node: CsiNode | None) -> bool:
+        """Of the in-tree plugins, only Portworx has needed the node to say that it has migrated."""
+        if handle.in_tree_plugin != _PORTWORX or self.columns.minor >= versions.COUNTS_PORTWORX:
+            return True
+        return csi_node is not None and _PORTWORX in csi_node.migrated_plugins

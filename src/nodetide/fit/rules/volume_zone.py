@@ -18,6 +18,8 @@ _IN_NO_ZONE = tuple(Requirement(key, Operator.DOES_NOT_EXIST) for key in _STABLE
 
 
 class VolumeZone(Rule):
+    plugin = "VolumeZone"
+
     def concerns(self, pod: Pod) -> bool:
         return pod.shape.has_volumes
 

@@ -1,27 +1,22 @@
-"""DeviceClasses, ResourceSlices, ResourceClaims and their templates."""
-
-import sys
-from weakref import WeakValueDictionary
+"""DeviceClasses, ResourceClaims and their templates."""
 
 import msgspec
 from msgspec import Raw
 
 from nodetide.kube.decode import wire
-from nodetide.kube.decode.wire import NULL, Metadata, NodeSelectorTerms, Wire
+from nodetide.kube.decode.wire import NULL, Metadata, NodeSelectorTerms, Quantities, Wire
 from nodetide.model.devices import (
     Allocation,
-    Attribute,
+    Amounts,
     ClaimSpec,
-    Device,
     DeviceClaim,
     DeviceClass,
+    DeviceId,
     DeviceRequest,
     Match,
-    Slice,
-    Traits,
 )
 from nodetide.model.frozen import FrozenMap, Memo
-from nodetide.model.quantity import Quantity
+from nodetide.model.quantity import to_nano
 from nodetide.model.selectors import ANY_NODE
 
 
@@ -34,16 +29,22 @@ class _Selector(Wire):
 
 
 class _ClassSpec(Wire):
+    extended_resource_name: str | None = None
     selectors: list[_Selector] | None = None
 
 
 class _Class(Wire):
+    metadata: Metadata | None = None
     spec: _ClassSpec | None = None
 
 
 def decode_device_class(raw: Raw) -> DeviceClass:
-    spec = msgspec.json.decode(raw, type=_Class).spec or _ClassSpec()
-    return DeviceClass(_expressions(spec.selectors))
+    found = msgspec.json.decode(raw, type=_Class)
+    spec, created = (
+        found.spec or _ClassSpec(),
+        wire.seconds((found.metadata or Metadata()).creation_timestamp),
+    )
+    return DeviceClass(_expressions(spec.selectors), "", spec.extended_resource_name or "", created)
 
 
 def unreadable_device_class(raw: Raw, cause: str) -> DeviceClass:
@@ -54,120 +55,12 @@ def _expressions(selectors: list[_Selector] | None) -> tuple[str, ...]:
     return tuple(each.cel.expression for each in selectors or ())
 
 
-class _Attribute(Wire):
-    number: int | None = msgspec.field(default=None, name="int")
-    flag: bool | None = msgspec.field(default=None, name="bool")
-    string: str | None = None
-    version: str | None = None
-
-    def typed(self) -> Attribute | None:
-        if self.number is not None:
-            return Attribute("int", self.number)
-        if self.flag is not None:
-            return Attribute("bool", self.flag)
-        if self.string is not None:
-            return Attribute("string", self.string)
-        return None if self.version is None else Attribute("version", self.version)
-
-
-class _Capacity(Wire):
-    value: Quantity
-
-
-class _Taint(Wire):
-    effect: str = ""
-
-
-class _Device(Wire):
-    name: str
-    attributes: dict[str, _Attribute] | None = None
-    capacity: dict[str, _Capacity] | None = None
-    consumes_counters: list[Raw] | None = None
-    taints: list[_Taint] | None = None
-    binding_conditions: list[str] | None = None
-    binds_to_node: bool | None = None
-    allow_multiple_allocations: bool | None = None
-    node_allocatable_resource_mappings: dict[str, Raw] | None = None
-    basic: Raw = NULL
-
-
-class _Pool(Wire):
-    name: str
-    generation: int = 0
-    resource_slice_count: int = 1
-
-
-class _SliceSpec(Wire):
-    driver: str
-    pool: _Pool
-    node_name: str | None = None
-    node_selector: NodeSelectorTerms | None = None
-    per_device_node_selection: bool | None = None
-    all_nodes: bool | None = None
-    devices: list[_Device] | None = None
-
-
-class _Slice(Wire):
-    spec: _SliceSpec
-
-
-_traits: WeakValueDictionary[bytes, Traits] = WeakValueDictionary()
-
-
-def decode_slice(raw: Raw) -> Slice:
-    spec = msgspec.json.decode(raw, type=_Slice).spec
-    if spec.node_name:
-        nodes = None
-    elif spec.node_selector:
-        nodes = wire.node_selector(spec.node_selector)
-    else:
-        nodes = ANY_NODE if spec.all_nodes or spec.per_device_node_selection else ()
-    return Slice(
-        sys.intern(spec.driver),
-        spec.pool.name,
-        tuple(
-            Device(sys.intern(each.name), _traits_of(each, spec.driver), _unmodelled_feature(each, spec))
-            for each in spec.devices or ()
-        ),
-        spec.pool.generation,
-        spec.pool.resource_slice_count,
-        spec.node_name or "",
-        nodes,
-    )
-
-
-def _traits_of(device: _Device, driver: str) -> Traits:
-    def qualified(name: str) -> str:
-        return sys.intern(name if "/" in name else f"{driver}/{name}")
-
-    key = msgspec.msgpack.encode((driver, device.attributes, device.capacity))
-    traits = _traits.get(key)
-    if traits is None:
-        attributes = {qualified(name): each.typed() for name, each in (device.attributes or {}).items()}
-        traits = _traits[key] = Traits(
-            sys.intern(driver),
-            FrozenMap({name: value for name, value in attributes.items() if value}),
-            FrozenMap({qualified(name): str(each.value) for name, each in (device.capacity or {}).items()}),
-        )
-    return traits
-
-
-def _unmodelled_feature(device: _Device, spec: _SliceSpec) -> str:
-    features = {
-        "partitioning (consumesCounters)": device.consumes_counters,
-        "consumable capacity (allowMultipleAllocations)": device.allow_multiple_allocations,
-        "device taints": any(taint.effect != "None" for taint in device.taints or ()),
-        "binding conditions": device.binding_conditions or device.binds_to_node,
-        "perDeviceNodeSelection": spec.per_device_node_selection,
-        "nodeAllocatableResourceMappings": device.node_allocatable_resource_mappings,
-        "list attributes": any(each.typed() is None for each in (device.attributes or {}).values()),
-        "the v1beta1 format": device.basic != NULL,
-    }
-    return next((name for name, used in features.items() if used), "")
+def _amounts(quantities: Quantities | None) -> Amounts:
+    return FrozenMap({name: to_nano(text) for name, text in (quantities or {}).items()})
 
 
 class _CapacityRequests(Wire):
-    requests: dict[str, Raw] | None = None
+    requests: Quantities | None = None
 
 
 class _Ask(Wire):
@@ -178,11 +71,19 @@ class _Ask(Wire):
     count: int = 0
     admin_access: bool | None = None
     capacity: _CapacityRequests | None = None
+    tolerations: list[wire.Toleration] | None = None
+    derived_attributes: list[Raw] | None = None
 
     def named(self, name: str) -> DeviceRequest:
         count = None if self.allocation_mode == "All" else self.count or 1
         return DeviceRequest(
-            name, self.device_class_name, _expressions(self.selectors), count, bool(self.admin_access)
+            name,
+            self.device_class_name,
+            _expressions(self.selectors),
+            count,
+            bool(self.admin_access),
+            tuple(each.decoded() for each in self.tolerations or ()),
+            _amounts(self.capacity.requests if self.capacity else None),
         )
 
 
@@ -217,6 +118,12 @@ class _Result(Wire):
     pool: str
     device: str
     admin_access: bool | None = None
+    share_id: str | None = msgspec.field(default=None, name="shareID")
+    consumed_capacity: Quantities | None = None
+
+    @property
+    def id(self) -> DeviceId:
+        return self.driver, self.pool, self.device
 
 
 class _Results(Wire):
@@ -228,10 +135,11 @@ class _Allocation(Wire):
     node_selector: NodeSelectorTerms | None = None
 
     def decoded(self) -> Allocation:
-        results = (self.devices and self.devices.results) or ()
+        results = [each for each in (self.devices and self.devices.results) or () if not each.admin_access]
         return Allocation(
-            tuple((each.driver, each.pool, each.device) for each in results if not each.admin_access),
+            tuple(each.id for each in results if not each.share_id),
             wire.node_selector(self.node_selector) if self.node_selector else ANY_NODE,
+            tuple((each.id, _amounts(each.consumed_capacity)) for each in results if each.share_id),
         )
 
 
@@ -291,12 +199,18 @@ def _read_spec(text: bytes) -> ClaimSpec:
     """A spec that does not parse leaves the rest of its claim readable, so its devices still count."""
     try:
         spec = msgspec.json.decode(text, type=_ClaimSpec | None)
-    except msgspec.ValidationError as error:
+        wishes = (spec and spec.devices) or _Wishes()
+        requests = tuple(request.alternatives() for request in wishes.requests or ())
+    except ValueError as error:
         return ClaimSpec(unmodelled=f"could not be read: {error}")
-    wishes = (spec and spec.devices) or _Wishes()
     return ClaimSpec(
-        tuple(request.alternatives() for request in wishes.requests or ()),
-        tuple(Match(each.match_attribute, each.requests or ()) for each in wishes.constraints or ()),
+        requests,
+        tuple(
+            Match(
+                each.match_attribute or each.distinct_attribute, each.requests or (), not each.match_attribute
+            )
+            for each in wishes.constraints or ()
+        ),
         _unmodelled_wish(wishes),
     )
 
@@ -311,11 +225,11 @@ def _unmodelled_wish(wishes: _Wishes) -> str:
                 return f"uses allocationMode {ask.allocation_mode}"
             if ask.count < 0:
                 return f"has a negative count in request {request.name}"
-            if ask.capacity and ask.capacity.requests:
-                return "uses consumable capacity (capacity.requests)"
+            if ask.derived_attributes:
+                return "uses derivedAttributes"
     for constraint in wishes.constraints or ():
-        if not constraint.match_attribute:
-            return "uses distinctAttribute" if constraint.distinct_attribute else "has an unknown constraint"
+        if not (constraint.match_attribute or constraint.distinct_attribute):
+            return "has an unknown constraint"
     return ""
 
 

@@ -8,10 +8,11 @@ from msgspec import Raw
 from nodetide.kube.decode import wire
 from nodetide.kube.decode.wire import Identity, Metadata, Quantities, Wire
 from nodetide.model.frozen import FrozenMap, Memo
-from nodetide.model.node import Node
+from nodetide.model.node import FEATURES, Node
 from nodetide.model.quantity import Quantity, Resources, parse_resources
 from nodetide.model.selectors import Labels
 from nodetide.model.taints import Taint
+from nodetide.model.versions import parse_minor
 
 OWN_CORDON = "nodetide.io/cordoned"
 
@@ -40,7 +41,13 @@ class _Condition(Wire):
     last_transition_time: datetime | None = None
 
 
+class _Info(Wire):
+    kubelet_version: str = ""
+
+
 class _Status(Wire):
+    declared_features: list[str] | None = None
+    node_info: _Info | None = None
     capacity: Quantities | None = None
     allocatable: Quantities | None = None
     conditions: list[_Condition] | None = None
@@ -60,6 +67,7 @@ _read = msgspec.json.Decoder(_Node).decode
 _resources: Memo[tuple[tuple[str, Quantity], ...], Resources] = Memo(
     lambda items: parse_resources(dict(items)), 2000
 )
+_features: Memo[tuple[str, ...], frozenset[str]] = Memo(FEATURES.intersection)
 
 
 def decode_node(raw: Raw) -> Node:
@@ -88,7 +96,16 @@ def decode_node(raw: Raw) -> Node:
         provider_id=spec.provider_id,
         scale_down_disabled=metadata.annotation(_SCALE_DOWN_DISABLED) == "true",
         annotations=FrozenMap((key, text) for key, text in annotations if key.endswith(_MACHINE_ANNOTATIONS)),
+        features=_features[tuple(status.declared_features or ())],
+        minor=_minor(status.node_info.kubelet_version) if status.node_info else 0,
     )
+
+
+def _minor(version: str) -> int:
+    try:
+        return parse_minor(version)
+    except ValueError:
+        return 0
 
 
 def unreadable_node(raw: Raw, cause: str) -> Node:

@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Raw
 
 from nodetide.kube.decode import wire
-from nodetide.kube.decode.requests import ContainerStatus
+from nodetide.kube.decode.requests import ContainerStatus, Holdings, Requirements
 from nodetide.kube.decode.shapes import PodClaim, PodSpec, Setting, shape_of
-from nodetide.kube.decode.wire import NULL, Identity, OwnerReference, Wire
+from nodetide.kube.decode.wire import NULL, Identity, OwnerReference, Quantities, Wire
 from nodetide.model.duration import parse_duration
 from nodetide.model.frozen import FrozenMap, Memo
 from nodetide.model.pod import EvictionPolicy, Owner, Pod, PodShape, SafeToEvict, Stage
@@ -53,13 +53,20 @@ class _Condition(Wire):
     reason: str = ""
 
 
+class _ExtendedClaim(Wire):
+    resource_claim_name: str = ""
+
+
 class _Status(Wire):
     phase: str = ""
     conditions: list[_Condition] | None = None
     nominated_node_name: str = ""
     container_statuses: list[ContainerStatus] | None = None
     init_container_statuses: list[ContainerStatus] | None = None
+    resources: Requirements | None = None
+    allocated_resources: Quantities | None = None
     resource_claim_statuses: list[PodClaim] | None = None
+    extended_resource_claim_status: _ExtendedClaim | None = None
 
     def condition(self, kind: str) -> _Condition:
         for condition in self.conditions or ():
@@ -129,8 +136,13 @@ def _pod(pod: PodObject) -> Pod:
     volumes = tuple(filter(None, mounted))
     setting = Setting(namespace, bool(volumes), admitted=bool(metadata.uid))
     if spec.node_name:
-        setting.statuses = (status.container_statuses or []) + (status.init_container_statuses or [])
-        setting.resize_infeasible = status.condition("PodResizePending").reason == "Infeasible"
+        setting.held = Holdings(
+            (status.container_statuses or []) + (status.init_container_statuses or []),
+            status.resources,
+            status.allocated_resources,
+            status.condition("PodResizePending").reason == "Infeasible",
+        )
+    extended = status.extended_resource_claim_status
     deleted = metadata.deletion_timestamp
     return Pod(
         metadata.name,
@@ -146,6 +158,7 @@ def _pod(pod: PodObject) -> Pod:
         "" if spec.node_name else status.nominated_node_name,
         volumes,
         _generated_claims(spec, status, namespace) if status.resource_claim_statuses else (),
+        f"{namespace}/{extended.resource_claim_name}" if extended else "",
     )
 
 

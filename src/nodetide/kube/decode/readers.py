@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Raw
 
 from nodetide.kube import resources
-from nodetide.kube.decode import devices, nodes, pods, priorities, storage, workloads
+from nodetide.kube.decode import devices, nodes, pods, priorities, slices, storage, workloads
 from nodetide.kube.resources import Resource
 from nodetide.model.kinds import Kind
 
@@ -51,10 +51,12 @@ READERS: dict[Kind, Reader] = {
         Reader(resources.STORAGE_CLASSES, False, storage.decode_storage_class),
         Reader(resources.STORAGE_CAPACITIES, True, storage.decode_storage_capacity),
         Reader(resources.CSI_DRIVERS, False, storage.decode_csi_driver),
+        Reader(resources.SERVICES, True, workloads.decode_service),
         Reader(resources.CSI_NODES, False, storage.decode_csi_node),
         Reader(resources.VOLUME_ATTACHMENTS, False, storage.decode_attachment),
         Reader(resources.DEVICE_CLASSES, False, devices.decode_device_class, devices.unreadable_device_class),
-        Reader(resources.DEVICE_SLICES, False, devices.decode_slice),
+        Reader(resources.DEVICE_SLICES, False, slices.decode_slice),
+        Reader(resources.DEVICE_TAINT_RULES, False, slices.decode_taint_rule),
         Reader(resources.DEVICE_CLAIMS, True, devices.decode_device_claim, devices.unreadable_device_claim),
         Reader(
             resources.DEVICE_CLAIM_TEMPLATES,

@@ -10,9 +10,10 @@ from msgspec import Raw
 
 from nodetide.kube.decode import wire
 from nodetide.kube.decode.disks import PodVolume
-from nodetide.kube.decode.requests import Container, ContainerStatus, Requirements, pod_requests
+from nodetide.kube.decode.requests import Container, Holdings, PodRequests, Requirements
 from nodetide.kube.decode.wire import NULL, LabelSelector, NodeSelectorTerms, Quantities, Wire
 from nodetide.model.devices import ClaimUse
+from nodetide.model.node import BIND_MOUNT_OPTIONS, RESTART_ALL_CONTAINERS, USER_NAMESPACE_ON_HOST_NETWORK
 from nodetide.model.pod import (
     ANY_ADDRESS,
     DEFAULT_SCHEDULER,
@@ -23,7 +24,6 @@ from nodetide.model.pod import (
     Spread,
 )
 from nodetide.model.selectors import ANY_NODE, NOTHING, Labels, Operator, Requirement, Selector, equalities
-from nodetide.model.taints import Toleration
 
 T = TypeVar("T")
 
@@ -62,6 +62,7 @@ class PodSpec(Wire):
     tolerations: Raw = NULL
     topology_spread_constraints: Raw = NULL
     host_network: bool = False
+    host_users: bool | None = None
     priority: int | None = None
     priority_class_name: str = ""
     preemption_policy: str = ""
@@ -79,17 +80,9 @@ class Setting(Wire):
 
     namespace: str
     has_volumes: bool
-    statuses: list[ContainerStatus] = []
-    resize_infeasible: bool = False
+    held: Holdings | None = None
     admitted: bool = True
     """False for a template or manifest, to which the API server has not yet applied label keys."""
-
-
-class _Toleration(Wire):
-    key: str = ""
-    operator: str = ""
-    value: str = ""
-    effect: str = ""
 
 
 class _Term(Wire):
@@ -101,7 +94,7 @@ class _Term(Wire):
     mismatch_label_keys: list[str] | None = None
 
 
-class _Constraint(Wire):
+class SpreadConstraint(Wire):
     topology_key: str
     max_skew: int
     when_unsatisfiable: str = "DoNotSchedule"
@@ -110,6 +103,21 @@ class _Constraint(Wire):
     node_affinity_policy: str | None = None
     node_taints_policy: str | None = None
     match_label_keys: list[str] | None = None
+
+    @property
+    def is_required(self) -> bool:
+        return self.when_unsatisfiable == "DoNotSchedule"
+
+    def decoded(self, namespace: str, labels: Labels) -> Spread:
+        selector = wire.label_selector(self.label_selector)
+        return Spread(
+            PodQuery(_narrow(selector, self.match_label_keys, Operator.IN, labels), (namespace,)),
+            self.topology_key,
+            self.max_skew,
+            self.min_domains or 1,
+            honours_affinity=self.node_affinity_policy != "Ignore",
+            honours_taints=self.node_taints_policy == "Honor",
+        )
 
 
 _shapes: WeakValueDictionary[bytes, PodShape] = WeakValueDictionary()
@@ -130,33 +138,33 @@ def shape_of(spec: PodSpec, setting: Setting, labels: Labels) -> PodShape:
 
 def _build(spec: PodSpec, setting: Setting, labels: Labels) -> PodShape:
     affinity = spec.affinity or Affinity()
-    tolerations = _parse(spec.tolerations, list[_Toleration], "tolerations") or []
-    constraints = _parse(spec.topology_spread_constraints, list[_Constraint], "topologySpreadConstraints")
+    tolerations = _parse(spec.tolerations, list[wire.Toleration], "tolerations") or []
+    constraints = _parse(
+        spec.topology_spread_constraints, list[SpreadConstraint], "topologySpreadConstraints"
+    )
     by_label = equalities(_parse(spec.node_selector, dict[str, str], "nodeSelector") or {})
     terms = _parse((affinity.node_affinity or Required()).terms, NodeSelectorTerms, "nodeAffinity")
+    requests = PodRequests(
+        spec.containers or [],
+        spec.init_containers or [],
+        _parse(spec.resources, Requirements, "resources"),
+        _parse(spec.overhead, Quantities, "overhead"),
+        setting.held or Holdings(),
+    )
+    held = requests.by_container()
+    summed = requests.by_sum() if setting.held else held
     return PodShape(
         namespace=sys.intern(setting.namespace),
-        requests=pod_requests(
-            spec.containers or (),
-            spec.init_containers or (),
-            setting.statuses,
-            pod_level=_parse(spec.resources, Requirements, "resources"),
-            overhead=_parse(spec.overhead, Quantities, "overhead"),
-            resize_infeasible=setting.resize_infeasible,
-        ),
+        requests=held,
         node_selector=tuple(by_label + term for term in (wire.node_selector(terms) if terms else ANY_NODE)),
-        tolerations=tuple(
-            Toleration(each.key, None if each.operator == "Exists" else each.value, each.effect)
-            for each in tolerations
-        ),
+        tolerations=tuple(each.decoded() for each in tolerations),
         host_ports=tuple(_host_ports(spec)),
         affinity=_terms(affinity.pod_affinity, "podAffinity", setting, labels),
         anti_affinity=_terms(affinity.pod_anti_affinity, "podAntiAffinity", setting, labels),
         spread=tuple(
-            _spread(each, setting.namespace, labels)
-            for each in constraints or ()
-            if each.when_unsatisfiable == "DoNotSchedule"
+            each.decoded(setting.namespace, labels) for each in constraints or () if each.is_required
         ),
+        states_spread=bool(constraints),
         has_volumes=setting.has_volumes,
         priority=_BUILT_IN_PRIORITIES.get(spec.priority_class_name, 0)
         if spec.priority is None
@@ -165,7 +173,19 @@ def _build(spec: PodSpec, setting: Setting, labels: Labels) -> PodShape:
         unmodelled=_unmodelled(spec, tolerations),
         device_claims=tuple(_claim_use(each, setting.namespace) for each in spec.resource_claims or ()),
         preempts=spec.preemption_policy != "Never",
+        features=frozenset(_features(spec)),
+        summed_requests=None if summed == held else summed,
     )
+
+
+def _features(spec: PodSpec) -> Iterable[str]:
+    if spec.host_network and spec.host_users is False:
+        yield USER_NAMESPACE_ON_HOST_NETWORK
+    for container in (*(spec.containers or ()), *(spec.init_containers or ())):
+        if any(rule.action == "RestartAllContainers" for rule in container.restart_policy_rules or ()):
+            yield RESTART_ALL_CONTAINERS
+        if any(mount.bind_mount_options for mount in container.volume_mounts or ()):
+            yield BIND_MOUNT_OPTIONS
 
 
 def _claim_use(entry: PodClaim, namespace: str) -> ClaimUse:
@@ -210,18 +230,6 @@ def _terms(
     return tuple(terms)
 
 
-def _spread(constraint: _Constraint, namespace: str, labels: Labels) -> Spread:
-    selector = wire.label_selector(constraint.label_selector)
-    return Spread(
-        PodQuery(_narrow(selector, constraint.match_label_keys, Operator.IN, labels), (namespace,)),
-        constraint.topology_key,
-        constraint.max_skew,
-        constraint.min_domains or 1,
-        honours_affinity=constraint.node_affinity_policy != "Ignore",
-        honours_taints=constraint.node_taints_policy == "Honor",
-    )
-
-
 def _narrow(selector: Selector, keys: list[str] | None, operator: Operator, labels: Labels) -> Selector:
     if selector == NOTHING:
         return selector
@@ -229,7 +237,7 @@ def _narrow(selector: Selector, keys: list[str] | None, operator: Operator, labe
     return tuple(dict.fromkeys(selector + own))
 
 
-def _unmodelled(spec: PodSpec, tolerations: list[_Toleration]) -> str:
+def _unmodelled(spec: PodSpec, tolerations: list[wire.Toleration]) -> str:
     if spec.workload_ref != NULL or spec.scheduling_group != NULL:
         return "it is scheduled as part of a gang"
     for toleration in tolerations:

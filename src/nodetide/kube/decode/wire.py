@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from nodetide.model import taints
 from nodetide.model.frozen import EMPTY, FrozenMap
 from nodetide.model.quantity import Quantity
 from nodetide.model.selectors import (
@@ -72,6 +73,16 @@ class Expression(Wire):
 class LabelSelector(Wire):
     match_labels: dict[str, str] | None = None
     match_expressions: list[Expression] | None = None
+
+
+class Toleration(Wire):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+    def decoded(self) -> taints.Toleration:
+        return taints.Toleration(self.key, None if self.operator == "Exists" else self.value, self.effect)
 
 
 class NodeSelectorTerm(Wire):

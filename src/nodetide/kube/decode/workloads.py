@@ -1,4 +1,4 @@
-"""Controllers and disruption budgets."""
+"""Controllers, Services and disruption budgets."""
 
 import msgspec
 from msgspec import Raw
@@ -6,8 +6,9 @@ from msgspec.json import decode
 
 from nodetide.kube.decode import wire
 from nodetide.kube.decode.pods import PodObject, pod_from_template
-from nodetide.kube.decode.wire import Identity, LabelSelector, Wire
+from nodetide.kube.decode.wire import NULL, Identity, LabelSelector, Wire
 from nodetide.model.pod import Owner
+from nodetide.model.selectors import Selector, equalities
 from nodetide.model.workloads import Controller, DisruptionBudget
 
 
@@ -31,6 +32,7 @@ class _ControllerSpec(Wire):
     completions: int | None = None
     suspend: bool | None = None
     template: _Template | None = None
+    selector: Raw = NULL
 
 
 class _JobCondition(Wire):
@@ -58,7 +60,27 @@ def decode_controller(kind: str, raw: Raw) -> Controller:
     pin = (spec.template or _Template()).spec or _Pin()
     ordered = kind == "StatefulSet" and spec.pod_management_policy != "Parallel"
     first = (spec.ordinals or _Ordinals()).start if ordered else None
-    return Controller(kind, found.metadata.key, found.metadata.uid, replicas, pin.node_name, None, first)
+    selector = () if kind == "Job" or spec.selector == NULL else _selector(kind, spec.selector)
+    metadata = found.metadata
+    return Controller(kind, metadata.key, metadata.uid, replicas, pin.node_name, None, first, selector)
+
+
+def _selector(kind: str, raw: Raw) -> Selector:
+    if kind == "ReplicationController":
+        return equalities(decode(raw, type=dict[str, str]))
+    return wire.label_selector(decode(raw, type=LabelSelector))
+
+
+class _ServiceSpec(Wire):
+    selector: dict[str, str] | None = None
+
+
+class _Service(Wire):
+    spec: _ServiceSpec | None = None
+
+
+def decode_service(raw: Raw) -> Selector:
+    return equalities((decode(raw, type=_Service).spec or _ServiceSpec()).selector or {})
 
 
 def _running_wanted(spec: _ControllerSpec, status: _ControllerStatus) -> int:

@@ -36,6 +36,8 @@ class Header(_Stored):
     warnings: list[str] = []
     saved_state: str = ""
     """The running autoscaler's, which has a version of its own."""
+    kubernetes_minor: int = 0
+    """It is 37 for a cluster of version 1.37, and 0 where that is not known."""
 
 
 class _Versioned(_Stored):

@@ -169,7 +169,7 @@ class CoLocation:
     @cached_property
     def _others(self) -> Rows:
         rows = as_rows([self._cluster.row_of[name] for name in self._snapshot.nodes])
-        return rows[rows != self.row]
+        return np.setdiff1d(rows, [self.row], assume_unique=True)
 
     def _unlike(self, rows: Rows, company: Sequence[Pod], followers: Sequence[Pod]) -> Rows:
         """Returns one row of each kind that matters to the pods that move, or to any of their followers."""

@@ -164,7 +164,7 @@ class DrainSimulation:
         return self._known.get((pod.shape, pod.labels)) or self._learn(pod)
 
     def _learn(self, pod: Pod) -> tuple[_Route, bool]:
-        key = (pod.shape.node_selector, pod.shape.tolerations)
+        key = pod.shape.node_constraints
         self._costly.recall(pod)
         route = self._routes.get(key) or _Route(
             self._destinations[self._cluster.admitting(pod, self._destinations)]

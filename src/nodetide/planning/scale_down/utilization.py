@@ -1,6 +1,7 @@
 """How much of a node its pods request."""
 
 from nodetide.fit.cluster import Cluster
+from nodetide.fit.devices.layouts import Layout
 from nodetide.model.node import Node
 from nodetide.model.pod import Pod
 from nodetide.model.quantity import CPU, MEMORY, add_resources
@@ -48,12 +49,33 @@ def _fullest_pool(cluster: Cluster, row: int, idle: list[Pod], ignored: list[Pod
     allocator, held_by = cluster.devices.allocator, cluster.devices.inventory.held_by
     reserved = held_by(ignored)
     used = held_by(pod for pod in cluster.columns.residents[row] if pod not in idle) | allocator.assumed(row)
-    pools: dict[tuple[str, str], list[bool]] = {}
-    for device in allocator.reach(row).own:
+    reach = allocator.reach(row)
+    pools: dict[tuple[str, str], list[int]] = {}
+    for number, device in reach.own:
         if device not in reserved:
-            pools.setdefault(device[:2], []).append(device in used)
-    ratios = ((sum(use) / len(use), f"{driver} device pool") for (driver, _), use in pools.items())
+            pools.setdefault(device[:2], []).append(number)
+    ratios = (
+        (
+            _share_in_use(reach.layout, numbers, [each for each in numbers if reach.ids[each] in used]),
+            f"{driver} device pool",
+        )
+        for (driver, _), numbers in pools.items()
+    )
     return max(ratios, default=(0.0, ""))
+
+
+def _share_in_use(layout: Layout, pool: list[int], used: list[int]) -> float:
+    """Partitions overlap, so a few of them may take all that a pool has."""
+    if not layout.counters:
+        return len(used) / len(pool)
+    totals = {stock: layout.totals[stock] for number in pool for stock, _ in layout.counters[number]}
+    drawn = (
+        amount / totals[stock]
+        for number in used
+        for stock, amount in layout.counters[number]
+        if totals[stock]
+    )
+    return max(len(used) / len(pool), sum(drawn) / max(len(totals), 1))
 
 
 def measured_resources(node: Node, gpu_label: str) -> tuple[tuple[str, ...], bool]:

@@ -19,6 +19,7 @@ from nodetide.planning.scale_up.orchestrator import Orchestrator
 from nodetide.planning.scale_up.refinements import best_packing
 from nodetide.planning.scale_up.results import Results
 from nodetide.planning.scale_up.simulation import Simulation
+from nodetide.planning.scale_up.trial_nodes import try_one_node
 from nodetide.planning.state.cluster_state import ClusterState
 from nodetide.planning.work_budgets import WorkBudgets
 
@@ -96,6 +97,7 @@ def _plan(
     answers = tuple(requests.answer(request, unbounded, results) for request in due)
     if last:
         results.accept(bounded, last, best_packing(bounded, last, hints))
+    try_one_node(bounded, results)
 
     scale_up = ScaleUp(
         tuple(simulation.resizes()),

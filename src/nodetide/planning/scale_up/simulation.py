@@ -91,6 +91,7 @@ class Simulation:
         self.arriving = [*starting, *self.upcoming]
         self.options = expansion_options(state.snapshot, state.health)
         self.added: Counter[str] = Counter()
+        self.trials: set[str] = set()
         self.committed = PlannedNodes(state, state.headroom())
         """It has no rows. Every packing starts from its limits."""
         self._planned: list[int] = []
@@ -158,7 +159,9 @@ class Simulation:
     def resizes(self) -> Iterator[Resize]:
         for group_id, count in sorted((+self.added).items()):
             group = self.state.health.groups[group_id].group
-            yield Resize(group_id, group.target, group.target + count, group.max_size)
+            yield Resize(
+                group_id, group.target, group.target + count, group.max_size, group_id in self.trials
+            )
 
     def _enter_nodes(self, unneeded: Collection[str]) -> tuple[list[int], list[int]]:
         """Returns the nodes that have started, and those that count as what they should turn out to be."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -138,7 +138,7 @@ def build_state(
     counts.long_unregistered = sum(each.health.counts.long_unregistered for each in groups.values())
     health = Health(
         counts,
-        _fault(counts, settings),
+        _fault(counts, _harmless_unmanaged(classes, members, snapshot, settings.health, clock), settings),
         {group_id: each.health for group_id, each in groups.items()},
         classes,
         {name: member.group.id for name, member in members.items()},
@@ -200,7 +200,16 @@ def _group_state(group: NodeGroup, settings: Settings, observer: NodeObserver) -
     missing = counts.unready + len(progress.failed) + progress.unmade_overdue
     healthy = not _too_many(missing, counts.registered - counts.being_deleted, settings.health)
     health = GroupHealth(
-        group, counts, healthy, progress.arriving, next(lasting, None), template.template, progress.blocked
+        group,
+        counts,
+        healthy,
+        progress.arriving,
+        next(lasting, None),
+        template.template,
+        progress.blocked,
+        template.at_best,
+        template.unseen,
+        template.learning,
     )
     return _GroupState(health, members, classes, template, progress, backoff)
 
@@ -286,10 +295,26 @@ def _count(classes: Mapping[str, NodeClass], snapshot: Snapshot, readiness: Read
     )
 
 
-def _fault(counts: NodeCounts, settings: Settings) -> str:
+def _harmless_unmanaged(
+    classes: Mapping[str, NodeClass],
+    managed: Collection[str],
+    snapshot: Snapshot,
+    settings: HealthSettings,
+    clock: Clock,
+) -> int:
+    """A node in no group tells of an outage only if it has just stopped reporting Ready."""
+    unready = (name for name, found in classes.items() if found is NodeClass.UNREADY and name not in managed)
+    return sum(
+        node.ready or clock.passed(node.ready_since + settings.startup_time)
+        for node in map(snapshot.nodes.__getitem__, unready)
+    )
+
+
+def _fault(counts: NodeCounts, left_out: int, settings: Settings) -> str:
     if not settings.scale_up.from_zero and not counts.ready:
         return "Cluster has no ready nodes." if counts.registered else "Cluster has no nodes."
-    return "Cluster is unhealthy" if _too_many(counts.unready, counts.registered, settings.health) else ""
+    unhealthy = _too_many(counts.unready - left_out, counts.registered - left_out, settings.health)
+    return "Cluster is unhealthy" if unhealthy else ""
 
 
 def _too_many(unready: int, total: int, settings: HealthSettings) -> bool:

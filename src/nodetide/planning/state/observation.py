@@ -17,11 +17,13 @@ from nodetide.model.settings import TemplateSettings
 from nodetide.model.taints import CORDON_TAINT, HARD_TAINT, Taint, first_untolerated
 from nodetide.planning.clock import Clock
 from nodetide.planning.snapshot import Snapshot
-from nodetide.planning.state import daemons, template_diff
+from nodetide.planning.state import daemons, damage, template_diff
 from nodetide.planning.state.readiness import Readiness
 
 LABEL_GRACE = 120.0
 """How long labels and taints may come and go. Devices and drivers get the whole start-up time."""
+
+_MOST_WITNESSES = 9
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,10 @@ class Observation:
     source: Node | None
     """The template is learned from this node."""
     template: NodeTemplate | None
+    arrived: bool
+    """The source is new, so it is what the group delivers today."""
+    siblings: list[NodeTemplate]
+    """The next newest nodes are read only when the source is first met."""
     newcomer: NodeTemplate | None
     """The newest starting node shows this so far. It is None unless that node is newer than the source."""
     newcomer_created: float
@@ -75,12 +81,22 @@ class NodeObserver:
         newcomer = next((node for node in reversed(starting) if node.name not in outdated), None)
         if newcomer and source and source.created > newcomer.created:
             newcomer = None
+        known = bool(source and learned and not learned.tentative and source.created <= learned.node_created)
+        arrived = source is not None and (source in settled or source.uid in self.memory.starting)
+        siblings = [] if known else [self.as_template(node) for node in sources[-_MOST_WITNESSES:-1]]
+        shown = self._shown_by(sources, expected, declared, known=known) if sources else None
+        if shown and learned and known:
+            shown = self._as_it_arrived(shown, learned.template, sources, declared)
+        elif shown and not arrived:
+            shown = damage.as_most_have_it(shown, siblings)
         return Observation(
             starting,
             settled,
             list(filter(self._never_started, believed)),
             source,
-            self._shown_by(sources, learned, expected, declared) if sources else None,
+            shown,
+            arrived,
+            siblings,
             self.as_template(newcomer) if newcomer else None,
             newcomer.created if newcomer else 0.0,
         )
@@ -89,7 +105,9 @@ class NodeObserver:
         """Returns the node without its passing taints and its pods."""
         cluster = self.snapshot.cluster
         csi_node = cluster.columns.csi_nodes[cluster.row_of[node.name]]
-        return NodeTemplate(replace(node, taints=self.readiness.lasting_taints(node)), (), csi_node)
+        storage = cluster.storage.local_capacity(node, cluster.columns.residents[cluster.row_of[node.name]])
+        lasting = replace(node, taints=self.readiness.lasting_taints(node), storage=storage)
+        return NodeTemplate(lasting, (), csi_node)
 
     def as_template(self, node: Node) -> NodeTemplate:
         """Returns all of the node that holds for its successors too."""
@@ -99,7 +117,16 @@ class NodeObserver:
         )
         real, slices = self.as_it_is(node), template_slices(node.slices)
         return NodeTemplate(
-            Node("template", labels, node.allocatable, node.capacity, real.node.taints, slices=slices),
+            Node(
+                "template",
+                labels,
+                node.allocatable,
+                node.capacity,
+                real.node.taints,
+                slices=slices,
+                features=node.features,
+                storage=real.node.storage,
+            ),
             daemons.system_pods(self._residents(node), node.name),
             real.csi_node,
         )
@@ -114,12 +141,15 @@ class NodeObserver:
             return True
         # A cordon that was there before the first decision is taken for someone's.
         closed = gaps.extra_taints or (node.cordoned and self.memory.decided_at > 0)
-        unlike = gaps.labels or gaps.taints or (closed and not self._was_open_before(node))
+        unlike = gaps.labels or gaps.taints or gaps.storage or (closed and not self._was_open_before(node))
         return bool(unlike) and not self.clock.passed(max(node.created, node.ready_since) + LABEL_GRACE)
 
     def _was_open_before(self, node: Node) -> bool:
         """Some nodes join tainted or cordoned. One that runs a pod it would now refuse was closed later."""
         taints = (*node.taints, Taint(CORDON_TAINT)) if node.cordoned else node.taints
+        return self._runs_a_pod_against(node, taints)
+
+    def _runs_a_pod_against(self, node: Node, taints: tuple[Taint, ...]) -> bool:
         return any(
             first_untolerated(taints, pod.shape.tolerations)
             for pod in self._residents(node)
@@ -151,29 +181,45 @@ class NodeObserver:
     def _shown_by(
         self,
         sources: list[Node],
-        learned: LearnedTemplate | None,
         expected: NodeTemplate | None,
         declared: NodeTemplate | None,
+        *,
+        known: bool,
     ) -> NodeTemplate:
-        """Returns the newest source node, without what has happened to it alone."""
+        """Returns the newest source node, without the taints that may be someone's mark on it."""
         newest = sources[-1]
         shown = self.as_template(newest)
         if newest.uid in self.memory.starting and not (newest.cordoned or self._was_open_before(newest)):
             return shown
-        # It was not seen to join with its taints, so they may be someone's mark on this one node.
-        known = {taint for each in (expected, declared) if each for taint in each.node.taints}
-        alone_is_enough = learned is None or newest.created > learned.node_created
-        witnesses = sources[-2:] if (len(sources) > 1 or alone_is_enough) and not newest.cordoned else []
+        foreseen = {taint for each in (expected, declared) if each for taint in each.node.taints}
+        witnesses = [] if known or newest.cordoned else sources[-2:]
+
+        def came_with(node: Node, taint: Taint) -> bool:
+            return taint in node.taints and not self._runs_a_pod_against(node, (taint,))
+
         taints = tuple(
             taint
             for taint in shown.node.taints
-            if taint in known or (witnesses and all(taint in node.taints for node in witnesses))
+            if taint in foreseen or (witnesses and all(came_with(node, taint) for node in witnesses))
         )
-        shown = replace(shown, node=replace(shown.node, taints=taints))
-        if learned and not learned.tentative and newest.created == learned.node_created:
-            others = [self.as_it_is(node) for node in sources[-2:-1]] + ([declared] if declared else [])
-            return template_diff.with_devices_back(shown, learned.template, others)
-        return shown
+        return replace(shown, node=replace(shown.node, taints=taints))
+
+    def _as_it_arrived(
+        self, shown: NodeTemplate, before: NodeTemplate, sources: list[Node], declared: NodeTemplate | None
+    ) -> NodeTemplate:
+        """What a known node gains is believed, and what it loses is its own damage."""
+        siblings = sources[-_MOST_WITNESSES:-1]
+        kept = {
+            key: value
+            for key, value in before.node.labels.items()
+            if shown.node.labels.get(key) != value
+            and (
+                (declared and declared.node.labels.get(key) == value)
+                or 2 * sum(node.labels.get(key) == value for node in siblings) > len(siblings)
+            )
+        }
+        relabelled = replace(shown, node=replace(shown.node, labels=FrozenMap(shown.node.labels | kept)))
+        return damage.with_taints_of(damage.restored(relabelled, before), shown)
 
     def _residents(self, node: Node) -> list[Pod]:
         cluster = self.snapshot.cluster

@@ -17,8 +17,8 @@ from nodetide.planning.state import daemons
 
 T = TypeVar("T")
 
-_NOTABLE_SHARE = 0.95
-_KUBELET_LABELS = (HOSTNAME, "kubernetes.io/arch", "kubernetes.io/os")
+NOTABLE_SHARE = 0.95
+KUBELET_LABELS = (HOSTNAME, "kubernetes.io/arch", "kubernetes.io/os")
 """A node that registered without one of these will not get it later."""
 
 
@@ -33,22 +33,20 @@ class Gaps:
     drivers: list[str]
     pools: list[str]
     """These device drivers have published fewer complete pools than expected."""
-
-    @property
-    def may_be_a_fault(self) -> bool:
-        """Tells whether a sound machine that failed to start fully would look the same."""
-        return bool(self.extra_taints or self.devices or self.drivers or self.pools)
+    storage: list[str]
+    """It has yet to publish its capacity for these storage classes."""
 
 
 def gaps_of(real: NodeTemplate, expected: NodeTemplate) -> Gaps:
     node, wanted = real.node, expected.node
     return Gaps(
-        [key for key in wanted.labels if key not in node.labels and key not in _KUBELET_LABELS],
+        [key for key in wanted.labels if key not in node.labels and key not in KUBELET_LABELS],
         [taint for taint in wanted.taints if taint.repels and taint not in node.taints],
         [taint for taint in node.taints if taint.repels and taint not in wanted.taints],
         [name for name in wanted.allocatable if "/" in name and name not in node.allocatable],
         [driver for driver in _limits(expected) if driver not in _limits(real)],
         _unpublished(node, wanted),
+        [name for name in wanted.storage if name not in node.storage],
     )
 
 
@@ -62,7 +60,8 @@ def once_started(real: NodeTemplate, expected: NodeTemplate) -> NodeTemplate:
         capacity=FrozenMap(wanted.capacity | node.capacity),
         taints=wanted.taints,
         cordoned=False,
-        slices=_with_slices_of(_unpublished(node, wanted), node.slices, wanted.slices),
+        storage=FrozenMap(wanted.storage | node.storage),
+        slices=with_slices_of(_unpublished(node, wanted), node.slices, wanted.slices),
     )
     drivers = real.csi_node or expected.csi_node
     return NodeTemplate(
@@ -72,36 +71,6 @@ def once_started(real: NodeTemplate, expected: NodeTemplate) -> NodeTemplate:
     )
 
 
-def with_devices_back(
-    real: NodeTemplate, earlier: NodeTemplate, witnesses: list[NodeTemplate]
-) -> NodeTemplate:
-    """Restores the devices and drivers that a node has lost, where a witness says that the group has them."""
-    lost = gaps_of(real, earlier)
-    devices = {
-        name: earlier.node.allocatable[name]
-        for name in lost.devices
-        if any(name in each.node.allocatable for each in witnesses)
-    }
-    drivers = {
-        name: _limits(earlier)[name]
-        for name in lost.drivers
-        if any(name in _limits(each) for each in witnesses)
-    }
-    slices = tuple(
-        each
-        for each in earlier.node.slices
-        if each.driver in lost.pools and any(each.driver in device_counts(other.node) for other in witnesses)
-    )
-    node = Node(
-        "",
-        allocatable=FrozenMap(devices),
-        capacity=FrozenMap(devices),
-        taints=real.node.taints,
-        slices=slices,
-    )
-    return once_started(real, NodeTemplate(node, (), CsiNode(FrozenMap(drivers)) if drivers else None))
-
-
 def amended(real: NodeTemplate, before: NodeTemplate, after: NodeTemplate) -> NodeTemplate:
     """Applies the edit from `before` to `after` to a node that was made under the first."""
     node, old, new = real.node, before.node, after.node
@@ -109,7 +78,7 @@ def amended(real: NodeTemplate, before: NodeTemplate, after: NodeTemplate) -> No
     confirmed = {
         name: amount
         for name, amount in new.capacity.items()
-        if _NOTABLE_SHARE * amount <= node.capacity.get(name, 0) <= amount
+        if NOTABLE_SHARE * amount <= node.capacity.get(name, 0) <= amount
     }
     stated = {**old.capacity, **confirmed}
     taints = [taint for taint in node.taints if taint not in old.taints or taint in new.taints]
@@ -124,7 +93,7 @@ def amended(real: NodeTemplate, before: NodeTemplate, after: NodeTemplate) -> No
             allocatable=_changed(node.allocatable, stated, new.capacity),
             capacity=_changed(node.capacity, stated, new.capacity),
             taints=tuple(taints),
-            slices=_with_slices_of(redeclared, node.slices, new.slices),
+            slices=with_slices_of(redeclared, node.slices, new.slices),
         ),
         real.pods,
         replace(real.csi_node or CsiNode(), limits=limits) if limits or real.csi_node else None,
@@ -164,12 +133,12 @@ def shortfalls(real: NodeTemplate, expected: NodeTemplate, share: float = 1.0) -
 def mismatches(real: NodeTemplate, declared: NodeTemplate) -> list[str]:
     """Returns the differences that are worth an operator's time."""
     absent = [f"taint {taint} is missing" for taint in gaps_of(real, declared).taints]
-    return shortfalls(real, declared, _NOTABLE_SHARE) + absent
+    return shortfalls(real, declared, NOTABLE_SHARE) + absent
 
 
 def device_counts(node: Node) -> Counter[str]:
-    """Counts them by driver."""
-    return Counter(pool.driver for pool in pools_of(node.slices) for _ in pool.devices)
+    """Counts the untainted ones by driver."""
+    return Counter(pool.driver for pool in pools_of(node.slices) for each in pool.devices if not each.taints)
 
 
 def _unpublished(node: Node, wanted: Node) -> list[str]:
@@ -181,9 +150,7 @@ def _unpublished(node: Node, wanted: Node) -> list[str]:
     return sorted(filled(wanted.slices) - filled(node.slices)) if wanted.slices else []
 
 
-def _with_slices_of(
-    drivers: list[str], real: tuple[Slice, ...], wanted: Iterable[Slice]
-) -> tuple[Slice, ...]:
+def with_slices_of(drivers: list[str], real: tuple[Slice, ...], wanted: Iterable[Slice]) -> tuple[Slice, ...]:
     """Returns the real slices, with the expected ones in place of those of some drivers."""
     kept = tuple(each for each in real if each.driver not in drivers)
     return kept + tuple(each for each in wanted if each.driver in drivers)

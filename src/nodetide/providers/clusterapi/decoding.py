@@ -104,6 +104,7 @@ class _Taint(_Wire):
     key: str
     value: str = ""
     effect: str = ""
+    propagation: str = ""
 
 
 class _Bootstrap(_Wire):
@@ -343,7 +344,12 @@ def _template(wire: _Template, namespace: str) -> MachineTemplate:
     bootstrap = (spec.bootstrap and spec.bootstrap.config_ref) or _Named()
     return MachineTemplate(
         labels=FrozenMap(labels),
-        taints=tuple(Taint(taint.key, taint.value, taint.effect) for taint in spec.taints or ()),
+        # A taint that is set once, on initialization, is there for some agent to take off.
+        taints=tuple(
+            Taint(each.key, each.value, each.effect)
+            for each in spec.taints or ()
+            if each.propagation != "OnInitialization"
+        ),
         infrastructure=_infrastructure_ref(ref, namespace),
         build=(ref.kind, ref.name, bootstrap.name, spec.version or "", spec.failure_domain or "")
         if ref.name

@@ -69,7 +69,7 @@ SCALABLE_FIELDS = only(
                 "version failureDomain",
                 infrastructureRef=only("apiGroup apiVersion kind name"),
                 bootstrap=only(configRef=_NAME),
-                taints=only("key value effect"),
+                taints=only("key value effect propagation"),
             ),
         ),
     ),

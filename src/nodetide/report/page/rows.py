@@ -17,6 +17,7 @@ _WORDS = {
     WaitReason.NODE_ARRIVING: "Node on its way",
     WaitReason.NO_GROUP_HELPS: "No group can help",
     WaitReason.MAX_NODES_TOTAL: "Cluster is at its node limit",
+    WaitReason.TRIAL_NODE: "Waits for a trial node",
     WaitReason.NEXT_DECISION: "Left for the next decision",
     WaitReason.UNTRIED: "Not tried by the scheduler",
     WaitReason.TOO_NEW: "Too new",
