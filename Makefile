@@ -49,6 +49,14 @@ conformance: conformance-programs
 conformance-chaos: conformance-programs
 	unshare -rn $(BIN)/python -m conformance.chaos $(ARGS)
 
+conformance-scheduler: $(VENV)/installed-dev
+	NODETIDE_SANDBOX_BIN=$$($(BIN)/python -m conformance.builds kubernetes) \
+		$(BIN)/python -m pytest conformance/test_newest_scheduler.py tests/referee $(ARGS)
+
+conformance-kueue: $(VENV)/installed-dev
+	@$(BIN)/python -m conformance.builds kueue
+	unshare -rn $(BIN)/python -m pytest conformance/test_kueue.py $(ARGS)
+
 conformance-programs: $(VENV)/installed-dev
 	@$(BIN)/python -m conformance.builds cluster-api
 

@@ -50,6 +50,7 @@ def setup_for(flags):
 def workload(*, serves_devices=True, uses_devices=True):
     """One buffer follows a built-in kind, and one a custom kind."""
     state = WorkloadState.lacking("")
+    state.minor = 37
     state.lists[Kind.DEVICE_CLASS] = Listed({"gpu": None} if uses_devices else {}, served=serves_devices)
     for kind in (resources.DEPLOYMENTS, FLEETS):
         following = buffer("b", scalableRef={"apiGroup": kind.group, "kind": kind.kind, "name": "a"})

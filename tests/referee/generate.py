@@ -19,6 +19,7 @@ from tests.referee.dice import (
     manifest,
 )
 from tests.referee.generate_devices import DEVICE_TRAITS, NAMESPACE, Devices
+from tests.referee.generate_newer import NEWER_DEVICE_TRAITS, NewerDevices, modernize
 from tests.referee.generate_storage import DELETED_AT, DRIVER_ZONE_LABELS, Storage
 
 TRAITS_ANNOTATION = "example.com/traits"
@@ -56,7 +57,7 @@ _TOPOLOGY_KEYS = [HOSTNAME, HOSTNAME, ZONE, ZONE, "rack", "pool"]
 _POD_LABELS = {"tier": ["web", "db", ""], "track": ["stable", "canary"], "revision": ["1", "2"]}
 
 
-def generate(seed, *, nodes=30, pending=300, claiming=0):
+def generate(seed, *, nodes=30, pending=300, claiming=0, newer=False):
     """A cluster with about three bound pods to a node, and `claiming` more pods that want devices."""
     generator = Generator(seed, nodes)
     dice, names = generator.dice, generator.node_names
@@ -65,8 +66,11 @@ def generate(seed, *, nodes=30, pending=300, claiming=0):
     objects += [generator.bound_pod(f"bound-{n}", dice.choice([*names, "gone"])) for n in range(3 * nodes)]
     objects += [generator.unbound_pod(f"pending-{n}", nominated=n < nodes * 0.6) for n in range(pending)]
     objects += [generator.storage.attachment(f"attachment-{n}") for n in range(nodes)]
-    objects += generator.with_devices(claiming) if claiming else []
-    return generator.foundations() + objects
+    objects += generator.with_devices(claiming, newer) if claiming else []
+    objects = generator.foundations() + objects
+    if newer:
+        modernize(dice, objects)
+    return objects
 
 
 class Generator:
@@ -162,15 +166,16 @@ class Generator:
             self._foreign_ephemeral_volume(pod["spec"], pod["metadata"])
         return pod
 
-    def with_devices(self, pending):
+    def with_devices(self, pending, newer=False):
         """Devices for the nodes, claims on some of them, and pending pods that want more."""
-        dice, devices, pods = self.dice, Devices(self.dice, self.node_names), []
+        dice, devices, pods = self.dice, (NewerDevices if newer else Devices)(self.dice, self.node_names), []
         for name in self.node_names:
             pods.append(pod := self.pod(f"holder-{name}", [], name))
             pod["metadata"]["namespace"] = NAMESPACE
             pod["spec"]["containers"] = [{"name": "main", "image": "app"}]
             devices.use(pod, devices.allocated(name), generated=dice.chance(0.5))
-        traits = [trait for trait, weight in DEVICE_TRAITS.items() for _ in range(weight)]
+        weights = NEWER_DEVICE_TRAITS if newer else DEVICE_TRAITS
+        traits = [trait for trait, weight in weights.items() for _ in range(weight)]
         for number in range(pending):
             trait = traits[number % len(traits)]
             pods.append(pod := self.pod(f"claimant-{number}", ["tolerations"]))

@@ -75,7 +75,7 @@ def _selectors(expressions):
     return [{"cel": {"expression": each}} for each in expressions]
 
 
-def _on(node_name):
+def on_node(node_name):
     return {"nodeSelectorTerms": [{"matchFields": [expression("metadata.name", "In", node_name)]}]}
 
 
@@ -114,12 +114,12 @@ class Devices:
         dice, here = self.dice, {"nodeName": name}
         if dice.chance(0.85):
             gpus = [self._gpu(n, name not in self._untiered) for n in range(dice.choice([1, 2, 4, 4, 6]))]
-            self._pool(GPU, name, gpus, here, _on(name), missing=name in self._updating)
+            self._pool(GPU, name, gpus, here, on_node(name), missing=name in self._updating)
             if dice.chance(0.25):
                 outdated = [self._gpu(n, True) for n in range(10, 14)]
                 self._slice(GPU, {"name": name, "generation": 1, "resourceSliceCount": 1}, outdated, here)
         if dice.chance(0.6):
-            self._pool(NIC, name, [self._port(n) for n in range(dice.randint(0, 3))], here, _on(name))
+            self._pool(NIC, name, [self._port(n) for n in range(dice.randint(0, 3))], here, on_node(name))
 
     def _pool(self, driver, name, devices, where, nodes, missing=False):
         parts = [devices[:1], devices[1:]] if self.dice.chance(0.3) else [devices]
@@ -129,7 +129,7 @@ class Devices:
         self._free += [({"driver": driver, "pool": name, "device": each["name"]}, nodes) for each in devices]
 
     def _slice(self, driver, pool, devices, where):
-        spec = {"driver": driver, "pool": pool, "devices": devices} | where
+        spec = {"driver": driver, "pool": pool} | ({"devices": devices} if devices else {}) | where
         self.objects.append(manifest(API, "ResourceSlice", f"slice-{next(self._serial)}", spec=spec))
 
     def _gpu(self, index, tiered):
@@ -187,7 +187,7 @@ class Devices:
         admin = self.dice.maybe(0.2, adminAccess=True)
         claim = self._claim({"deviceClassName": "anything"} | admin)
         if found := next(
-            (each for each in self._free if node_name is None or each[1] == _on(node_name)), None
+            (each for each in self._free if node_name is None or each[1] == on_node(node_name)), None
         ):
             self._free.remove(found)
             device, nodes = found

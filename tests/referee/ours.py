@@ -27,8 +27,9 @@ def decoded(objects):
     ]
 
 
-def snapshot_of(entries, rules=RULES):
+def snapshot_of(entries, rules=RULES, minor=34):
     snapshot = Snapshot(EVERY_POD, Cluster(rules))
+    snapshot.set_version(minor)
     for entry in entries:
         snapshot.put(*entry)
     return snapshot

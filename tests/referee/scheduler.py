@@ -15,7 +15,9 @@ from aiohttp import web
 from nodetide.kube.decode.readers import READERS
 from nodetide.kube.errors import Forbidden
 from nodetide.kube.resources import PODS
+from nodetide.kube.version import server_minor
 from nodetide.model.kinds import DEVICE_KINDS, STORAGE_KINDS, Kind
+from nodetide.model.versions import SERVES_TAINT_RULES
 from nodetide.sandbox import manifests
 from nodetide.sandbox.control_plane import LOOPBACK
 from tests.referee.generate import TRAITS_ANNOTATION
@@ -54,7 +56,8 @@ async def install(api, objects):
 
 async def dump(api):
     """All that the scheduler reads, as the server has it."""
-    resources = [READERS[kind].resource for kind in _READ_BY_SCHEDULER]
+    unserved = [Kind.DEVICE_TAINT_RULE] if await server_minor(api) < SERVES_TAINT_RULES else []
+    resources = [READERS[kind].resource for kind in _READ_BY_SCHEDULER if kind not in unserved]
     return [
         {"apiVersion": resource.api_version, "kind": resource.kind, **item}
         for resource in resources
@@ -69,8 +72,9 @@ async def feasible_nodes(plane, api, timeout=200):
     """
     listed = await api.get(PODS.path(), _UNBOUND)
     pods = [pod for pod in listed["items"] if not last_attempt(pod)]
+    never_preempt = all(pod["spec"].get("preemptionPolicy") == "Never" for pod in listed["items"])
     async with _extender() as (url, shown), asyncio.timeout(timeout):
-        await plane.start_scheduler(configuration(url))
+        await plane.start_scheduler(configuration(url, never_preempt))
         try:
             awaited = {key_of(pod) for pod in pods if _will_be_tried(pod)}
             await _until_tried(api, awaited, listed["metadata"]["resourceVersion"], timeout)
@@ -162,8 +166,9 @@ async def serving_filter(handler):
         await runner.cleanup()
 
 
-def configuration(url):
-    no_preemption = {"postFilter": {"disabled": [{"name": "*"}]}}
+def configuration(url, never_preempt=False):
+    """Where no pod may preempt, the plugin stays on, since newer schedulers drop nominations without it."""
+    no_preemption = {"postFilter": {"disabled": [{"name": "DynamicResources" if never_preempt else "*"}]}}
     return {
         "percentageOfNodesToScore": 100,
         "profiles": [{"schedulerName": "default-scheduler", "plugins": no_preemption}],

@@ -11,12 +11,16 @@ from dataclasses import dataclass
 import pytest
 
 from nodetide.fit.rules import RULES
+from nodetide.fit.rules.declared_features import DeclaredFeatures
 from nodetide.fit.rules.unmodelled import Unmodelled
+from nodetide.kube.version import server_minor
 from nodetide.sandbox.control_plane import ControlPlane
 from tests.referee import ours, scheduler
 from tests.referee.generate import TRAITS, TRAITS_ANNOTATION, generate
 from tests.referee.generate_devices import DEVICE_TRAITS, NEVER_QUEUED
+from tests.referee.generate_newer import NEWER_DEVICE_TRAITS, NEWER_PARTS
 
+NEWER = 37
 IN_CI = 20_000
 WANTED = int(os.environ.get("NODETIDE_REFEREE_VERDICTS", IN_CI))
 # Few nodes make the most of whole-cluster rules, such as the emptiest domain; many make the most of the time.
@@ -47,20 +51,25 @@ class Hearing:
     """The server's own JSON, decoded."""
     nodes: int
     feasible: dict
+    minor: int
 
     def differences(self, entries, rules=RULES):
-        for key, verdict in ours.verdicts(ours.snapshot_of(entries, rules), self.feasible):
+        for key, verdict in ours.verdicts(ours.snapshot_of(entries, rules, self.minor), self.feasible):
             for node in sorted(self.feasible[key].symmetric_difference(verdict.fits)):
                 said = verdict.refused.get(node, "fits")
                 yield f"seed {self.seed}: {key} on {node}: the scheduler disagrees with {said!r}"
 
 
 async def hear(seed, nodes, pending):
-    manifests = generate(seed, nodes=nodes, pending=pending, claiming=pending // 4)
     async with ControlPlane() as plane:
+        minor = await server_minor(plane.api)
+        claiming = pending // (2 if minor >= NEWER else 4)
+        manifests = generate(seed, nodes=nodes, pending=pending, claiming=claiming, newer=minor >= NEWER)
         await scheduler.install(plane.api, manifests)
         stored = ours.decoded(await scheduler.dump(plane.api))
-        return Hearing(seed, manifests, stored, nodes, await scheduler.feasible_nodes(plane, plane.api))
+        return Hearing(
+            seed, manifests, stored, nodes, await scheduler.feasible_nodes(plane, plane.api), minor
+        )
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +82,11 @@ def hearings():
             if sum(each.nodes * len(each.feasible) for each in held) >= WANTED:
                 break
     return held
+
+
+def needs_newer(hearings, needs):
+    if needs and hearings[0].minor < NEWER:
+        pytest.skip("this server does not serve it; `make conformance-scheduler` runs the test")
 
 
 def test_every_verdict_is_the_schedulers(hearings):
@@ -100,12 +114,15 @@ def test_manifests_are_judged_as_the_objects_that_the_server_makes_of_them(heari
 
 @pytest.mark.parametrize("rule", REFEREED, ids=lambda rule: rule.__name__)
 def test_leaving_out_a_rule_makes_a_difference(hearings, rule):
+    needs_newer(hearings, rule is DeclaredFeatures)
     others = [other for other in RULES if other is not rule]
     assert any(line for hearing in hearings for line in hearing.differences(hearing.stored, others))
 
 
-@pytest.mark.parametrize("part", PARTS)
+@pytest.mark.parametrize("part", PARTS + NEWER_PARTS)
 def test_overlooking_a_part_makes_a_difference(hearings, part):
+    needs_newer(hearings, part in NEWER_PARTS)
+
     def without(value):
         if isinstance(value, dict):
             return {key: without(item) for key, item in value.items() if key != part}
@@ -121,6 +138,7 @@ def test_overlooking_a_part_makes_a_difference(hearings, part):
 @pytest.mark.parametrize("rule", REFEREED, ids=lambda rule: rule.__name__)
 def test_a_rule_also_admits(hearings, rule):
     """Among pods that the rule has something to say about, and that the scheduler accepts somewhere."""
+    needs_newer(hearings, rule is DeclaredFeatures)
 
     def admitted(hearing):
         snapshot = ours.snapshot_of(hearing.stored, [rule])
@@ -140,5 +158,8 @@ def test_the_scheduler_decides_both_ways_on_pods_with_each_trait(hearings):
                 for trait in traits:
                     accepted.update([trait] if nodes else [])
                     refused.update([trait] if len(nodes) < hearing.nodes else [])
-    assert refused == TRAITS.keys() | DEVICE_TRAITS.keys()
+    assert (
+        refused
+        == TRAITS.keys() | (NEWER_DEVICE_TRAITS if hearings[0].minor >= NEWER else DEVICE_TRAITS).keys()
+    )
     assert accepted == refused - {"unusable_claim", NEVER_QUEUED}

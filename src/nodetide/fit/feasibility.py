@@ -7,6 +7,7 @@ import numpy as np
 
 from nodetide.fit.cluster import Cluster
 from nodetide.fit.verdict import Verdict
+from nodetide.model import versions
 from nodetide.model.pod import Pod, Stage
 from nodetide.model.reasons import Cause, RefusalReason
 
@@ -32,20 +33,20 @@ def judge(cluster: Cluster, pod: Pod, nominees: Iterable[Pod] = ()) -> Feasibili
     # never arrive.
     rivals: dict[str, list[Pod]] = {}
     for nominee in nominees:
-        if _must_yield(pod, nominee):
+        if _must_yield(pod, nominee, cluster.columns.minor):
             rivals.setdefault(nominee.nominated_node, []).append(nominee)
     for name in (rivals.keys() & names) - refused.keys():
         refused |= _refusals(cluster, cluster.recheck(pod, cluster.row_of[name], rivals[name]))
     return Feasibility(sorted(name for name in names if name not in refused), refused)
 
 
-def _must_yield(pod: Pod, nominee: Pod) -> bool:
-    """A scheduler knows only of the nominees in its own queue, which holds no gated or terminating pod."""
+def _must_yield(pod: Pod, nominee: Pod, minor: int) -> bool:
+    """A scheduler knows only of the nominees in its own queue, which holds no terminating pod."""
     return (
         nominee is not pod
         and nominee.shape.priority >= pod.shape.priority
         and nominee.shape.scheduler == pod.shape.scheduler
-        and nominee.stage is not Stage.GATED
+        and (nominee.stage is not Stage.GATED or minor >= versions.NOMINATES_GATED_PODS)
         and nominee.gone_by is None
     )
 

@@ -13,6 +13,8 @@ COUNTS_PORTWORX = 36
 """Portworx volumes count whether or not the node says that it has migrated."""
 SUMS_BEFORE_PEAK = 37
 """A resized pod holds the largest of its sums, and no longer the sum of each container's largest."""
+NOMINATES_GATED_PODS = 37
+"""A gated pod holds the node that it is nominated for."""
 SERVES_TAINT_RULES = 37
 """DeviceTaintRules are served and obeyed without a feature gate."""
 
