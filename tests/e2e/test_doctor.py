@@ -351,6 +351,11 @@ async def test_a_fault_in_one_cluster_or_one_kind_hides_nothing_else(split_clust
     }
     await cluster.management.patch(owner, {"spec": {"paused": False}})
 
+    async def found():
+        return (await doctor(managed, kubeconfig=cluster.kubeconfig)).found()
+
+    await eventually(found, equals={group, pod})  # The group's Paused condition lags behind.
+
     powerless = cluster.plane.kubeconfig_for("user-b")
     posing = await doctor(managed, "--as=user-a", "--management-as=", kubeconfig=powerless)
     assert posing.found() == {("CannotImpersonate", "workload cluster"), group}

@@ -1,3 +1,5 @@
+import os
+import random
 from collections import Counter
 
 import msgspec
@@ -17,7 +19,7 @@ from nodetide.model.requests import RequestStage
 from nodetide.report.reasons import refusal_text
 from tests.support.batch import CHECK, REQUESTS_ON, consuming, request
 from tests.support.devices import claim_template, claiming, device_class
-from tests.support.world import World, near, removed, spread, waiting
+from tests.support.world import World, apart, near, removed, spread, waiting
 
 LARGE = {"cpu": "3"}
 
@@ -254,3 +256,37 @@ def test_whatever_is_granted_fits_at_once_and_ordinary_pods_get_what_they_would_
     assert all(sum(node[0] == group for node in cpu) <= size <= 4 for group, size in sizes.items())
     for answer in decided.scale_up.answers:
         assert seated[answer.request.source] == (0 if answer.missing else answer.request.pods)
+
+
+def feasible_request(seed):
+    """A request that is known to fit, as its pods were first placed at random on nodes that can be had."""
+    dice = random.Random(seed)
+    sizes = [dice.randint(1, 3) for _ in range(dice.randint(1, 4))]
+    limited = dice.random() < 0.3
+    flags = [REQUESTS_ON, *[f"--max-nodes-total={sum(sizes)}"] * limited]
+    world, witness = World(*flags), World()
+    for number, size in enumerate(sizes):
+        looks = {"cpu": dice.choice("248"), "labels": {"pool": dice.choice("ab"), ZONE: dice.choice("xy")}}
+        world.group(f"g{number}", max_size=size + limited * dice.randint(0, 2), **looks)
+        witness.group(f"g{number}", size, **looks)
+    sets = []
+    for app in ("one", "two", "three")[: dice.randint(1, 3)]:
+        rules = dice.choice([{}, {}, {}, apart(app), apart(app, ZONE), near(app, ZONE), spread(app, ZONE)])
+        pod = {"cpu": dice.choice(["500m", "1", "1500m", "2", "3"]), "labels": {"app": app}, "spec": rules}
+        pod |= dice.choice([{}, {}, {"node_selector": {"pool": dice.choice("ab")}}])
+        keys = witness.pods(app, dice.randint(1, 8), **pod)
+        left = witness.schedule()
+        witness.delete_pods(left)
+        sets += [(len(keys) - len(left), pod)] * (len(left) < len(keys))
+    dice.shuffle(sets)
+    return world, sets
+
+
+def test_no_small_request_that_fits_is_refused():
+    refused = []
+    for seed in range(int(os.environ.get("NODETIDE_REQUEST_SEEDS", 300))):
+        world, sets = feasible_request(seed)
+        if sets:
+            ask(world, "job", *sets)
+            refused += [seed for each in world.decide().scale_up.answers if each.missing or each.too_costly]
+    assert refused == []

@@ -15,6 +15,7 @@ from nodetide.model.reasons import Refusal, WaitReason
 from nodetide.model.requests import Answer, Request
 from nodetide.planning.queue import QueuedDemand, demands_of
 from nodetide.planning.scale_up import capacity_bound
+from nodetide.planning.scale_up.backtracking import searched_packings
 from nodetide.planning.scale_up.orchestrator import Orchestrator
 from nodetide.planning.scale_up.refinements import best_packing
 from nodetide.planning.scale_up.results import Results
@@ -99,6 +100,7 @@ def _packings(
         )
         if packing.nodes.rows and (packing.exhausted() or interdependent):
             yield best_packing(replace(usual, expander=usual.expander.after_most_pods()), demands, {})
+    yield from searched_packings(orchestrator, packing)
 
 
 def _refuse(
