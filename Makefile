@@ -11,7 +11,7 @@ PYTHON ?= $(shell for each in python3 python3.11 python3.12 python3.13 python3.1
 	$$each $(IS_RECENT) 2>/dev/null && echo $$each && exit; done; echo python3)
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo test test-fast lint bench conformance conformance-chaos conformance-programs
+.PHONY: help demo test test-fast lint bench conformance conformance-chaos conformance-scheduler conformance-programs outcomes
 .NOTPARALLEL:
 
 help:
@@ -22,6 +22,8 @@ help:
 	@echo 'make bench   Measure speed and memory. ARGS=--help lists the sizes, and --peer.'
 	@echo "make conformance        Run the cluster's tests under Cluster API's real manager. Needs Go."
 	@echo 'make conformance-chaos  Run 500 faults under that manager. ARGS=--help lists the options.'
+	@echo 'make conformance-scheduler  Run the referees against the newest Kubernetes. Needs Go.'
+	@echo 'make outcomes  Judge 1,000 drains under the real scheduler. ARGS=--help lists the options.'
 
 demo: $(VENV)/installed-sandbox
 	@$(BIN)/python -m nodetide demo $(ARGS)
@@ -51,14 +53,13 @@ conformance-chaos: conformance-programs
 
 conformance-scheduler: $(VENV)/installed-dev
 	NODETIDE_SANDBOX_BIN=$$($(BIN)/python -m conformance.builds kubernetes) \
-		$(BIN)/python -m pytest conformance/test_newest_scheduler.py tests/referee $(ARGS)
+		$(BIN)/python -m pytest tests/referee $(ARGS)
 
-conformance-kueue: $(VENV)/installed-dev
-	@$(BIN)/python -m conformance.builds kueue
-	unshare -rn $(BIN)/python -m pytest conformance/test_kueue.py $(ARGS)
+outcomes: $(VENV)/installed-dev
+	$(BIN)/python -m tests.referee.outcomes --drains 1000 $(ARGS)
 
 conformance-programs: $(VENV)/installed-dev
-	@$(BIN)/python -m conformance.builds cluster-api
+	@$(BIN)/python -m conformance.builds cluster-api kueue
 
 # pip is the last thing that venv installs, so an interrupted attempt is made again.
 $(BIN)/pip:

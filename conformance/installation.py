@@ -19,7 +19,7 @@ def definitions(url: str, authority: str) -> list[Json]:
     found = [_read(f"crd/{path}")[0] for path in listing["resources"]]
     for each in found:
         if conversion := conversions.get(each["metadata"]["name"]):
-            _redirect(conversion["webhook"], url, authority)
+            redirect(conversion["webhook"], url, authority)
             each["spec"]["conversion"] = conversion
     return found
 
@@ -28,11 +28,11 @@ def webhook_configurations(url: str, authority: str) -> list[Json]:
     configurations = _read("webhook/manifests.yaml")
     for each in configurations:
         for webhook in each["webhooks"]:
-            _redirect(webhook, url, authority)
+            redirect(webhook, url, authority)
     return configurations
 
 
-def _redirect(webhook: Json, url: str, authority: str) -> None:
+def redirect(webhook: Json, url: str, authority: str) -> None:
     webhook["clientConfig"] = {"url": url + webhook["clientConfig"]["service"]["path"], "caBundle": authority}
 
 

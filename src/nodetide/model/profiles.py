@@ -23,6 +23,18 @@ FILTERS = frozenset(
     }
 )
 """The default scheduler runs these filters, and Nodetide models them."""
+OTHER_PLUGINS = frozenset(
+    {
+        "SchedulingGates",
+        "PrioritySort",
+        "DefaultPreemption",
+        "NodeResourcesBalancedAllocation",
+        "ImageLocality",
+        "DefaultBinder",
+        "GangScheduling",
+    }
+)
+"""Its other plugins refuse no node."""
 
 
 class SchedulerProfile(Value, frozen=True):

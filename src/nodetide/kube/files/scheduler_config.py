@@ -15,24 +15,13 @@ from nodetide.kube.files.sources import read_sources
 from nodetide.model.errors import UserError, did_you_mean
 from nodetide.model.frozen import EMPTY
 from nodetide.model.pod import DEFAULT_SCHEDULER
-from nodetide.model.profiles import FILTERS, SchedulerConfig, SchedulerProfile
+from nodetide.model.profiles import FILTERS, OTHER_PLUGINS, SchedulerConfig, SchedulerProfile
 from nodetide.model.selectors import ANY_NODE
 
 T = TypeVar("T")
 
 _KIND = "KubeSchedulerConfiguration"
 _GROUP = "kubescheduler.config.k8s.io"
-_NO_FILTERS = frozenset(
-    {
-        "SchedulingGates",
-        "PrioritySort",
-        "DefaultPreemption",
-        "NodeResourcesBalancedAllocation",
-        "ImageLocality",
-        "DefaultBinder",
-        "GangScheduling",
-    }
-)
 
 
 class _Plugin(Wire):
@@ -144,7 +133,7 @@ def _config(path: str, written: _Configuration) -> SchedulerConfig:
         profiles[profile.name] = profile.decoded(managed)
         unjudged += [
             f"the plugin {name} of {profile.name}"
-            for name in sorted(profile.running() - FILTERS - _NO_FILTERS)
+            for name in sorted(profile.running() - FILTERS - OTHER_PLUGINS)
         ]
     return SchedulerConfig(path, tuple(profiles.values()), tuple(unjudged))
 
@@ -159,7 +148,7 @@ class _ProfileReader:
         names = FILTERS
         for point in ("multiPoint", "filter"):
             changes = (self.written.plugins or {}).get(point) or _PluginSet()
-            for unknown in sorted(changes.removed - names - FILTERS - _NO_FILTERS - {"*"}):
+            for unknown in sorted(changes.removed - names - FILTERS - OTHER_PLUGINS - {"*"}):
                 if hint := did_you_mean(unknown, FILTERS):
                     raise ValueError(f"{self.name} disables {unknown}, which is no plugin{hint}")
             names = changes.applied_to(names)
