@@ -203,6 +203,19 @@ def test_a_budget_must_let_all_expendable_pods_of_a_node_go_at_once(pods, allowe
     assert (removed(decided), kept(decided)) == (([light], {}) if goes else ([], {light: "NotEnoughPdb"}))
 
 
+@pytest.mark.parametrize("protection", ["a budget", "a follower", "the pod's own affinity"])
+def test_no_drain_counts_on_a_preemption_that_could_fail_or_strike_another_pod(protection):
+    world, light, (other,) = world_with("2", **{ZONE: "a"})
+    world.pods("spare", on=other, cpu="1500m", spec=EXPENDABLE)
+    world.pods(
+        "low", on=other, spec={"priority": -5} | (near("spare", ZONE) if "follow" in protection else {})
+    )
+    world.pods("web", on=light, cpu="1", spec=near("low", HOSTNAME) if "own" in protection else {})
+    if "budget" in protection:
+        world.budget("spare", 1)
+    assert kept(world.once_due())[light] == "NoPlaceToMovePods"
+
+
 @pytest.mark.parametrize(("policy", "goes"), [("PreemptLowerPriority", True), ("Never", False)])
 def test_only_a_pod_that_may_preempt_is_moved_into_the_room_of_expendable_pods(policy, goes):
     world, light, (other,) = world_with("2")

@@ -100,7 +100,8 @@ class Columns:
         return self.resource(_EXPENDABLE + name if shape.priority < self.expendable_below else name)
 
     def yields_to_expendable_pods(self, shape: PodShape) -> bool:
-        may_preempt = shape.preempts and shape.priority >= self.expendable_below
+        """Preemption first takes every lower pod off a node, which may undo a pod's own affinity."""
+        may_preempt = shape.preempts and not shape.affinity and shape.priority >= self.expendable_below
         return not may_preempt and _EXPENDABLE + PODS in self._resources
 
     def free_for(self, shape: PodShape, name: str, rows: Rows | int) -> Ints:

@@ -16,6 +16,7 @@ from nodetide.model.health import NodeClass
 from nodetide.model.kinds import STORAGE_KINDS
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Removal, RemovalKind, ScaleDown, ScaleUp
+from nodetide.model.pod import EvictionPolicy, Pod, PodShape
 from nodetide.model.reasons import KeepCase, KeepReason, Kept, Stranded
 from nodetide.model.taints import HARD_TAINT
 from nodetide.planning.evictions import EvictedPods, note_cleared
@@ -30,6 +31,8 @@ from nodetide.planning.work_budgets import CostlyMoves
 
 BUDGET_RECOVERY = 600.0
 """How long after a drain an exhausted budget is put down to that drain."""
+
+_IMMOVABLE = EvictionPolicy(daemon=True)
 
 
 def plan_scale_down(
@@ -116,6 +119,7 @@ class _Scan:
             or any(each.pods.evict or each.node.name in awaited for each in candidates)
         ):
             self._add_upcoming_nodes(scale_up)
+            self._hold_room_of_protected_pods()
         cluster.work.reset()  # Moving a pod has a budget of its own.
         return self._in_order(candidates)
 
@@ -128,6 +132,18 @@ class _Scan:
             for node, pods in placement.upcoming.items():
                 if node in rows:
                     self._snapshot.cluster.place(placement.demand.sample, rows[node], pods)
+
+    def _hold_room_of_protected_pods(self) -> None:
+        """No drain counts on preempting an expendable pod that has a budget, or that other pods need.
+
+        The scheduler would sooner take a pod without a budget, even one that is not expendable.
+        """
+        snapshot, cluster = self._snapshot, self._snapshot.cluster
+        for name, pods in snapshot.expendable.items():
+            for pod in pods if name in snapshot.nodes else ():
+                if snapshot.budgets.covering(pod) or cluster.affinities.is_followed(pod):
+                    shape = PodShape(requests=pod.shape.requests, priority=cluster.columns.expendable_below)
+                    cluster.place(Pod(pod.name, shape, policy=_IMMOVABLE), cluster.row_of[name])
 
     def _in_order(self, candidates: list[Candidate]) -> list[Candidate]:
         """Empty nodes go first, then those whose timer runs, then the least used. Ties go by group size."""
