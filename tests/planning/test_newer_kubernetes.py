@@ -118,8 +118,8 @@ def test_partitions_of_one_gpu_share_its_counters_on_new_nodes_too():
     assert world.growth() == {"g": 3}
 
 
-@pytest.mark.parametrize(("asked", "nodes"), [("250m", 2), ("300m", 4)])
-def test_shares_of_a_device_are_rounded_up_to_its_policy(asked, nodes):
+@pytest.mark.parametrize(("asked", "nodes"), [("100m", 2), ("300m", 8)])
+def test_a_share_is_rounded_up_to_its_policys_minimum_or_by_whole_steps(asked, nodes):
     policy = {"default": "1", "validRange": {"min": "250m", "step": "250m"}}
     shared = gpus(
         1, allowMultipleAllocations=True, capacity={"cores": {"value": "1", "requestPolicy": policy}}

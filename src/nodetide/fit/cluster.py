@@ -91,6 +91,7 @@ class Cluster:
         for pod, row in resized:
             self._move(pod, row, -1)
         self.columns.minor = minor
+        self.pod_index.forget_answers()
         self.footprints.clear()
         self.storage.revision += 1
         self.devices.inventory.supply_revision += 1

@@ -13,6 +13,7 @@ import numpy as np
 
 from nodetide.fit.arrays import Ints, Mask, Rows
 from nodetide.fit.columns import Codes, Columns
+from nodetide.model import versions
 from nodetide.model.frozen import FOR_A_WHOLE_CLUSTER, FrozenMap, Memo
 from nodetide.model.pod import Pod, PodQuery, PodShape
 from nodetide.model.selectors import Labels, Operator, SelectorIndex, matches
@@ -78,9 +79,9 @@ class PodIndex:
         self._cohorts: dict[tuple[str, Labels, bool], RowCounts] = {}
         self._by_label: dict[tuple[str, str], list[_Cohort]] = {}
         self._cohorts_at_start = 0
-        self._forget_answers()
+        self.forget_answers()
 
-    def _forget_answers(self) -> None:
+    def forget_answers(self) -> None:
         self._answers: dict[_Question, list[RowCounts]] = {}
         self._questions: SelectorIndex[_Question] = SelectorIndex()
 
@@ -98,13 +99,17 @@ class PodIndex:
             self.namespaces.pop(name, None)
         else:
             self.namespaces[name] = labels
-        self._forget_answers()
+        self.forget_answers()
 
     def selects(self, query: PodQuery, namespace: str, labels: Labels) -> bool:
         """The query is a term of the pod being placed."""
-        # The scheduler also tries such a term's namespace selector on no labels at all, so one made only of
+        # Older schedulers also try such a term's namespace selector on no labels at all, so one made only of
         # NotIn and DoesNotExist takes in every namespace.
-        everywhere = query.namespace_selector is not None and matches(query.namespace_selector, {})
+        everywhere = (
+            query.namespace_selector is not None
+            and self._columns.minor < versions.EXACT_NAMESPACE_SELECTORS
+            and matches(query.namespace_selector, {})
+        )
         return (everywhere or self.covers(query, namespace)) and matches(query.selector, labels)
 
     def covers(self, query: PodQuery, namespace: str) -> bool:
@@ -141,7 +146,7 @@ class PodIndex:
         if len(self._cohorts) > 2 * self._cohorts_at_start + _SLACK:
             self._start_over()
         elif len(self._answers) > 2 * len(self._cohorts) + _SLACK:
-            self._forget_answers()
+            self.forget_answers()
 
     def _project(self, labels: Labels) -> Labels:
         return FrozenMap({key: value for key, value in labels.items() if key in self._keys})

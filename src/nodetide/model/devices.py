@@ -34,6 +34,7 @@ class Traits(Value, frozen=True, weakref=True):
 
 Amounts = FrozenMap[str, int]
 """Counters and capacities are in billionths, which is all the precision that a quantity has."""
+_UNIT = 10**9
 
 
 class Consumable(Value, frozen=True):
@@ -54,7 +55,10 @@ class Consumable(Value, frozen=True):
         if self.values:
             return next((value for value in self.values if value >= asked), None)
         share = max(asked, self.least)
-        share += -(share - self.least) % self.step if self.step else 0
+        if self.step and asked >= self.least:
+            # With its default feature gates, the scheduler takes steps in whole units.
+            share, least, step = (each + -each % _UNIT for each in (share, self.least, self.step))
+            share += -(share - least) % step
         return share if self.most is None or share <= self.most else None
 
 

@@ -13,6 +13,8 @@ COUNTS_PORTWORX = 36
 """Portworx volumes count whether or not the node says that it has migrated."""
 SUMS_BEFORE_PEAK = 37
 """A resized pod holds the largest of its sums, and no longer the sum of each container's largest."""
+EXACT_NAMESPACE_SELECTORS = 37
+"""An affinity term's namespace selector that only excludes no longer covers every namespace."""
 NOMINATES_GATED_PODS = 37
 """A gated pod holds the node that it is nominated for."""
 SERVES_TAINT_RULES = 37
