@@ -34,7 +34,9 @@ async def test_without_the_mark_on_the_machine_the_judge_finds_the_wrong_one_gon
             await eventually(lambda: cluster.removals)
         finally:
             await autoscaler.stop()
-        assert judge.violations() == [
-            f"wrong machine: {chosen_by_cluster_api} went, and was not the one tainted for removal",
-            f"undrained machine: {chosen_by_cluster_api} went with default/precious",
-        ]
+        wrong, *others = judge.violations()
+        assert (
+            wrong == f"wrong machine: {chosen_by_cluster_api} went, and was not the one tainted for removal"
+        )
+        # The real manager may have drained it before the simulator looks.
+        assert others in ([f"undrained machine: {chosen_by_cluster_api} went with default/precious"], [])

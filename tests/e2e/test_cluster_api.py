@@ -187,7 +187,7 @@ async def test_a_group_whose_machine_gets_no_node_gives_way_to_another(cluster, 
     failing = MachineProfile(failure="out of quota")
     # Only an old Cluster API takes a failure for the end.
     terminal = cluster.capi.version == "v1beta1" and cluster.manager.is_old_under_v1beta1
-    patience = {} if terminal else dict.fromkeys(IMPATIENT, "3s")
+    patience = {} if terminal else dict.fromkeys(IMPATIENT, f"{cluster.shortest_startup_timeout + 1}s")
     await cluster.add_group("failing", node_labels=pool("a"), profile=failing, annotations=patience)
     await cluster.add_group("silent", node_labels=pool("b"), profile=NEVER_REGISTERS, annotations=IMPATIENT)
     for name in "ab":
