@@ -186,3 +186,10 @@ def test_the_search_finds_an_allocation_exactly_when_trying_everything_does():
         answers.append(solve(Problem(requests, (column,)), taken) is not None)
         assert answers[-1] == possible(requests, {}, taken)
     assert 0.2 < np.mean(answers) < 0.8
+
+
+def test_a_selector_that_fails_only_on_a_node_that_a_nominee_fills_stops_nothing():
+    good = resource_slice("a", gpus(1, attributes={"model": {"string": "A100"}}))
+    objects = claim_template("t", ask(1, MODEL)), good, resource_slice("b", 1), node("b", pods="1")
+    assert verdict(cluster(*objects)).fits == []
+    assert verdict(cluster(*objects, pod("nominee", nominated="b"))).fits == ["a"]

@@ -112,12 +112,17 @@ class Cluster:
 
     # Asking
 
-    def check(self, pod: Pod, rows: Rows, *, explain: bool = False) -> Verdict:
-        """A pod that has exceeded its work budget fits nowhere."""
+    def check(
+        self, pod: Pod, rows: Rows, *, explain: bool = False, passed_over: Mask | None = None
+    ) -> Verdict:
+        """A pod that has exceeded its work budget fits nowhere. Rows that are `passed_over` get no reason."""
         budget = self.work.charge_check(pod, len(self.columns.nodes))
         if not budget.exceeded:
             try:
-                return self._apply_rules(pod, Verdict(rows, explain=explain))
+                verdict = Verdict(rows, explain=explain)
+                if passed_over is not None:
+                    verdict.room[passed_over] = 0
+                return self._apply_rules(pod, verdict)
             except TooCostly as error:
                 budget.refuse(str(error))
         verdict = Verdict(rows, explain=explain)

@@ -28,15 +28,26 @@ def judge(cluster: Cluster, pod: Pod, nominees: Iterable[Pod] = ()) -> Feasibili
     if pod.gone_by is not None:
         return Feasibility([], dict.fromkeys(names, Cause(RefusalReason.TERMINATING)))
 
-    refused = _refusals(cluster, cluster.check(pod, rows, explain=True))
     # A nominee counts on its own node only, and the pod must fit both with it and without it, since it may
     # never arrive.
     rivals: dict[str, list[Pod]] = {}
     for nominee in nominees:
         if _must_yield(pod, nominee, cluster.columns.minor):
             rivals.setdefault(nominee.nominated_node, []).append(nominee)
-    for name in (rivals.keys() & names) - refused.keys():
-        refused |= _refusals(cluster, cluster.recheck(pod, cluster.row_of[name], rivals[name]))
+
+    def refused_with_rivals(among: Iterable[str]) -> dict[str, Cause]:
+        verdicts = (cluster.recheck(pod, cluster.row_of[name], rivals[name]) for name in among)
+        return {name: cause for each in verdicts for name, cause in _refusals(cluster, each).items()}
+
+    refused = _refusals(cluster, cluster.check(pod, rows, explain=True))
+    if any(cause.reason is RefusalReason.UNMODELLED for cause in refused.values()):
+        # A fault on one node stops the pod everywhere, but not if the scheduler never gets to its devices.
+        crowded = refused_with_rivals(rivals.keys() & names)
+        passed_over = np.isin(rows, [cluster.row_of[name] for name in crowded])
+        refused = (
+            _refusals(cluster, cluster.check(pod, rows, explain=True, passed_over=passed_over)) | crowded
+        )
+    refused |= refused_with_rivals((rivals.keys() & names) - refused.keys())
     return Feasibility(sorted(name for name in names if name not in refused), refused)
 
 
