@@ -9,7 +9,7 @@ COPY src src
 # The kubernetes package's second, asynchronous client is a quarter of the whole, and unused.
 RUN python -m venv --without-pip /opt/nodetide \
  && python -m pip --python /opt/nodetide/bin/python install --no-cache-dir --no-compile \
-      --only-binary :all: --constraint constraints.txt . \
+      --only-binary :all: --constraint constraints.txt '.[aws,grpc]' \
  && rm -rf /opt/nodetide/lib/*/site-packages/kubernetes/aio \
  && python -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/nodetide/lib
 

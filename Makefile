@@ -11,7 +11,7 @@ PYTHON ?= $(shell for each in python3 python3.11 python3.12 python3.13 python3.1
 	$$each $(IS_RECENT) 2>/dev/null && echo $$each && exit; done; echo python3)
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo test test-fast lint bench conformance conformance-chaos conformance-scheduler conformance-programs outcomes
+.PHONY: help demo test test-fast lint bench conformance conformance-chaos conformance-scheduler conformance-programs outcomes proto
 .NOTPARALLEL:
 
 help:
@@ -55,6 +55,9 @@ conformance-scheduler: $(VENV)/installed-dev
 	NODETIDE_SANDBOX_BIN=$$($(BIN)/python -m conformance.builds kubernetes) \
 		$(BIN)/python -m pytest tests/referee $(ARGS)
 
+proto: $(VENV)/installed-dev
+	$(BIN)/python -m grpc_tools.protoc -Isrc --python_out=src --pyi_out=src src/nodetide/providers/externalgrpc/messages.proto
+
 outcomes: $(VENV)/installed-dev
 	$(BIN)/python -m tests.referee.outcomes --drains 1000 $(ARGS)
 
@@ -76,5 +79,5 @@ $(VENV)/installed-sandbox: pyproject.toml constraints.txt | $(BIN)/pip
 	@touch $@
 
 $(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[sandbox,dev]'
+	$(INSTALL) --editable '.[aws,grpc,sandbox,dev]'
 	@touch $@ $(VENV)/installed-sandbox

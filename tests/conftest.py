@@ -7,9 +7,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from nodetide.sandbox.control_plane import API_SERVER, ControlPlane
+from tests.support.aws_server import serving_aws
 from tests.support.cluster import simulated_cluster
 from tests.support.cluster_definitions import Flavour
 from tests.support.cluster_wipe import delete_definitions, wipe
+from tests.support.grpc_server import GrpcServer
 from tests.support.proxy import FaultProxy
 from tests.support.stand_in import MANAGER, StandIn
 
@@ -22,7 +24,7 @@ settings.register_profile(
 settings.load_profile("repeatable")
 
 
-_SERVER_FIXTURES = {"_bare_plane", "_full_plane", "manager", "helm", "promtool", "browser", "hearings"}
+_SERVER_FIXTURES = {"_bare_plane", "_full_plane", "manager", "helm", "promtool", "browser", "hearings", "aws"}
 
 
 def pytest_configure(config):
@@ -88,6 +90,21 @@ async def control_plane(_bare_plane):
     _bare_plane.audit.clear()
     yield _bare_plane
     await _clean_up(_bare_plane)
+
+
+@pytest.fixture
+async def aws(monkeypatch):
+    async with serving_aws(monkeypatch) as server:
+        yield server
+
+
+@pytest.fixture
+async def grpc_server(tmp_path):
+    """Its `flags` choose it as the provider."""
+    async with GrpcServer().serving() as server:
+        (config := tmp_path / "grpc.yaml").write_text(f"address: 127.0.0.1:{server.port}")
+        server.flags = "--cloud-provider=externalgrpc", f"--cloud-config={config}"
+        yield server
 
 
 @pytest.fixture

@@ -24,13 +24,15 @@ __all__ = [
 ]
 
 
-def read_files(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Inventory:
+def read_files(
+    path: str | os.PathLike[str], *more: str | os.PathLike[str], cloud_provider: str = registry.DEFAULT
+) -> Inventory:
     """Read what `-f` takes. The result is opaque, and can be planned on any number of times.
 
-    Raises UserError.
+    For another `cloud_provider`, give `plan` the flag too. Raises UserError.
     """
     inventory = Inventory()
-    provider = registry.load(registry.DEFAULT, registry.ProviderFlags(), os.environ).offline()
+    provider = registry.load(registry.ProviderFlags(cloud_provider), os.environ).offline()
     inventory.read([os.fspath(each) for each in (path, *more)], provider.file_reader)
     return inventory
 

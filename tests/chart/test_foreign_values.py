@@ -132,3 +132,36 @@ def test_the_known_keys_are_the_schemas():
             yield from open_sections(child, f"{path}.{key}".lstrip("."))
 
     assert yaml.safe_load((CHART / "files/keys.yaml").read_text())["known"] == dict(open_sections(schema, ""))
+
+
+async def test_values_for_aws_give_its_flags_its_keys_and_no_role_for_cluster_api(helm):
+    values = {
+        "cloudProvider": "aws",
+        "awsRegion": "eu-west-1",
+        "awsAccessKeyID": "a",
+        "awsSecretAccessKey": "b",
+    }
+    rendered = await helm.render(autoDiscovery={"clusterName": "c1"}, **values)
+    tags = "k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/c1"
+    assert f"--node-group-auto-discovery=asg:tag={tags}" in rendered.flags
+    assert parse_run_flags(rendered.flags, {}).provider_name == "aws"
+    secret, environment = rendered.one("Secret"), {each["name"]: each for each in rendered.container["env"]}
+    source = environment["AWS_SECRET_ACCESS_KEY"]["valueFrom"]["secretKeyRef"]
+    assert (secret["metadata"]["name"], secret["data"][source["key"]]) == (source["name"], "Yg==")
+    assert (source["name"].endswith("-aws-cluster-autoscaler"), environment["AWS_REGION"]["value"]) == (
+        True,
+        "eu-west-1",
+    )
+    assert "cluster.x-k8s.io" not in str(rendered.of("ClusterRole"))
+    assert unused(await helm.notes(**values)) == []
+
+    named = await helm.render(autoscalingGroups=[{"name": "a", "minSize": 0, "maxSize": 3}], **values)
+    assert [flag for flag in named.flags if "node" in flag] == ["--nodes=0:3:a"]
+
+
+async def test_values_for_external_grpc_give_no_discovery_flag(helm):
+    rendered = await helm.render(
+        cloudProvider="externalgrpc", extraArgs={"cloud-config": "/config/grpc.yaml"}
+    )
+    assert parse_run_flags(rendered.flags, {}).provider_name == "externalgrpc"
+    assert not [flag for flag in rendered.flags if "discovery" in flag]

@@ -293,7 +293,10 @@ async def test_kubeconfigs_are_where_the_flags_look(values, files, helm, accept)
         ({"autoDiscovery": {"clusterName": "a,b"}}, "autoDiscovery.clusterName .* set it to one name"),
         ({"autoDiscovery": {"labels": ["team"]}}, "set each entry to a label and its value"),
         ({"clusterAPIMode": "remote"}, "clusterAPIMode.* must be one of 'incluster-incluster', "),
-        ({"cloudProvider": "aws"}, "set cloudProvider to clusterapi"),
+        ({"cloudProvider": "gce"}, "set cloudProvider to clusterapi, aws or externalgrpc"),
+        ({"cloudProvider": "externalgrpc"}, "set extraArgs.cloud-config"),
+        ({"cloudProvider": "aws", "awsAccessKeyID": "id"}, "set both, or neither"),
+        ({"cloudProvider": "aws", "autoscalingGroups": [{"name": "a"}]}, "set its name, minSize and maxSize"),
         (
             {"clusterAPIMode": "single-kubeconfig"},
             f"nothing is mounted at {W}; set clusterAPIKubeconfigSecret",

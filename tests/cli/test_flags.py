@@ -55,6 +55,8 @@ def another_value(flag):
     default = default_text(flag)
     if flag.kind is kinds.BOOL:
         return "false" if default == "true" else "true"
+    if flag.name in ("cloud-provider", "nodes"):
+        return "aws" if flag.name == "cloud-provider" else "0:1:a"
     if flag.kind is kinds.DURATION:
         return f"{default}1s"
     return {
@@ -98,7 +100,7 @@ def test_every_honoured_flag_changes_the_options():
     for flag in of_type(Honoured):
         options = parse(f"--{flag.name}={another_value(flag)}")
         assert options != parse(), flag.name
-        assert not options.notices
+        assert not options.notices or flag.name == "nodes"  # Only AWS reads it.
 
 
 def test_every_setting_has_a_flag():
@@ -107,6 +109,7 @@ def test_every_setting_has_a_flag():
         for name, section in default_sections().items()
         for field in dataclasses.fields(section)
     }
+    settings.remove("provider.settings")  # It hands the other sections on to the provider.
     assert settings == {target for flag in of_type(Honoured) for target in flag.fields.split()}
 
 
@@ -293,7 +296,7 @@ def test_a_negative_rate_lifts_the_limit_and_zero_means_the_default():
         ("--feature-gates=SidecarContainer=true", "did you mean SidecarContainers?"),
         ("--feature-gates=AllBeta=true,GangScheduling=1", "remove GangScheduling=true"),
         ("--expander=grpc", "not supported"),
-        ("--cloud-provider=aws", "use --cloud-provider=clusterapi"),
+        ("--cloud-provider=gce", "behind --cloud-provider=externalgrpc"),
         ("--node-group-auto-discovery=asg:tag=x", "clusterapi:key=value"),
         ("--address=8085", "HOST:PORT"),
         ("--address=:99999", "HOST:PORT"),

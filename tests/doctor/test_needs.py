@@ -133,4 +133,7 @@ def test_devices_are_needed_as_far_as_they_are_in_use():
     three = ("deviceclasses", "resourceslices", "resourceclaims")
     assert optional() == {}
     assert optional(serves_devices=True) == dict.fromkeys(three, True)
-    assert optional(uses_devices=True) == dict.fromkeys(three, False) | {"resourceclaimtemplates": True}
+    assert optional(uses_devices=True) == dict.fromkeys(three, False) | {
+        "resourceclaimtemplates": True,
+        "devicetaintrules": True,
+    }

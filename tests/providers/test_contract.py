@@ -1,14 +1,19 @@
 """What the loop relies on from every provider. A new provider adds a Harness and a subclass of Contract."""
 
 import asyncio
+import json
+import tomllib
+import uuid
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 import pytest
 
 from nodetide.kube.access import FixedCredentials
 from nodetide.kube.errors import Unreachable
 from nodetide.model.groups import InstanceState
-from nodetide.providers import optional
+from nodetide.model.node import Node
+from nodetide.providers import optional, registry
 from nodetide.providers.clusterapi.provider import ClusterApiProvider
 from nodetide.providers.protocol import Outdated, ProviderError
 from nodetide.sandbox.simulation.objects import is_deleting
@@ -16,6 +21,8 @@ from nodetide.sandbox.simulation.profiles import MachineProfile
 from tests.providers.clusterapi.builders import node, nodes, settings
 from tests.providers.clusterapi.rig import FaultyClient
 from tests.providers.in_memory import Cloud, CloudGroup, InMemoryProvider
+from tests.support.aws_server import DISCOVERY
+from tests.support.grpc_server import ServedGroup
 from tests.support.waiting import eventually
 
 
@@ -123,6 +130,93 @@ class ClusterApiHarness(Harness):
     async def nodes(self):
         found = await self._cluster.nodes()
         return nodes(*(node(name, each["spec"]["providerID"]) for name, each in found.items()))
+
+
+class PolledHarness(Harness):
+    """Every machine has a Node at once, until registering stops."""
+
+    id = "workers"
+    _registered = None
+
+    def __init__(self, server, provider):
+        self._server, self.provider = server, provider
+
+    async def nodes(self):
+        machines = await self.machines()
+        return {
+            each: Node(each, uid=each, provider_id=each)
+            for each in machines
+            if each in (self._registered or machines)
+        }
+
+    def stop_registering(self):
+        self._registered = [each.id for each in self.cached().instances]
+
+
+class GrpcHarness(PolledHarness):
+    async def add_group(self, size, min_size=0, max_size=10):
+        self._server.groups[self.id] = ServedGroup(min_size, max_size)
+        await self.grow_by_hand(size)
+        return await self.listed()
+
+    async def grow_by_hand(self, count):
+        self._server.grow(self.id, count)
+
+    def lose_next_reply(self):
+        for method in ("NodeGroupIncreaseSize", "NodeGroupDeleteNodes"):
+            self._server.lose_reply(method)
+
+    async def target(self):
+        return self._server.groups[self.id].target
+
+    async def machines(self):
+        return sorted(self._server.groups[self.id].machines)
+
+
+class AwsHarness(PolledHarness):
+    async def add_group(self, size, min_size=0, max_size=10):
+        self._server.add_group(self.id, size, min_size, max_size)
+        return await self.listed()
+
+    async def grow_by_hand(self, count):
+        self._server.asg.set_desired_capacity(
+            AutoScalingGroupName=self.id, DesiredCapacity=await self.target() + count
+        )
+
+    def lose_next_reply(self):
+        for action in ("SetDesiredCapacity", "TerminateInstanceInAutoScalingGroup"):
+            self._server.lose_reply(action)
+
+    async def target(self):
+        return self._server.group(self.id)["DesiredCapacity"]
+
+    async def machines(self):
+        return self._server.machines(self.id)
+
+
+class ExampleHarness(PolledHarness):
+    """The example's machines are files."""
+
+    async def add_group(self, size, min_size=0, max_size=10):
+        (self._server / self.id).mkdir()
+        (self._server / self.id / "group.json").write_text(
+            json.dumps({"minSize": min_size, "maxSize": max_size})
+        )
+        await self.grow_by_hand(size)
+        return await self.listed()
+
+    async def grow_by_hand(self, count):
+        for _ in range(count):
+            (self._server / self.id / f"{uuid.uuid4()}.machine").touch()
+
+    def lose_next_reply(self):
+        pytest.skip("a folder loses no reply")
+
+    async def target(self):
+        return len(await self.machines())
+
+    async def machines(self):
+        return sorted(f"folder://{each.stem}" for each in (self._server / self.id).glob("*.machine"))
 
 
 class Contract:
@@ -235,4 +329,41 @@ class TestClusterApi(Contract):
     async def cloud(self, cluster):
         client = FaultyClient(FixedCredentials(cluster.management_plane.access()))
         async with client, ClusterApiHarness(cluster, client).running() as harness:
+            yield harness
+
+
+class TestExternalGrpc(Contract):
+    @pytest.fixture
+    async def cloud(self, grpc_server, connect):
+        async with (
+            connect(*grpc_server.flags) as provider,
+            GrpcHarness(grpc_server, provider).running() as harness,
+        ):
+            yield harness
+
+
+class TestAws(Contract):
+    @pytest.fixture
+    async def cloud(self, aws, connect):
+        async with (
+            connect("--cloud-provider=aws", DISCOVERY) as provider,
+            AwsHarness(aws, provider).running() as harness,
+        ):
+            yield harness
+
+
+class TestThirdPartyExample(Contract):
+    @pytest.fixture
+    async def cloud(self, tmp_path, monkeypatch, connect):
+        """The example is installed as pip would: its module on the path, and its entry point in metadata."""
+        example = Path(__file__).parents[2] / "examples" / "provider"
+        declared = tomllib.loads((example / "pyproject.toml").read_text())["project"]["entry-points"]
+        lines = [f"{name} = {value}" for name, value in declared[registry.ENTRY_POINTS].items()]
+        (metadata := tmp_path / "site" / "example-1.dist-info").mkdir(parents=True)
+        (metadata / "METADATA").write_text("Name: example")
+        (metadata / "entry_points.txt").write_text("\n".join([f"[{registry.ENTRY_POINTS}]", *lines]))
+        for folder in (example, metadata.parent):
+            monkeypatch.syspath_prepend(folder)
+        flags = "--cloud-provider=folder", f"--cloud-config={tmp_path}"
+        async with connect(*flags) as provider, ExampleHarness(tmp_path, provider).running() as harness:
             yield harness

@@ -116,7 +116,7 @@ def test_groups_are_left_out_rather_than_overflow_the_config_map():
 
 async def test_state_and_other_keys_outlast_a_restart(api, reporting_with):
     first = reporting_with(api)
-    assert await first.status.read_saved_state() is None
+    assert await first.status.read_key(STATE_KEY) is None
     first.status.saved_state = "remember me"
     first.loop.decided(plan())
     await first.flush()
@@ -126,7 +126,7 @@ async def test_state_and_other_keys_outlast_a_restart(api, reporting_with):
     second.loop.leading()
     await second.flush()
     assert yaml.safe_load((await data(api))["status"])["autoscalerStatus"] == "Initializing"
-    assert await second.status.read_saved_state() == "remember me"
+    assert await second.status.read_key(STATE_KEY) == "remember me"
 
     first.status.saved_state = "newer"
     first.loop.decided(plan())
@@ -140,7 +140,7 @@ async def test_state_and_other_keys_outlast_a_restart(api, reporting_with):
 async def test_state_that_cannot_be_read_is_not_taken_for_none(control_plane, reporting_with):
     async with control_plane.connect("user-a") as client:
         with pytest.raises(Forbidden):
-            await reporting_with(client).status.read_saved_state()
+            await reporting_with(client).status.read_key(STATE_KEY)
 
 
 async def test_a_deleted_config_map_comes_back(api):
@@ -184,7 +184,7 @@ async def test_with_status_writing_off_there_is_a_warning_and_no_request(proxy, 
         reporting = reporting_with(client, write_status=False)
         with capture_logs() as logs:
             reporting.loop.leading()
-        assert await reporting.status.read_saved_state() is None
+        assert await reporting.status.read_key(STATE_KEY) is None
         reporting.status.saved_state = "state"
         reporting.loop.decided(plan())
         reporting.scale_up.resizing(Resize(GROUP, 0, 1, 5))

@@ -32,6 +32,10 @@ known:
   grafanaDashboard: [enabled, namespace, labels, annotations]
   vpa: [enabled, updateMode, recommender, containerPolicy]
 
+# These are used only with cloudProvider aws.
+aws: [autoDiscovery.tags, autoscalingGroups, awsAccessKeyID, awsRegion, awsSecretAccessKey, cloudConfigPath,
+  secretKeyRefNameOverride]
+
 # The Cluster Autoscaler's keys that do nothing for Cluster API. They earn a note unless they are empty or preset.
 upstream: >-
   ^((aws|azure|civo|kwok|magnum|autoscalingGroups)\w*|cloudConfigPath|secretKeyRefNameOverride|kubeTargetVersionOverride|rbac\.pspEnabled|autoDiscovery\.(tags|roles))$

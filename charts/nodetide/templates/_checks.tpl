@@ -4,8 +4,8 @@
 {{- if not (hasKey .Values "capacityBuffers") -}}
   {{- fail "this chart's defaults are missing, as --reuse-values keeps the old chart's; use --reset-then-reuse-values, or pass your values file" -}}
 {{- end -}}
-{{- if ne .Values.cloudProvider "clusterapi" -}}
-  {{- fail (printf "cloudProvider is %q, but Cluster API is the only provider; set cloudProvider to clusterapi" .Values.cloudProvider) -}}
+{{- if not (has .Values.cloudProvider (list "clusterapi" "aws" "externalgrpc")) -}}
+  {{- fail (printf "cloudProvider is %q; set cloudProvider to clusterapi, aws or externalgrpc, through which other clouds can be reached" .Values.cloudProvider) -}}
 {{- end -}}
 {{- range $key := list "deployment" "service" "podDisruptionBudget" -}}
   {{- if and $.Values.dryRun (get $.Values $key | default dict).selector -}}
@@ -23,6 +23,9 @@
 {{- end -}}
 {{- if and $settings.loopback (not $values.hostNetwork) -}}
   {{- fail (printf "the probes cannot reach %s inside the pod; set extraArgs.address to \":%s\"" $settings.host $settings.port) -}}
+{{- end -}}
+{{- if and (eq $values.cloudProvider "externalgrpc") (not $settings.providerConfig) -}}
+  {{- fail "externalgrpc needs the server's address; set extraArgs.cloud-config to a file that you mount" -}}
 {{- end -}}
 {{- if ne $settings.lock "leases" -}}
   {{- fail "only a Lease can be the lock; remove extraArgs.leader-elect-resource-lock" -}}

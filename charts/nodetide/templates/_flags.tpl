@@ -57,11 +57,16 @@ clusterapi:{{ join "," $pairs }}
 
 {{/* The flags that the mode stands for, and then the user's, as a JSON list. */}}
 {{- define "nodetide.args" -}}
-{{- $mode := .Values.clusterAPIMode | default "incluster-incluster" -}}
+{{- $clusterAPI := eq .Values.cloudProvider "clusterapi" -}}
+{{- $mode := and $clusterAPI .Values.clusterAPIMode | default "incluster-incluster" -}}
 {{- $namespace := .Release.Namespace -}}
 {{- if eq $mode "kubeconfig-incluster" }}{{ $namespace = .Values.clusterAPIConfigMapsNamespace | default "kube-system" }}{{ end -}}
-{{- $args := list "--cloud-provider=clusterapi" (printf "--namespace=%s" $namespace) -}}
-{{- with include "nodetide.discovery" . }}{{ $args = append $args (printf "--node-group-auto-discovery=%s" .) }}{{ end -}}
+{{- $args := list (printf "--cloud-provider=%s" .Values.cloudProvider) (printf "--namespace=%s" $namespace) -}}
+{{- if $clusterAPI -}}
+  {{- with include "nodetide.discovery" . }}{{ $args = append $args (printf "--node-group-auto-discovery=%s" .) }}{{ end -}}
+{{- else if eq .Values.cloudProvider "aws" -}}
+  {{- $args = concat $args (include "nodetide.awsArgs" . | fromJsonArray) -}}
+{{- end -}}
 {{- if not (hasPrefix "incluster-" $mode) -}}
   {{- $args = append $args (printf "--kubeconfig=%s" (required "this clusterAPIMode needs clusterAPIWorkloadKubeconfigPath; set it" .Values.clusterAPIWorkloadKubeconfigPath)) -}}
 {{- end -}}
@@ -130,16 +135,19 @@ and notes follow a flag however it was given.
   {{- $args = append $args "--capacity-buffer-pod-dry-run-enabled=false" -}}
 {{- end -}}
 
+{{- $clusterAPI := eq .Values.cloudProvider "clusterapi" -}}
 {{- $settings := dict
+  "clusterAPI" $clusterAPI
+  "providerConfig" (get $texts "cloud-config")
   "args" $args
   "discovery" $specs
   "discoveryNamespaces" (uniq $namespaces)
   "clusterNamed" $clusterNamed
   "namespace" $texts.namespace
   "kubeconfig" $texts.kubeconfig
-  "cloudConfig" (get $texts "cloud-config")
+  "cloudConfig" ($clusterAPI | ternary (get $texts "cloud-config") "")
   "workloadHere" $workloadHere
-  "managementHere" (and (not (get $texts "cloud-config")) (or $workloadHere (get $switches "clusterapi-cloud-config-authoritative")))
+  "managementHere" (and $clusterAPI (not (get $texts "cloud-config")) (or $workloadHere (get $switches "clusterapi-cloud-config-authoritative")))
   "host" (regexReplaceAll ":[^:]*$" $texts.address "" | trimAll "[]")
   "port" (splitList ":" $texts.address | last)
   "pagePort" (regexFind ":[1-9][0-9]*$" (get $texts "page-address") | trimPrefix ":")

@@ -70,6 +70,7 @@ Most earn a note. One that looks like a slip fails, since its setting would be l
       {{- $name := print $path $key -}}
       {{- /* A template among the values may read a key of the user's own. */ -}}
       {{- if or (has $key $known) (regexMatch (printf "\\.Values\\.%s\\b" (regexQuoteMeta $name)) $text) -}}
+      {{- else if and (eq $.Values.cloudProvider "aws") (has $name $keys.aws) -}}
       {{- else if regexMatch $keys.upstream $name -}}
         {{- if and $value (ne (toJson $value) (toJson (get $keys.presets $name))) }}{{ $unused = append $unused $name }}{{ end -}}
       {{- else -}}

@@ -7,11 +7,11 @@
 {{- end -}}
 
 {{- define "nodetide.name" -}}
-{{- include "nodetide.ownName" (list . (.Values.nameOverride | default "clusterapi-cluster-autoscaler")) -}}
+{{- include "nodetide.ownName" (list . (.Values.nameOverride | default (printf "%s-cluster-autoscaler" .Values.cloudProvider))) -}}
 {{- end -}}
 
 {{- define "nodetide.fullname" -}}
-{{- $name := .Values.nameOverride | default "clusterapi-cluster-autoscaler" -}}
+{{- $name := .Values.nameOverride | default (printf "%s-cluster-autoscaler" .Values.cloudProvider) -}}
 {{- $joined := eq $name .Release.Name | ternary $name (printf "%s-%s" .Release.Name $name) -}}
 {{- include "nodetide.ownName" (list . (.Values.fullnameOverride | default $joined)) -}}
 {{- end -}}

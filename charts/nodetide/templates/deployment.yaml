@@ -73,6 +73,9 @@ spec:
             - name: SERVICE_ACCOUNT
               valueFrom:
                 fieldRef: {fieldPath: spec.serviceAccountName}
+            {{- if eq .Values.cloudProvider "aws" }}
+            {{- include "nodetide.awsEnv" . | nindent 12 }}
+            {{- end }}
             {{- range $name, $value := .Values.extraEnv | default dict }}
             - name: {{ quote $name }}
               value: {{ include "nodetide.text" $value | quote }}

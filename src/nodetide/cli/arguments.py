@@ -93,6 +93,7 @@ class Arguments:
             namespace,
             quotas_of_files=self.switch("capacity-quotas-enabled") is not False,
             requests_of_files=self.switch("enable-provisioning-requests") is not False,
+            provider_name=run.provider_name,
         )
 
 

@@ -52,7 +52,7 @@ def read_cluster(
             return await live.run(run.provider.offline(), management, run.report.status_name, namespaces)
 
     header = asyncio.run(read())
-    header.context = clusters.context
+    header.context, header.cloud_provider = clusters.context, run.provider_name
     return header
 
 

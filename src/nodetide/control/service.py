@@ -18,7 +18,7 @@ from nodetide.control.removal.steps import RemovalSteps
 from nodetide.control.repairing import Repairer
 from nodetide.control.resizing import Resizer
 from nodetide.control.settings import LoopSettings, RemovalSettings, SoftTaintSettings
-from nodetide.control.state_store import StateStore
+from nodetide.control.state_store import StateStore, WriteJournal
 from nodetide.control.taints import NodeTaints, SoftTaints
 from nodetide.control.view import ClusterView
 from nodetide.kube.client import ApiClient
@@ -26,6 +26,7 @@ from nodetide.kube.lease import Leadership, LeadershipLost
 from nodetide.model.kinds import Kind
 from nodetide.model.settings import BufferSettings, Settings
 from nodetide.planning.planner import plan
+from nodetide.providers import optional
 from nodetide.providers.protocol import Provider
 from nodetide.report.reporting import Reporting
 
@@ -55,6 +56,7 @@ def build_loop(
     if pace.dry_run:
         actuator = DryRunActuator(view, capacity.buffers, reporting.loop, pace.scan_interval, clock)
     else:
+        optional.keep_journal(provider, WriteJournal(reporting.status))
         taints = NodeTaints(client, clock)
         resizer = Resizer(provider, pacer, background, reporting.scale_up, settings.health, clock)
         steps = RemovalSteps(

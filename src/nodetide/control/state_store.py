@@ -1,4 +1,4 @@
-"""Carries the memory from one leader to the next."""
+"""Carries the memory, and a provider's open writes, from one leader to the next."""
 
 import asyncio
 
@@ -7,9 +7,11 @@ import structlog
 from nodetide import saved_state
 from nodetide.control.pacing import WallClock
 from nodetide.kube.errors import ApiError, Forbidden
+from nodetide.kube.lease import LeadershipLost
 from nodetide.kube.pacing import RetryPause
 from nodetide.model.memory import Memory
-from nodetide.report.status import StatusWriter
+from nodetide.providers.protocol import Unavailable
+from nodetide.report.status import STATE_KEY, WRITES_KEY, StatusWriter
 
 log = structlog.get_logger()
 
@@ -46,10 +48,33 @@ class StateStore:
         pause = RetryPause()
         while True:
             try:
-                return await self._status.read_saved_state()
+                return await self._status.read_key(STATE_KEY)
             except Forbidden as error:
                 log.warning("the saved state may not be read, so timers start afresh", error=str(error))
                 return None
             except ApiError as error:
                 log.warning("cannot read the saved state; retrying", error=str(error))
                 await asyncio.sleep(pause.take())
+
+
+class WriteJournal:
+    """Without a status ConfigMap, or the right to use it, open writes are known to this process alone."""
+
+    def __init__(self, status: StatusWriter) -> None:
+        self._status = status
+
+    async def read(self) -> str:
+        try:
+            return await self._status.read_key(WRITES_KEY) or ""
+        except Forbidden:
+            return ""
+        except ApiError as error:
+            raise Unavailable(f"cannot read the record of open writes: {error}") from error
+
+    async def write(self, text: str) -> None:
+        try:
+            await self._status.write_key(WRITES_KEY, text)
+        except Forbidden:
+            return
+        except (ApiError, LeadershipLost) as error:
+            raise Unavailable(f"cannot record the write before it is made: {error}") from error

@@ -148,6 +148,8 @@ class GroupKeys(Value, frozen=True):
     max_pods: str = "the group's template"
     csi_driver: str = "the group's template"
     dra_driver: str = "the group's template"
+    per_group_labels: tuple[str, ...] = ()
+    """These differ between groups that are alike, so balancing ignores them."""
 
 
 class GroupListing(Value, frozen=True):

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from nodetide.model.devices import Slice
 from nodetide.model.frozen import FrozenMap, Value, empty_map
-from nodetide.model.pod import Pod
-from nodetide.model.quantity import GPU_RESOURCES, Resources
+from nodetide.model.pod import EvictionPolicy, Pod, PodShape, Stage
+from nodetide.model.quantity import CPU, GPU_RESOURCES, Resources
 from nodetide.model.selectors import Labels
 from nodetide.model.storage import CsiNode
-from nodetide.model.taints import Taint
+from nodetide.model.taints import Taint, Toleration
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
@@ -32,6 +32,20 @@ FEATURES = frozenset({RESTART_ALL_CONTAINERS, USER_NAMESPACE_ON_HOST_NETWORK, BI
 
 OWN_NAME = "(node name)"
 """In a template, the value of a label that every node sets to its own name, such as the hostname."""
+
+KUBE_PROXY = Pod(
+    name="kube-proxy-template",
+    shape=PodShape(
+        namespace="kube-system",
+        requests=FrozenMap({CPU: 100}),
+        tolerations=(Toleration(),),
+        priority=2_000_001_000,  # system-node-critical
+    ),
+    node_name="template",
+    stage=Stage.READY,
+    policy=EvictionPolicy(mirror=True),
+)
+"""A declared node is taken to run this, until a real one shows its static pods."""
 
 
 def with_beta_labels(labels: Mapping[str, str]) -> Labels:

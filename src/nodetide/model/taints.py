@@ -7,6 +7,7 @@ from nodetide.model.frozen import Value
 NO_SCHEDULE = "NoSchedule"
 NO_EXECUTE = "NoExecute"
 PREFER_NO_SCHEDULE = "PreferNoSchedule"
+EFFECTS = (NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE)
 
 HARD_TAINT = "ToBeDeletedByClusterAutoscaler"
 SOFT_TAINT = "DeletionCandidateOfClusterAutoscaler"
@@ -46,6 +47,15 @@ class Taint(Value, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
+
+
+def parse_taint(text: str) -> Taint:
+    """It reads `key=value:Effect` and `key:Effect`. Raises ValueError."""
+    pair, _, effect = text.rpartition(":")
+    key, _, value = pair.partition("=")
+    if not key or effect not in EFFECTS:
+        raise ValueError(f"{text} is not key=value:Effect, with one of {', '.join(EFFECTS)}")
+    return Taint(key, value, effect)
 
 
 class Toleration(Value, frozen=True):

@@ -46,6 +46,7 @@ class WhatIfFlags:
     """For objects in files that name none."""
     quotas_of_files: bool = True
     requests_of_files: bool = True
+    provider_name: str = "clusterapi"
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +66,8 @@ class Outcome:
 def decide(inventory: Inventory, premises: WhatIfFlags) -> Outcome:
     """Raises UserError."""
     header, settings = inventory.header, premises.settings
+    if header and (name := header.cloud_provider) != premises.provider_name:
+        raise UserError(f"{inventory.snapshot_name} is of another provider; add --cloud-provider={name}")
     warnings = dict.fromkeys([*(header.warnings if header else ()), *inventory.warnings])
     warnings |= dict.fromkeys(settings.pods.scheduler_config.notices)
     layers = Layers(inventory, premises.namespace, lambda text: warnings.setdefault(text))

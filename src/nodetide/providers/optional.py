@@ -57,6 +57,25 @@ class SupportsEvents(Protocol):
         """Tell the owners of groups about the listing's problems, once each. This never raises."""
 
 
+class Journal(Protocol):
+    """It holds one text that outlasts the process. Its methods raise ProviderError."""
+
+    async def read(self) -> str: ...
+
+    async def write(self, text: str) -> None: ...
+
+
+@runtime_checkable
+class SupportsJournal(Protocol):
+    def keep_journal(self, journal: Journal) -> None:
+        """Record there each write that a new leader must not repeat."""
+
+
+def keep_journal(provider: Provider, journal: Journal) -> None:
+    if isinstance(provider, SupportsJournal):
+        provider.keep_journal(journal)
+
+
 async def rehearse(provider: Provider, group_id: str, target: int) -> None:
     if isinstance(provider, SupportsRehearsal):
         await provider.rehearse(group_id, target)

@@ -22,6 +22,11 @@ class Outdated(ProviderError):
 class Unavailable(ProviderError):
     """The provider did not answer, or answered that it is unwell. It may be no fault of this group."""
 
+    def __init__(self, message: str, *, may_apply: bool = True) -> None:
+        super().__init__(message)
+        self.may_apply = may_apply
+        """It is False where a write is known to have been turned away."""
+
 
 class Provider(Protocol):
     """All calls come from the event loop's thread. Writes act on the groups of the latest `listing`."""

@@ -1,12 +1,14 @@
 """The only way from a command to a provider. A provider's code is imported when it is chosen."""
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, contextmanager
+from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Protocol
 
 from nodetide.kube.access import ConnectionSettings
+from nodetide.model.errors import UserError
+from nodetide.model.settings import Settings
 from nodetide.providers.protocol import Provider
 
 if TYPE_CHECKING:  # `run` loads neither package.
@@ -15,15 +17,22 @@ if TYPE_CHECKING:  # `run` loads neither package.
 
 DEFAULT = "clusterapi"
 
-_PLUGINS = {DEFAULT: "nodetide.providers.clusterapi.plugin:configure"}
+ENTRY_POINTS = "nodetide.providers"
+
+_BUILT_IN = {name: f"nodetide.providers.{name}.plugin:configure" for name in (DEFAULT, "aws", "externalgrpc")}
 """Each is written as an entry point is, and names a function from flags and environment to a Plugin."""
 
 
 @dataclass(frozen=True, slots=True)
 class ProviderFlags:
+    name: str = DEFAULT
     discovery: tuple[str, ...] = ()
     """Each provider parses these values of `--node-group-auto-discovery` in its own way."""
+    nodes: tuple[str, ...] = ()
+    """These are the values of `--nodes`."""
+    cloud_config: str = ""
     shrink_machineless_pools: bool = False
+    settings: Settings = field(default_factory=Settings)
 
 
 class Plugin(Protocol):
@@ -41,7 +50,28 @@ class Plugin(Protocol):
         """Serve `doctor`."""
 
 
-def load(name: str, flags: ProviderFlags, environ: Mapping[str, str]) -> Plugin:
-    """Raises UserError if the provider cannot use these flags."""
-    plugin: Plugin = resolve_name(_PLUGINS[name])(flags, environ)
+def load(flags: ProviderFlags, environ: Mapping[str, str]) -> Plugin:
+    """Raises UserError if there is no such provider, or it cannot use these flags."""
+    plugin: Plugin = resolve_name(_BUILT_IN.get(flags.name) or _installed(flags.name))(flags, environ)
     return plugin
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Turns a failed import into a UserError that says what to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UserError(f"this provider needs {error.name}; run: pip install 'nodetide[{extra}]'") from error
+
+
+def _installed(name: str) -> str:
+    from importlib.metadata import entry_points  # It is slow to import, and built-in providers do without.
+
+    found = {each.name: each.value for each in entry_points(group=ENTRY_POINTS)}
+    if name not in found:
+        raise UserError(
+            f"--cloud-provider={name} is not supported; use {', '.join([*_BUILT_IN, *found])}, or run that "
+            "cloud's provider behind --cloud-provider=externalgrpc, as docs/external-grpc.md shows"
+        )
+    return found[name]

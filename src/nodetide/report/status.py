@@ -18,6 +18,7 @@ from nodetide.report.status_text import AutoscalerStatus
 log = structlog.get_logger()
 
 STATE_KEY = "nodetide-state"
+WRITES_KEY = "nodetide-writes"
 LAST_UPDATED = "cluster-autoscaler.kubernetes.io/last-updated"
 WRITE_INTERVAL = 1.0
 _MOST_BYTES = 1_000_000  # A ConfigMap holds 1 MiB, and others may have added keys.
@@ -43,11 +44,17 @@ class StatusWriter:
         uid = self._stored["metadata"]["uid"] if self._stored else ""
         return ObjectRef("v1", "ConfigMap", self._namespace, self._name, uid)
 
-    async def read_saved_state(self) -> str | None:
+    async def read_key(self, key: str) -> str | None:
         """Returns None if there is none. Raises ApiError if that cannot be told."""
         stored = await self._read() if self.enabled else None
-        state: str | None = stored.get("data", {}).get(STATE_KEY) if stored else None
-        return state
+        text: str | None = stored.get("data", {}).get(key) if stored else None
+        return text
+
+    async def write_key(self, key: str, text: str) -> None:
+        """It writes at once, and leaves the rest as it is. Raises ApiError."""
+        if self.enabled:
+            async with self._writing:
+                await self._merge({key: text}, self._written.stamp)
 
     def initializing(self) -> None:
         self._status = AutoscalerStatus(time.time())
@@ -94,10 +101,13 @@ class StatusWriter:
         data = {} if state is None else {STATE_KEY: state}
         room = _MOST_BYTES - len((state or "").encode())
         data["status"] = await asyncio.to_thread(status.render, room)
+        await self._merge(data, status.stamp)
+
+    async def _merge(self, data: dict[str, str], stamp: str) -> None:
         try:
-            await self._put(self._stored or await self._read(), data, status.stamp)
+            await self._put(self._stored or await self._read(), data, stamp)
         except (Conflict, NotFound):
-            await self._put(await self._read(), data, status.stamp)
+            await self._put(await self._read(), data, stamp)
 
     async def _put(self, stored: Json | None, data: dict[str, str], stamp: str) -> None:
         base = stored or {"metadata": {"name": self._name}}

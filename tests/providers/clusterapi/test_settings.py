@@ -40,8 +40,8 @@ def test_all_namespaces_are_watched_unless_every_spec_names_one():
 
 def test_the_environment_is_read():
     environ = {"CAPI_GROUP": "x.io", "CAPI_VERSION": "v1", "CAPI_SCALE_ZERO_DEFAULT_ARCH": "s390x"}
-    assert registry.load("clusterapi", ProviderFlags((), True), environ).settings == ClusterApiSettings(
-        (), "x.io", "v1", "s390x", True
-    )
+    assert registry.load(
+        ProviderFlags(shrink_machineless_pools=True), environ
+    ).settings == ClusterApiSettings((), "x.io", "v1", "s390x", True)
     odd = {"CAPI_GROUP": "", "CAPI_SCALE_ZERO_DEFAULT_ARCH": "mips"}
-    assert registry.load("clusterapi", ProviderFlags(), odd).settings == ClusterApiSettings()
+    assert registry.load(ProviderFlags(), odd).settings == ClusterApiSettings()

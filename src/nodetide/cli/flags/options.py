@@ -1,7 +1,7 @@
 """From a command line to the settings of one run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nodetide.cli.flags.flag import Flag, Honoured, Noted
@@ -29,6 +29,7 @@ class RunOptions:
     buffers: BufferSettings
     connection: ConnectionSettings
     provider: registry.Plugin
+    provider_name: str
     election: ElectionSettings
     report: ReportSettings
     logging: LogSettings
@@ -60,13 +61,20 @@ def parse_run_flags(argv: Sequence[str], environ: Mapping[str, str]) -> RunOptio
                 shown = ",".join(texts) if flag.kind.collect else texts[-1]
                 raise UsageError(f"--{flag.name}={shown} is not supported: {flag.why}; {fix}")
             notices.append(f"--{flag.name} has no effect: this value changes no decision")
+    settings = Settings(**{name: sections.pop(name) for name in PLANNING})
+    flags = replace(sections["provider"], settings=settings)
+    if flags.name != registry.DEFAULT:  # Only Cluster API has a management cluster.
+        sections["connection"] = replace(
+            sections["connection"], management_kubeconfig="", management_apart=False
+        )
+    if flags.nodes and flags.name in (registry.DEFAULT, "externalgrpc"):
+        notices.append(f"--nodes has no effect: {flags.name} finds its groups and their bounds by itself")
     try:
-        sections["provider"] = registry.load(registry.DEFAULT, sections["provider"], environ)
+        sections["provider"] = registry.load(flags, environ)
     except UserError as error:
         raise UsageError(str(error)) from None
-    settings = Settings(**{name: sections.pop(name) for name in PLANNING})
     notices += settings.pods.scheduler_config.notices
-    options = RunOptions(settings, notices=tuple(notices), **sections)
+    options = RunOptions(settings, provider_name=flags.name, notices=tuple(notices), **sections)
     _check_together(options)
     return options
 

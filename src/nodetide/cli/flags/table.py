@@ -5,7 +5,6 @@ from dataclasses import replace
 from nodetide.cli.flags import kinds as k
 from nodetide.cli.flags.flag import Flag, Honoured, Noted, Refused
 from nodetide.cli.flags.gates import objection_to_gates
-from nodetide.providers import registry
 
 _UNTIMED = "planning always runs to its end"
 _ALL_AT_ONCE = "every group that the pods need is planned in one decision"
@@ -16,7 +15,7 @@ _NO_GRPC = "the grpc expander is not implemented"
 _STDERR = "logs always go to standard error, unbuffered"
 _LINE_FORMAT = "log lines have one layout, without source positions"
 _GO = "it tunes the Go runtime or libraries, which Nodetide does not use"
-_OTHER_CLOUD = "it belongs to a provider other than Cluster API"
+_OTHER_CLOUD = "it belongs to a provider that is not built in"
 
 ADDRESS_OR_OFF = replace(k.ADDRESS, parse=lambda text: k.ADDRESS.parse(text) if text else None)
 
@@ -28,13 +27,14 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
         Honoured("kubernetes", k.URL, "connection.url",
                  "Address of the workload cluster, where there is no --kubeconfig. Its query may set "
                  "inClusterConfig, auth, useServiceAccount and insecure."),
-        Honoured("cloud-config", k.FILE, "connection.management_kubeconfig",
-                 "Kubeconfig of the management cluster. Without it, --kubeconfig serves for both."),
+        Honoured("cloud-config", k.FILE, "connection.management_kubeconfig provider.cloud_config",
+                 "For clusterapi, the kubeconfig of the management cluster; without it, --kubeconfig serves "
+                 "for both. For other providers, their configuration."),
         Honoured("clusterapi-cloud-config-authoritative", k.BOOL, "connection.management_apart",
                  "Without --cloud-config, reach the management cluster with the pod's service account."),
         Honoured("node-group-auto-discovery", k.DISCOVERY, "provider.discovery",
                  "Which groups to scale, as clusterapi:clusterName=C,namespace=N,LABEL=VALUE. A group must "
-                 "match all pairs of one spec. Without any, every group matches."),
+                 "match all pairs of one spec. Without any, every group matches. For aws: asg:tag=K,K=V."),
         Honoured("clusterapi-shrink-machineless-pools", k.BOOL, "provider.shrink_machineless_pools",
                  "Also shrink MachinePools that have no Machine objects. Their infrastructure picks the "
                  "machine to delete, which may not be the drained one."),
@@ -45,9 +45,11 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
                  "is exempt, and Events are counted apart."),
         Honoured("kube-client-burst", k.COUNT, "connection.burst",
                  "Requests that may go at once before that limit applies."),
-        Refused("cloud-provider", k.NAME, registry.DEFAULT, "Cluster API is the only provider"),
+        Honoured("cloud-provider", k.NAME, "provider.name",
+                 "clusterapi, aws, externalgrpc, or a provider that another package installs."),
         Noted("kube-api-content-type", k.TEXT, "application/vnd.kubernetes.protobuf", "requests are JSON"),
-        Noted("nodes", k.TEXTS, "", "Cluster API groups get their bounds from annotations"),
+        Honoured("nodes", k.NODES, "provider.nodes",
+                 "For aws, a group to scale and its bounds, as MIN:MAX:NAME."),
         Noted("cluster-name", k.NAME, "", "to choose one, put clusterName= in --node-group-auto-discovery"),
         Noted("async-node-groups", k.BOOL, "false", _FIXED_GROUPS),
         Noted("node-autoprovisioning-enabled", k.BOOL, "false", _FIXED_GROUPS),
@@ -338,7 +340,7 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
         Noted("cluster-snapshot-parallelism", k.INT, "16", _GO),
         Noted("predicate-parallelism", k.POSITIVE, "4", _GO),
         Noted("profiling", k.BOOL, "false", "there are no Go profiles to serve"),
-        Noted("aws-use-static-instance-list", k.BOOL, "false", _OTHER_CLOUD),
+        Noted("aws-use-static-instance-list", k.BOOL, "false", "instance types are always asked of EC2"),
         Noted("bulk-mig-instances-listing-enabled", k.BOOL, "false", _OTHER_CLOUD),
         Noted("cloud-provider-gce-l7lb-src-cidrs", k.CIDRS, "130.211.0.0/22,35.191.0.0/16", _OTHER_CLOUD),
         Noted("cloud-provider-gce-lb-src-cidrs", k.CIDRS,

@@ -36,6 +36,7 @@ class Header(_Stored):
     warnings: list[str] = []
     saved_state: str = ""
     """The running autoscaler's, which has a version of its own."""
+    cloud_provider: str = "clusterapi"
     kubernetes_minor: int = 0
     """It is 37 for a cluster of version 1.37, and 0 where that is not known."""
 

@@ -1,7 +1,7 @@
 """Packing some demands from start to finish: on the nodes that there are, then on new ones."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nodetide.fit.arrays import as_rows
 from nodetide.fit.fill import PodsByRow
@@ -126,7 +126,9 @@ class Orchestrator:
 
     def _estimator(self, packing: Packing) -> Estimator:
         templates = {option.id: option.template for option in packing.options}
-        similar = similar_groups(templates, self.simulation.state.settings.balance)
+        state = self.simulation.state
+        ignored = state.settings.balance.ignored_labels + state.snapshot.listing.keys.per_group_labels
+        similar = similar_groups(templates, replace(state.settings.balance, ignored_labels=ignored))
         return Estimator(self.simulation.cluster, packing, similar, self.expander, self.most_nodes)
 
     def _may_be_unsettled(self, packing: Packing, first_new: int) -> bool:

@@ -6,11 +6,10 @@ from typing import TypeVar
 from nodetide.model.devices import NEW_POOL, Attribute, Device, Slice, Traits
 from nodetide.model.errors import quoted
 from nodetide.model.frozen import FrozenMap, Value
-from nodetide.model.node import HOSTNAME, OWN_NAME, Node, NodeTemplate
-from nodetide.model.pod import EvictionPolicy, Pod, PodShape, Stage
+from nodetide.model.node import HOSTNAME, KUBE_PROXY, OWN_NAME, Node, NodeTemplate
 from nodetide.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, from_milli, to_milli
 from nodetide.model.storage import CsiNode
-from nodetide.model.taints import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration
+from nodetide.model.taints import EFFECTS, Taint
 from nodetide.providers.clusterapi.annotations import complaint, parse_count
 from nodetide.providers.clusterapi.names import CAPACITY, is_label_key, is_label_value
 from nodetide.providers.clusterapi.objects import PENDING, Infrastructure, Scalable, digest
@@ -22,19 +21,6 @@ _DEFAULT_PODS = 110
 _MOST_DEVICES = 1024
 _QUANTITIES = {"cpu": CPU, "memory": MEMORY, "ephemeral-disk": EPHEMERAL_STORAGE}
 _MANAGED_DOMAINS = (".node-restriction.kubernetes.io", ".node.cluster.x-k8s.io")
-_EFFECTS = (NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE)
-_KUBE_PROXY = Pod(
-    name="kube-proxy-template",
-    shape=PodShape(
-        namespace="kube-system",
-        requests=FrozenMap({CPU: 100}),
-        tolerations=(Toleration(),),
-        priority=2_000_001_000,  # system-node-critical
-    ),
-    node_name=_NODE_NAME,
-    stage=Stage.READY,
-    policy=EvictionPolicy(mirror=True),
-)
 
 
 class Declaration(Value, frozen=True):
@@ -72,7 +58,7 @@ def declare(group: Scalable, infrastructure: Infrastructure, default_arch: str) 
     undeclared = malformed or _missing(capacity, infrastructure)
     resources = FrozenMap(sorted(capacity.items()))
     node = Node(_NODE_NAME, FrozenMap(labels), resources, resources, tuple(taints.values()), slices=slices)
-    template = NodeTemplate(node, (_KUBE_PROXY,), CsiNode(FrozenMap(drivers)) if drivers else None)
+    template = NodeTemplate(node, (KUBE_PROXY,), CsiNode(FrozenMap(drivers)) if drivers else None)
     return Declaration(
         template=None if undeclared else template,
         undeclared=undeclared,
@@ -180,8 +166,8 @@ def _parse_taint(entry: str) -> Taint:
     """An entry with no effect, or an unknown one, would repel no pod."""
     pair, _, effect = entry.partition(":")
     key, _, value = pair.partition("=")
-    if effect not in _EFFECTS or not is_label_key(key) or not is_label_value(value):
-        raise ValueError(f"key=value:Effect or key:Effect, without spaces ({', '.join(_EFFECTS)})")
+    if effect not in EFFECTS or not is_label_key(key) or not is_label_value(value):
+        raise ValueError(f"key=value:Effect or key:Effect, without spaces ({', '.join(EFFECTS)})")
     return Taint(key, value, effect)
 
 

@@ -1,0 +1,1 @@
+"""Any cloud behind a server of the Cluster Autoscaler's external gRPC protocol."""

@@ -1,0 +1,166 @@
+"""A server of the external gRPC protocol on loopback, over groups in memory."""
+
+# ruff: noqa: N802 (handlers have the names of the protocol's calls)
+
+import itertools
+from collections import Counter, defaultdict
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+import grpc
+
+from nodetide.providers.externalgrpc import messages_pb2 as wire
+from nodetide.providers.externalgrpc.channel import SERVICE
+from nodetide.sandbox.control_plane import LOOPBACK
+
+_REQUESTS = {
+    "Refresh": wire.Empty,
+    "Cleanup": wire.Empty,
+    "NodeGroups": wire.Empty,
+    "GPULabel": wire.Empty,
+    "NodeGroupForNode": wire.GroupForNodeRequest,
+    "NodeGroupTargetSize": wire.GroupId,
+    "NodeGroupNodes": wire.GroupId,
+    "NodeGroupTemplateNodeInfo": wire.GroupId,
+    "NodeGroupGetOptions": wire.OptionsRequest,
+    "NodeGroupIncreaseSize": wire.Resize,
+    "NodeGroupDecreaseTargetSize": wire.Resize,
+    "NodeGroupDeleteNodes": wire.Deletion,
+}
+
+
+@dataclass
+class ServedGroup:
+    min_size: int = 0
+    max_size: int = 10
+    target: int = 0
+    machines: list = field(default_factory=list)
+    makes_machines: bool = True
+    template: wire.TemplateReply | None = None
+    options: wire.Options | None = None
+
+
+def template_node(cpu="4", labels=None, taints=()):
+    amounts = {"cpu": cpu, "memory": "16Gi", "pods": "110"}
+    quantities = {name: wire.Node.Quantity(text=text) for name, text in amounts.items()}
+    return wire.Node(
+        metadata=wire.Node.Metadata(name="template", labels=labels),
+        spec=wire.Node.Spec(taints=[wire.Node.Taint(key=key, effect="NoSchedule") for key in taints]),
+        status=wire.Node.Status(capacity=quantities, allocatable=quantities),
+    ).SerializeToString()
+
+
+class GrpcServer:
+    """Like a real cloud, it applies a repeated write again. A machine's id is `cloud://GROUP-N`."""
+
+    def __init__(self):
+        self.groups = {}
+        self.calls = Counter()
+        self.writes = []
+        self.faults = defaultdict(list)
+        """By method: coroutine functions that each get one call's handler and its context."""
+        self.instance_id = lambda machine: machine
+        self._serial = itertools.count()
+
+    @asynccontextmanager
+    async def serving(self, credentials=None, port=0):
+        handlers = {
+            name: grpc.unary_unary_rpc_method_handler(
+                self._handler(name), request.FromString, lambda reply: reply.SerializeToString()
+            )
+            for name, request in _REQUESTS.items()
+        }
+        server, address = grpc.aio.server(), f"{LOOPBACK}:{port}"
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, handlers)])
+        self.port = (
+            server.add_secure_port(address, credentials) if credentials else server.add_insecure_port(address)
+        )
+        self.stop = lambda: server.stop(None)
+        await server.start()
+        try:
+            yield self
+        finally:
+            await self.stop()
+
+    def grow(self, name, count):
+        group = self.groups[name]
+        group.target += count
+        group.machines += [
+            f"cloud://{name}-{next(self._serial):03}" for _ in range(count * group.makes_machines)
+        ]
+
+    def lose_reply(self, method):
+        async def fault(handle, context):
+            handle()
+            await context.abort(grpc.StatusCode.UNAVAILABLE, "the reply was lost")
+
+        self.faults[method].append(fault)
+
+    def apply_late(self, method):
+        """The call fails at once, and applies when the function that this returns is called."""
+        held = []
+
+        async def fault(handle, context):
+            held.append(handle)
+            await context.abort(grpc.StatusCode.DEADLINE_EXCEEDED, "it takes long")
+
+        self.faults[method].append(fault)
+        return lambda: held.pop()()
+
+    def fail(self, method, code=grpc.StatusCode.UNKNOWN, text="no", times=1):
+        async def fault(handle, context):
+            await context.abort(code, text)
+
+        self.faults[method] += [fault] * times
+
+    def _handler(self, name):
+        async def handler(request, context):
+            def handle():
+                return getattr(self, f"_{name}", lambda _: wire.Empty())(request)
+
+            self.calls[name] += 1
+            reply = await self.faults[name].pop(0)(handle, context) if self.faults[name] else handle()
+            return reply if reply is not None else await context.abort(grpc.StatusCode.UNIMPLEMENTED, "")
+
+        return handler
+
+    def _listed(self, name):
+        return wire.Group(id=name, min_size=self.groups[name].min_size, max_size=self.groups[name].max_size)
+
+    def _NodeGroups(self, _):
+        return wire.Groups(groups=map(self._listed, self.groups))
+
+    def _NodeGroupForNode(self, request):
+        names = [name for name, group in self.groups.items() if request.node.provider_id in group.machines]
+        return wire.GroupForNode(group=self._listed(names[0]) if names else None)
+
+    def _NodeGroupTargetSize(self, request):
+        return wire.TargetSize(size=self.groups[request.id].target)
+
+    def _NodeGroupNodes(self, request):
+        machines = self.groups[request.id].machines
+        return wire.Instances(instances=[wire.Instance(id=self.instance_id(each)) for each in machines])
+
+    def _NodeGroupTemplateNodeInfo(self, request):
+        return self.groups[request.id].template
+
+    def _NodeGroupGetOptions(self, request):
+        options = self.groups[request.id].options
+        return options and wire.OptionsReply(options=options)
+
+    def _NodeGroupIncreaseSize(self, request):
+        self.writes.append((request.id, request.delta))
+        self.grow(request.id, request.delta)
+        return wire.Empty()
+
+    def _NodeGroupDecreaseTargetSize(self, request):
+        self.writes.append((request.id, request.delta))
+        self.groups[request.id].target += request.delta
+        return wire.Empty()
+
+    def _NodeGroupDeleteNodes(self, request):
+        group, going = self.groups[request.id], [each.provider_id for each in request.nodes]
+        self.writes.append((request.id, going))
+        group.target -= len(going)
+        group.machines = [each for each in group.machines if each not in going]
+        return wire.Empty()
