@@ -32,13 +32,14 @@ async def test_every_kind_of_group_grows_and_loses_the_marked_machine(cluster):
         await cluster.add_group(group, kind=kind, deletion_order=order)
         await cluster.management.patch(cluster.group_path(group, "scale"), {"spec": {"replicas": 3}})
         *kept, last = await cluster.wait_for_nodes(group, 3)
-        node = (await cluster.nodes())[last]
 
-        async def provider_id(group=group, last=last):
-            return (await cluster.machines(group))[last]["spec"].get("providerID")
+        async def is_linked(group=group, last=last):
+            """A pool's Machine is tied to its Node a little after the pool has counted it."""
+            machine, node = (await cluster.machines(group))[last], (await cluster.nodes())[last]
+            assert machine["spec"].get("providerID") == node["spec"]["providerID"]
+            return node["metadata"]["annotations"].get(cluster.capi.key("machine")) == last
 
-        await eventually(provider_id, equals=node["spec"]["providerID"])
-        assert node["metadata"]["annotations"][cluster.capi.key("machine")] == last
+        await eventually(is_linked)
         assert await cluster.taints(last) == []
 
         await mark(cluster, last)
