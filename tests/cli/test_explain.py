@@ -74,7 +74,7 @@ def test_sharing_answers_between_siblings_changes_none(explain, saved):
     ]
     objects += [each | {"status": {}} for each in twins if each["metadata"]["name"].startswith("pending-")]
     alone = dict(ours.verdicts(ours.snapshot_of(ours.decoded(objects))))
-    answers = explain("-f", saved(*objects))["pods"]
+    answers = explain("-f", saved(*objects), "--kubernetes-version=1.34")["pods"]
     assert {f"{each['namespace']}/{each['name']}": each["fitsNodes"] for each in answers} == {
         key: verdict.fits for key, verdict in alone.items()
     }
