@@ -56,7 +56,7 @@ conformance-scheduler: $(VENV)/installed-dev
 		$(BIN)/python -m pytest tests/referee $(ARGS)
 
 proto: $(VENV)/installed-dev
-	$(BIN)/python -m grpc_tools.protoc -Isrc --python_out=src --pyi_out=src src/nodetide/providers/externalgrpc/messages.proto
+	$(BIN)/python -m grpc_tools.protoc -Isrc --python_out=src --pyi_out=src $$(find src -name '*.proto')
 
 outcomes: $(VENV)/installed-dev
 	$(BIN)/python -m tests.referee.outcomes --drains 1000 $(ARGS)

@@ -295,7 +295,7 @@ def test_a_negative_rate_lifts_the_limit_and_zero_means_the_default():
         ("--expander=price", "no prices"),
         ("--feature-gates=SidecarContainer=true", "did you mean SidecarContainers?"),
         ("--feature-gates=AllBeta=true,GangScheduling=1", "remove GangScheduling=true"),
-        ("--expander=grpc", "not supported"),
+        ("--expander=grpc", "needs --grpc-expander-url"),
         ("--cloud-provider=gce", "behind --cloud-provider=externalgrpc"),
         ("--node-group-auto-discovery=asg:tag=x", "clusterapi:key=value"),
         ("--address=8085", "HOST:PORT"),

@@ -84,6 +84,32 @@ async def test_a_group_grows_from_zero_loses_only_its_idle_nodes_and_can_be_plan
 
 
 @pytest.mark.parametrize("cloud", ["externalgrpc"], indirect=True)
+async def test_a_group_that_scales_as_a_whole_comes_and_goes_in_one_call_each(cluster, cloud, autoscale):
+    group = cloud.server.groups["workers"]
+    group.max_size, group.options = 3, wire.Options(zero_or_max=True)
+    await cluster.deploy("train", cpu="3")
+    autoscaler = await autoscale(*cloud.flags, "--max-scale-down-parallelism=1")
+    await cluster.wait_for_running("train", 1)
+    await autoscaler.keeps("NodeGroupHeld", 2)
+    machines = cloud.machines()
+    await cluster.undeploy("train")
+    await eventually(cloud.machines, equals=[])
+    raised, (_, deleted) = cloud.server.writes
+    assert (raised, sorted(deleted)) == (("workers", 3), machines)
+
+
+@pytest.mark.parametrize("cloud", ["externalgrpc"], indirect=True)
+async def test_a_server_may_go_by_any_annotation_of_a_node(cluster, cloud, autoscale):
+    cloud.server.groups["workers"].min_size = 1
+    cloud.server.grow("workers", 1)
+    cloud.server.instance_id = str.upper
+    (name,) = await eventually(cluster.nodes)
+    await cluster.api.patch(NODES.path(name=name), {"metadata": {"annotations": {"rack": "r7"}}})
+    await autoscale(*cloud.flags)
+    assert (await eventually(lambda: cloud.server.asked_about))[0].annotations["rack"] == "r7"
+
+
+@pytest.mark.parametrize("cloud", ["externalgrpc"], indirect=True)
 async def test_a_new_leader_does_not_repeat_a_raise_that_has_yet_to_apply(cluster, cloud, autoscale):
     flags, apply = (*cloud.flags, "--leader-elect=false"), cloud.server.apply_late("NodeGroupIncreaseSize")
     await cluster.deploy("web", 2, cpu="3")

@@ -2,12 +2,15 @@
 
 import pytest
 
+from nodetide.model.expansion import ExpanderAnswers
 from nodetide.model.node import ZONE
 from nodetide.planning.scale_up.expanders import priority_problem
+from nodetide.report.wording import why_not
 from nodetide.sandbox import manifests
-from tests.support.world import World
+from tests.support.world import World, waiting
 
 BALANCE = "--balance-similar-node-groups"
+GRPC = "--grpc-expander-url=expander:443", "--grpc-expander-cert=ca.crt"
 
 
 def three_sizes(*flags):
@@ -63,6 +66,55 @@ def test_priority(text, grown, problem):
     found = priority_problem(world.snapshot.priorities, world.decide())
     assert (found and found[0]) == problem
     assert world.growth() == grown
+
+
+def asking(world, choose):
+    """Decides until no question is left. Returns the decision, and each question as nodes by group."""
+    answers = world.snapshot.expander_answers = ExpanderAnswers(reachable=True)
+    asked = []
+    while question := (decided := world.decide()).scale_up.question:
+        asked.append({each.group_id: each.nodes for each in question.proposals})
+        answers.given[question.key] = frozenset(choose(asked[-1]))
+    return decided, asked
+
+
+def targets(decided):
+    return {each.group_id: each.target for each in decided.scale_up.resizes}
+
+
+def test_nothing_is_bought_while_the_external_expander_has_yet_to_answer():
+    world = three_sizes(*GRPC, "--expander=grpc")
+    world.snapshot.expander_answers = ExpanderAnswers(reachable=True)
+    decided = world.decide()
+    assert (targets(decided), waiting(decided)) == ({}, {"AwaitsExpander": 4})
+    assert set(decided.scale_up.question.templates) == {"snug", "medium", "huge"}
+
+
+@pytest.mark.parametrize(
+    ("chain", "allowed", "grown", "first_question"),
+    [
+        ("grpc", {"huge"}, {"huge": 1}, {"snug": 3, "medium": 2, "huge": 1}),
+        ("grpc,least-waste", {"huge", "medium"}, {"medium": 2}, {"snug": 3, "medium": 2, "huge": 1}),
+        ("most-pods,grpc", {"huge", "snug"}, {"huge": 1}, {"medium": 2, "huge": 1}),
+        ("least-nodes,grpc", set(), {"huge": 1}, None),
+    ],
+)
+def test_the_external_expander_is_one_link_of_the_chain(chain, allowed, grown, first_question):
+    decided, asked = asking(three_sizes(*GRPC, f"--expander={chain}"), lambda _: allowed)
+    assert (targets(decided), next(iter(asked), None)) == (grown, first_question)
+
+
+def test_an_empty_answer_vetoes_even_the_only_group_and_says_so():
+    world = World(*GRPC, "--expander=grpc")
+    world.group("only")
+    world.pods("web", 2, cpu="3")
+    decided, asked = asking(world, lambda _: ())
+    assert (targets(decided), waiting(decided), asked) == ({}, {"VetoedByExpander": 2}, [{"only": 2}])
+    assert "gRPC expander" in why_not(decided.scale_up.waiting[0])
+
+
+def test_an_external_expander_out_of_reach_leaves_the_choice_to_the_next():
+    assert three_sizes(*GRPC, "--expander=grpc,least-nodes").growth() == {"huge": 1}
 
 
 def zones(*flags, c=None, sizes=(0, 0, 0), pods=6):

@@ -225,6 +225,10 @@ async def test_a_throttled_write_is_sent_once_and_may_be_made_again_at_once(aws,
             await provider.resize("web", 0, 1)
         assert aws.calls["SetDesiredCapacity"] == 1
         await provider.resize("web", 0, 1)
+    ((durations,),) = (each.collect() for each in provider.collectors())
+    counts = [each for each in durations.samples if each.name.endswith("duration_seconds_count")]
+    writes = {each.labels["status"]: each.value for each in counts if "Set" in each.labels["endpoint"]}
+    assert writes == {"Throttling": 1, "success": 1}
 
 
 @pytest.mark.parametrize(

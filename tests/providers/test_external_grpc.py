@@ -14,6 +14,7 @@ from nodetide.model.settings import Settings
 from nodetide.providers.externalgrpc import decoding
 from nodetide.providers.externalgrpc import messages_pb2 as wire
 from nodetide.providers.externalgrpc.config import GrpcConfig, read_config
+from nodetide.rpc import expander_pb2, objects_pb2
 from nodetide.sandbox.certificates import issue_certificates
 from tests.support.grpc_server import GrpcServer, ServedGroup, template_node
 
@@ -110,10 +111,10 @@ async def test_an_unreadable_group_is_frozen_and_an_unreachable_server_makes_all
         assert not any(each.frozen for each in (await listed(provider)).groups)
 
 
-async def test_a_group_that_scales_only_as_a_whole_is_left_alone(grpc_server, connect):
-    grpc_server.groups["g"] = ServedGroup(options=wire.Options(zero_or_max=True))
+async def test_a_server_says_which_groups_scale_only_as_a_whole(grpc_server, connect):
+    grpc_server.groups = {"g": ServedGroup(options=wire.Options(zero_or_max=True)), "h": ServedGroup()}
     async with connect(*grpc_server.flags) as provider:
-        assert (await listed(provider)).groups[0].frozen
+        assert [each.options.zero_or_max for each in (await listed(provider)).groups] == [True, False]
 
 
 async def test_mutual_tls_goes_on_with_certificates_that_were_renewed(tmp_path, connect):
@@ -163,10 +164,11 @@ def test_unknown_keys_are_passed_over(tmp_path):
     assert read_config(str(config)) == GrpcConfig("[::1]:8086", timeout=120)
 
 
-def test_the_generated_module_is_that_of_the_proto_file(tmp_path):
+@pytest.mark.parametrize("module", [wire, expander_pb2, objects_pb2])
+def test_a_generated_module_is_that_of_its_proto_file(tmp_path, module):
     source = Path(wire.__file__).parents[3]
-    assert not protoc.main(["protoc", f"-I{source}", f"-o{tmp_path}/set", wire.DESCRIPTOR.name])
+    assert not protoc.main(["protoc", f"-I{source}", f"-o{tmp_path}/set", module.DESCRIPTOR.name])
     (compiled,) = FileDescriptorSet.FromString((tmp_path / "set").read_bytes()).file
-    assert str(FileDescriptorProto.FromString(wire.DESCRIPTOR.serialized_pb)).splitlines() == [
+    assert str(FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)).splitlines() == [
         line for line in str(compiled).splitlines() if "json_name" not in line
     ]

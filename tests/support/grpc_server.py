@@ -11,6 +11,7 @@ import grpc
 
 from nodetide.providers.externalgrpc import messages_pb2 as wire
 from nodetide.providers.externalgrpc.channel import SERVICE
+from nodetide.rpc.objects_pb2 import Metadata, Node, Quantity
 from nodetide.sandbox.control_plane import LOOPBACK
 
 _REQUESTS = {
@@ -42,11 +43,11 @@ class ServedGroup:
 
 def template_node(cpu="4", labels=None, taints=()):
     amounts = {"cpu": cpu, "memory": "16Gi", "pods": "110"}
-    quantities = {name: wire.Node.Quantity(text=text) for name, text in amounts.items()}
-    return wire.Node(
-        metadata=wire.Node.Metadata(name="template", labels=labels),
-        spec=wire.Node.Spec(taints=[wire.Node.Taint(key=key, effect="NoSchedule") for key in taints]),
-        status=wire.Node.Status(capacity=quantities, allocatable=quantities),
+    quantities = {name: Quantity(text=text) for name, text in amounts.items()}
+    return Node(
+        metadata=Metadata(name="template", labels=labels),
+        spec=Node.Spec(taints=[Node.Taint(key=key, effect="NoSchedule") for key in taints]),
+        status=Node.Status(capacity=quantities, allocatable=quantities),
     ).SerializeToString()
 
 
@@ -57,6 +58,7 @@ class GrpcServer:
         self.groups = {}
         self.calls = Counter()
         self.writes = []
+        self.asked_about = []
         self.faults = defaultdict(list)
         """By method: coroutine functions that each get one call's handler and its context."""
         self.instance_id = lambda machine: machine
@@ -131,6 +133,7 @@ class GrpcServer:
         return wire.Groups(groups=map(self._listed, self.groups))
 
     def _NodeGroupForNode(self, request):
+        self.asked_about.append(request.node)
         names = [name for name, group in self.groups.items() if request.node.provider_id in group.machines]
         return wire.GroupForNode(group=self._listed(names[0]) if names else None)
 

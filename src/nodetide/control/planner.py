@@ -3,7 +3,7 @@
 import asyncio
 import random
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
 
@@ -11,14 +11,22 @@ from msgspec.structs import replace
 
 from nodetide.control.inputs import Inputs
 from nodetide.control.pacing import Pacer, ScanYielded, WallClock
+from nodetide.kube.pacing import loop_time
+from nodetide.model.expansion import ExpanderAnswers, Question
 from nodetide.model.kinds import Kind
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan, Removal
+from nodetide.model.reasons import WaitReason
 from nodetide.model.settings import Settings
 from nodetide.planning.planner import Stopwatch, never, plan
+from nodetide.planning.snapshot import Snapshot
 
 _STOPS_WITHIN = 2.0
 """An interrupted planner is waited for this long."""
+_ASKS_FOR = 3.0
+"""After this long a decision asks the external expander no more, and the next one goes on."""
+
+Ask = Callable[[Question], Awaitable[frozenset[str] | None]]
 
 
 class Planner:
@@ -32,6 +40,7 @@ class Planner:
         clock: WallClock,
         timed: Stopwatch = nullcontext,
         make_plan: Callable[..., Plan] = plan,
+        ask: Ask | None = None,
     ) -> None:
         self.latest: Plan | None = None
         """There is none before the first decision, and after one that failed."""
@@ -41,6 +50,7 @@ class Planner:
         self._clock = clock
         self._timed = timed
         self._make_plan = make_plan
+        self._ask = ask
         self._awaiting: list[asyncio.Future[None]] = []
         self._cache_key: object = None
         self._soft_taints_seen = 0
@@ -61,7 +71,7 @@ class Planner:
             if not (latest and key == self._cache_key and _holds(latest, memory, now)):
                 full = scan or latest is None
                 latest = self.latest = await self._plan(memory, removing, now, full=full)
-                idle = not (latest.acts or latest.scale_up.answers) and _is_same(memory, latest.memory)
+                idle = _is_idle(latest) and _is_same(memory, latest.memory)
                 self._cache_key = key if full and idle else None
             elif soft_taints_seen != self._soft_taints_seen:
                 latest = self.latest = replace(latest, nodes=dict(view.items(Kind.NODE)))
@@ -82,28 +92,47 @@ class Planner:
             snapshot = freeze.enter_context(self._inputs.frozen(self._timed))
             snapshot.removing = dict(removing)
             snapshot.cluster.work.interrupted = False
-            planning = _in_thread(
-                partial(
-                    self._make_plan,
-                    snapshot,
-                    memory,
-                    self._settings,
-                    now,
-                    seed=random.getrandbits(32),
-                    earlier=self.latest.scale_down if self.latest and not full else None,
-                    timed=self._timed,
-                    # A removal under way relies on each scan for its revalidation.
-                    checkpoint=self._pacer.checkpoint if self.latest and not removing else never,
-                )
+            answers = snapshot.expander_answers = ExpanderAnswers(reachable=self._ask is not None)
+            make_plan = partial(
+                self._make_plan,
+                snapshot,
+                memory,
+                self._settings,
+                now,
+                seed=random.getrandbits(32),
+                earlier=self.latest.scale_down if self.latest and not full else None,
+                timed=self._timed,
+                # A removal under way relies on each scan for its revalidation.
+                checkpoint=self._pacer.checkpoint if self.latest and not removing else never,
             )
-            try:
-                return await asyncio.shield(planning)
-            except asyncio.CancelledError:
-                snapshot.cluster.work.interrupted = True
-                # The snapshot must not thaw under the planner.
-                planning.add_done_callback(partial(_discard, freeze.pop_all()))
-                await asyncio.wait([planning], timeout=_STOPS_WITHIN)
-                raise
+            decided = await _run(make_plan, snapshot, freeze)
+            deadline = loop_time() + _ASKS_FOR
+            while self._ask and (question := decided.scale_up.question) and loop_time() < deadline:
+                if (allowed := await self._ask(question)) is None:
+                    answers.reachable = False
+                else:
+                    answers.given[question.key] = allowed
+                decided = await _run(make_plan, snapshot, freeze)
+            return decided
+
+
+async def _run(make_plan: Callable[[], Plan], snapshot: Snapshot, freeze: ExitStack) -> Plan:
+    planning = _in_thread(make_plan)
+    try:
+        return await asyncio.shield(planning)
+    except asyncio.CancelledError:
+        snapshot.cluster.work.interrupted = True
+        # The snapshot must not thaw under the planner.
+        planning.add_done_callback(partial(_discard, freeze.pop_all()))
+        await asyncio.wait([planning], timeout=_STOPS_WITHIN)
+        raise
+
+
+def _is_idle(decided: Plan) -> bool:
+    """The external expander may lift a veto at any time."""
+    scale_up = decided.scale_up
+    is_vetoed = any(each.reason is WaitReason.EXPANDER_VETO for each in scale_up.waiting)
+    return not (decided.acts or scale_up.answers or scale_up.question or is_vetoed)
 
 
 def _holds(cached: Plan, memory: Memory, now: float) -> bool:

@@ -11,7 +11,7 @@ from nodetide.control.dry_run.substitutes import DryRunActuator, DryRunPlanner
 from nodetide.control.inputs import Inputs
 from nodetide.control.loop import Loop
 from nodetide.control.pacing import Pacer, WallClock
-from nodetide.control.planner import Planner
+from nodetide.control.planner import Ask, Planner
 from nodetide.control.provisioning import RequestActuator
 from nodetide.control.removal.remover import Remover
 from nodetide.control.removal.steps import RemovalSteps
@@ -23,6 +23,7 @@ from nodetide.control.taints import NodeTaints, SoftTaints
 from nodetide.control.view import ClusterView
 from nodetide.kube.client import ApiClient
 from nodetide.kube.lease import Leadership, LeadershipLost
+from nodetide.model.errors import needing_extra
 from nodetide.model.kinds import Kind
 from nodetide.model.settings import BufferSettings, Settings
 from nodetide.planning.planner import plan
@@ -43,15 +44,18 @@ def build_loop(
     clock: WallClock,
 ) -> Loop:
     """`client` and `provider` must be guarded by the Lease."""
-    view = ClusterView(client, settings, pace.namespace)
+    view = ClusterView(client, settings, pace.namespace, all_annotations=optional.reads_annotations(provider))
     capacity = Capacity(client, settings, buffers, view.items(Kind.POD))
     if buffers.controller:
         reporting.metrics.follow_buffers(capacity.buffers.oldest_reconciliation)
+    for collector in optional.collectors(provider):
+        reporting.metrics.include(collector)
     reporting.page.follow(view.items(Kind.POD), capacity.buffers.states, capacity.quotas.invalid)
 
     inputs, pacer, background = Inputs(view, provider, capacity), Pacer(pace), Background()
     make_plan = DryRunPlanner().plan if pace.dry_run else plan
-    planner = Planner(inputs, settings, pacer, clock, reporting.loop.timed, make_plan)
+    ask = _external_expander(client, pace, reporting) if "grpc" in settings.scale_up.expanders else None
+    planner = Planner(inputs, settings, pacer, clock, reporting.loop.timed, make_plan, ask)
     actuator: Actuator
     if pace.dry_run:
         actuator = DryRunActuator(view, capacity.buffers, reporting.loop, pace.scan_interval, clock)
@@ -75,6 +79,12 @@ def build_loop(
         )
     state = StateStore(reporting.status)
     return Loop(inputs, pacer, planner, actuator, background, reporting.loop, state, settings, pace, clock)
+
+
+def _external_expander(client: ApiClient, pace: LoopSettings, reporting: Reporting) -> Ask:
+    with needing_extra("grpc", "--expander=grpc"):
+        from nodetide.rpc.expander import GrpcExpander
+    return GrpcExpander(pace.expander_url, pace.expander_cert, client, reporting.loop.expander_problem).ask
 
 
 async def serve(loop: Loop, leadership: Leadership, reporting: Reporting, stop: asyncio.Event) -> None:

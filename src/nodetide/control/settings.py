@@ -11,6 +11,8 @@ class LoopSettings:
     frequent: bool = True
     namespace: str = "kube-system"
     dry_run: bool = False
+    expander_url: str = ""
+    expander_cert: str = ""
 
 
 @dataclass(frozen=True, slots=True)

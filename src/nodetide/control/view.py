@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from nodetide.kube.client import ApiClient
 from nodetide.kube.codec import JsonCodec
 from nodetide.kube.decode.priorities import CONFIG_MAP
-from nodetide.kube.decode.readers import READERS
+from nodetide.kube.decode.readers import ANNOTATED_NODES, READERS
 from nodetide.kube.errors import Forbidden, Stalled
 from nodetide.kube.informer import IDLE_TIMEOUT, Informer
 from nodetide.kube.resources import UNFINISHED
@@ -35,7 +35,10 @@ _POD_KEY = attrgetter("key")
 
 
 class ClusterView:
-    def __init__(self, client: ApiClient, settings: Settings, namespace: str) -> None:
+    def __init__(
+        self, client: ApiClient, settings: Settings, namespace: str, *, all_annotations: bool = False
+    ) -> None:
+        readers = READERS | {Kind.NODE: ANNOTATED_NODES} if all_annotations else READERS
         self.snapshot = Snapshot(settings.pods)
         self.revision = 0
         """It rises whenever something changes that a decision could see."""
@@ -58,7 +61,7 @@ class ClusterView:
                 client,
                 READERS[kind].resource,
                 JsonCodec(
-                    READERS[kind].decode, READERS[kind].stand_in, _POD_KEY if kind is Kind.POD else None
+                    readers[kind].decode, readers[kind].stand_in, _POD_KEY if kind is Kind.POD else None
                 ),
                 partial(self._changed, kind),
                 self._state_changed,

@@ -1,6 +1,7 @@
 """The errors that reach a person as one line, without a traceback, and the parts of such a line."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -27,3 +28,12 @@ def quoted(text: str) -> str:
 
 def first_few(names: Sequence[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+@contextmanager
+def needing_extra(extra: str, feature: str = "this provider") -> Iterator[None]:
+    """Turns a failed import into a UserError that says what to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UserError(f"{feature} needs {error.name}; run: pip install 'nodetide[{extra}]'") from error

@@ -81,6 +81,8 @@ class GroupOptions(Value, frozen=True):
     provision_time: float | None = None
     startup_time: float | None = None
     ignore_daemon_utilization: bool | None = None
+    zero_or_max: bool = False
+    """The group goes to its maximum, or to zero, as a whole."""
 
 
 class ObjectRef(Value, frozen=True):
@@ -119,6 +121,10 @@ class NodeGroup(Value, frozen=True):
     @property
     def frozen(self) -> bool:
         return self.hold is not None and self.hold.kind in (HoldKind.PAUSED, HoldKind.FOREIGN)
+
+    def rise_for(self, nodes: int) -> int:
+        """Returns by how much its target must rise to get so many more nodes."""
+        return self.max_size - self.target if nodes and self.options.zero_or_max else nodes
 
 
 class UpcomingNode(NamedTuple):

@@ -73,7 +73,7 @@ class Node(Value, frozen=True):
     provider_id: str = ""
     scale_down_disabled: bool = False
     annotations: FrozenMap[str, str] = empty_map()
-    """Only those by which a provider finds the node's machine are kept."""
+    """Only Cluster API's are kept, unless the provider may go by any."""
     unreadable: str = ""
     """Why the object did not parse. Such a node takes no pod and is never removed."""
     slices: tuple[Slice, ...] = ()

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from nodetide.model.demand import Demand, Share
+from nodetide.model.expansion import Question
 from nodetide.model.frozen import Value
 from nodetide.model.groups import GroupKeys, GroupProblem, Instance, UpcomingNode
 from nodetide.model.health import Health
@@ -68,6 +69,8 @@ class ScaleUp(Value, frozen=True):
     """The resources whose limit, cluster-wide or in a quota, kept a group from growing."""
     answers: tuple[Answer, ...] = ()
     """To the requests that were due, each of which counts on those before it."""
+    question: Question | None = None
+    """With the external expander's answer to this, deciding again would get further."""
 
 
 class RemovalKind(StrEnum):
@@ -89,6 +92,8 @@ class Removal(Value, frozen=True):
     unneeded_since: float = 0.0
     resumed: bool = False
     """Whether it finishes one that got as far as marking the machine."""
+    batch_size: int = 1
+    """So many machines of its group must go in one call, or none goes."""
 
 
 class DrainStep(Value, frozen=True):

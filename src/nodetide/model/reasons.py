@@ -21,6 +21,8 @@ class WaitReason(StrEnum):
     """See each group's refusal."""
     MAX_NODES_TOTAL = "MaxNodesTotalReached"
     NEXT_DECISION = "MaxNodesPerScaleUp"
+    EXPANDER_PENDING = "AwaitsExpander"
+    EXPANDER_VETO = "VetoedByExpander"
     CLUSTER_UNHEALTHY = "ClusterUnhealthy"
     UNTRIED = "NotTriedByScheduler"
     TOO_NEW = "ScaleUpDelay"
@@ -209,6 +211,7 @@ class KeepCase(Enum):
     WOULD_FALL_BELOW_MINIMUM = auto()
     GROUP_GROWS = auto()
     NO_ALLOCATABLE = auto()
+    ZERO_OR_MAX = auto()
 
     # A removal under way is to be aborted:
     LEFT_GROUP = auto()

@@ -104,6 +104,8 @@ def decide(inventory: Inventory, premises: WhatIfFlags) -> Outcome:
     by_priority = "priority" in settings.scale_up.expanders and (decided.scale_up.resizes or invalid)
     if by_priority and (complaint := priority_problem(snapshot.priorities, decided)):
         layers.warn(complaint[1])
+    if "grpc" in settings.scale_up.expanders and decided.scale_up.resizes:
+        layers.warn("only `run` asks the gRPC expander, so the next expander chose; try `run --dry-run`")
     basis = Basis(
         source="Snapshot" if inventory.snapshot_name else "Cluster" if header else "Files",
         context=header.context if header else "",

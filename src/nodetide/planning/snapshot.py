@@ -11,6 +11,7 @@ from nodetide.fit.devices.inventory import claims_of
 from nodetide.model import versions
 from nodetide.model.demand import Demand
 from nodetide.model.devices import DeviceClaim, Slice, TaintRule
+from nodetide.model.expansion import ExpanderAnswers
 from nodetide.model.groups import GroupListing, Priorities
 from nodetide.model.kinds import CONTROLLER_KINDS, Kind
 from nodetide.model.node import Node
@@ -54,6 +55,7 @@ class Snapshot:
         """By node: the removals that this process has under way."""
         self.stale: tuple[str, ...] = ()
         """The caches that may be behind."""
+        self.expander_answers = ExpanderAnswers()
 
         self._counted = counted
         self._default_spread = DefaultSpread(counted.scheduler_config.profiles)

@@ -4,8 +4,10 @@ A provider offers one of these protocols by having its methods. The loop calls t
 which does the best that the core protocol allows where the method is absent.
 """
 
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Protocol, runtime_checkable
+
+from prometheus_client.registry import Collector
 
 from nodetide.model.groups import GroupListing, InstanceState, NodeGroup
 from nodetide.providers.protocol import Outdated, Provider, Unavailable
@@ -57,6 +59,18 @@ class SupportsEvents(Protocol):
         """Tell the owners of groups about the listing's problems, once each. This never raises."""
 
 
+@runtime_checkable
+class SupportsAnnotations(Protocol):
+    reads_annotations: bool
+    """The Nodes that it is given must have all of their annotations, and not only Cluster API's."""
+
+
+@runtime_checkable
+class SupportsMetrics(Protocol):
+    def collectors(self) -> Sequence[Collector]:
+        """Return the provider's own metrics."""
+
+
 class Journal(Protocol):
     """It holds one text that outlasts the process. Its methods raise ProviderError."""
 
@@ -69,6 +83,14 @@ class Journal(Protocol):
 class SupportsJournal(Protocol):
     def keep_journal(self, journal: Journal) -> None:
         """Record there each write that a new leader must not repeat."""
+
+
+def reads_annotations(provider: object) -> bool:
+    return isinstance(provider, SupportsAnnotations) and provider.reads_annotations
+
+
+def collectors(provider: object) -> Sequence[Collector]:
+    return provider.collectors() if isinstance(provider, SupportsMetrics) else ()
 
 
 def keep_journal(provider: Provider, journal: Journal) -> None:

@@ -1,7 +1,7 @@
 """The only way from a command to a provider. A provider's code is imported when it is chosen."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Protocol
@@ -54,15 +54,6 @@ def load(flags: ProviderFlags, environ: Mapping[str, str]) -> Plugin:
     """Raises UserError if there is no such provider, or it cannot use these flags."""
     plugin: Plugin = resolve_name(_BUILT_IN.get(flags.name) or _installed(flags.name))(flags, environ)
     return plugin
-
-
-@contextmanager
-def needing_extra(extra: str) -> Iterator[None]:
-    """Turns a failed import into a UserError that says what to install."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise UserError(f"this provider needs {error.name}; run: pip install 'nodetide[{extra}]'") from error
 
 
 def _installed(name: str) -> str:

@@ -53,6 +53,7 @@ class LoopReporter:
         self._changes = ChangeLog(page.decisions)
         self._blockers = BlockerEvents(events, planning.scale_down.unneeded_time, clock)
         self._priority_problem = ""
+        self._expander_problem = ""
 
     def synced(self) -> None:
         self._page.role = Role.STANDBY
@@ -124,6 +125,15 @@ class LoopReporter:
         self._priority_problem = message
         subject = ObjectRef("v1", "ConfigMap", self._settings.namespace, PRIORITY_CONFIG_MAP, uid)
         self._events.record(Event(subject, reason, message, warning=True))
+
+    def expander_problem(self, message: str) -> None:
+        """An empty message says that the gRPC expander has answered in full."""
+        if message:
+            self._metrics.expander_problems.inc()
+            self._events.on_status("GrpcExpanderFailed", message, warning=True)
+        if message and message != self._expander_problem:
+            self._decisions.warning(message)
+        self._expander_problem = message
 
     def found(self, finding: DryRunFinding) -> None:
         """A dry run reports findings in place of actions."""

@@ -12,6 +12,7 @@ from prometheus_client import (
     ProcessCollector,
     generate_latest,
 )
+from prometheus_client.registry import Collector
 
 from nodetide.kube.errors import ApiError
 from nodetide.model.errors import UserError
@@ -113,6 +114,11 @@ class Metrics:
         self.overruns = Counter(
             "nodetide_decision_overruns_total", "Decisions that ran for too long.", registry=registry
         )
+        self.expander_problems = Counter(
+            "nodetide_grpc_expander_problems_total",
+            "Calls to the gRPC expander that failed, or had to leave pods out.",
+            registry=registry if "grpc" in planning.scale_up.expanders else None,
+        )
         self._differences = Counter(
             "nodetide_dry_run_differences_total",
             "Times that the cluster did otherwise than a dry run would have.",
@@ -163,6 +169,9 @@ class Metrics:
         )
         gauge.labels("true").set_function(lambda: oldest(True))
         gauge.labels("false").set_function(lambda: oldest(False))
+
+    def include(self, collector: Collector) -> None:
+        self._registry.register(collector)
 
     def leading(self) -> None:
         self._leading = True

@@ -11,7 +11,12 @@ from nodetide.model.settings import Settings
 from nodetide.report.events import Event, EventSink, Lane, pod_ref
 from nodetide.report.reasons import cause_text, counted_refusals, refusal_text
 
-UNHELPED = (WaitReason.NO_GROUP_HELPS, WaitReason.MAX_NODES_TOTAL, WaitReason.TOO_COSTLY)
+UNHELPED = (
+    WaitReason.NO_GROUP_HELPS,
+    WaitReason.MAX_NODES_TOTAL,
+    WaitReason.TOO_COSTLY,
+    WaitReason.EXPANDER_VETO,
+)
 _MOST_CONSUMER_EVENTS = 50
 
 
@@ -21,6 +26,8 @@ def why_not(waiting: Waiting) -> str:
         return cause_text(Cause(RefusalReason.MAX_NODES_TOTAL))
     if waiting.reason is WaitReason.TOO_COSTLY:
         return refusal_text(waiting.refusals[0])
+    if waiting.reason is WaitReason.EXPANDER_VETO:
+        return "the gRPC expander allows none of the groups that could help"
     return counted_refusals(waiting.refusals)
 
 

@@ -41,8 +41,8 @@ _SEVERITIES = {
     "ERROR": logging.ERROR,
     "FATAL": logging.FATAL,
 }
-_EXPANDERS = ("least-waste", "least-nodes", "most-pods", "priority", "random")
-_MISSING_EXPANDERS = {"price": "Cluster API has no prices", "grpc": "Nodetide calls no external expander"}
+_EXPANDERS = ("least-waste", "least-nodes", "most-pods", "priority", "grpc", "random")
+_MISSING_EXPANDERS = {"price": "Cluster API has no prices"}
 
 
 def _boolean(text: str) -> bool:

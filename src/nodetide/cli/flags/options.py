@@ -111,6 +111,10 @@ def _check_together(options: RunOptions) -> None:
         raise UsageError(
             f"--bypassed-scheduler-names lists {unlisted[0]!r}; add it to --allowed-scheduler-names"
         )
+    if "grpc" in options.settings.scale_up.expanders and not (
+        options.loop.expander_url and options.loop.expander_cert
+    ):
+        raise UsageError("--expander=grpc needs --grpc-expander-url and --grpc-expander-cert; set both")
     for name, value in (
         ("namespace", options.loop.namespace),
         ("status-config-map-name", options.report.status_name or not options.report.write_status),

@@ -11,7 +11,6 @@ _ALL_AT_ONCE = "every group that the pods need is planned in one decision"
 _ALL_NODES = "every node is examined in every decision"
 _IN_TURN = "requests are always answered in batches, oldest first and with no pause between"
 _FIXED_GROUPS = "node groups are never created or deleted"
-_NO_GRPC = "the grpc expander is not implemented"
 _STDERR = "logs always go to standard error, unbuffered"
 _LINE_FORMAT = "log lines have one layout, without source positions"
 _GO = "it tunes the Go runtime or libraries, which Nodetide does not use"
@@ -82,8 +81,12 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
     ),
     "Scale-up": (
         Honoured("expander", k.EXPANDERS, "scale_up.expanders",
-                 "How to choose among groups: least-waste, least-nodes, most-pods, priority or random. Each "
-                 "breaks the ties of the one before. price and grpc are refused."),
+                 "How to choose among groups: least-waste, least-nodes, most-pods, priority, grpc or random. "
+                 "Each breaks the ties of the one before. price is refused."),
+        Honoured("grpc-expander-url", k.URL, "loop.expander_url",
+                 "The host:port of the server that --expander=grpc asks."),
+        Honoured("grpc-expander-cert", k.FILE, "loop.expander_cert",
+                 "The PEM certificate that verifies that server."),
         Honoured("new-pod-scale-up-delay", k.DURATION, "pods.scale_up_delay",
                  "How old a pending pod must be before it gets a node."),
         Honoured("max-nodes-per-scaleup", k.COUNT, "scale_up.max_nodes_per_scale_up",
@@ -331,10 +334,6 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
         Noted("check-capacity-batch-processing", k.BOOL, "false", _IN_TURN),
         Noted("check-capacity-provisioning-request-batch-timebox", k.DURATION, "10s", _IN_TURN),
         Noted("check-capacity-provisioning-request-max-batch-size", k.INT, "10", _IN_TURN),
-    ),
-    "Features that are not implemented": (
-        Noted("grpc-expander-cert", k.FILE, "", _NO_GRPC),
-        Noted("grpc-expander-url", k.URL, "", _NO_GRPC),
     ),
     "Go and other clouds": (
         Noted("cluster-snapshot-parallelism", k.INT, "16", _GO),

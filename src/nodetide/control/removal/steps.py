@@ -221,7 +221,10 @@ class RemovalSteps:
 
     async def _delete(self, run: RemovalRun) -> None:
         recheck, objection = partial(self._recheck, run), partial(self._objection, run.removal)
-        await self._batches.remove(run.removal.group_id, run.removal.instance_id, recheck, objection)
+        removal = run.removal
+        await self._batches.remove(
+            removal.group_id, removal.instance_id, recheck, objection, removal.batch_size
+        )
 
     async def _recheck(self, run: RemovalRun) -> None:
         await self._node_annotations(run)

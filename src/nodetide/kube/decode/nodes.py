@@ -70,7 +70,7 @@ _resources: Memo[tuple[tuple[str, Quantity], ...], Resources] = Memo(
 _features: Memo[tuple[str, ...], frozenset[str]] = Memo(FEATURES.intersection)
 
 
-def decode_node(raw: Raw) -> Node:
+def decode_node(raw: Raw, *, all_annotations: bool = False) -> Node:
     node = _read(raw)
     metadata, spec, status = node.metadata, node.spec or _Spec(), node.status or _Status()
     conditions = {condition.type: condition for condition in status.conditions or ()}
@@ -95,7 +95,9 @@ def decode_node(raw: Raw) -> Node:
         uid=metadata.uid or metadata.name,
         provider_id=spec.provider_id,
         scale_down_disabled=metadata.annotation(_SCALE_DOWN_DISABLED) == "true",
-        annotations=FrozenMap((key, text) for key, text in annotations if key.endswith(_MACHINE_ANNOTATIONS)),
+        annotations=FrozenMap(
+            (key, text) for key, text in annotations if all_annotations or key.endswith(_MACHINE_ANNOTATIONS)
+        ),
         features=_features[tuple(status.declared_features or ())],
         minor=_minor(status.node_info.kubelet_version) if status.node_info else 0,
     )

@@ -1,7 +1,7 @@
 """For each kind: where it is served, and how it is read."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -67,3 +67,5 @@ READERS: dict[Kind, Reader] = {
         Reader(resources.CONFIG_MAPS, True, priorities.decode_priorities),
     )
 }
+ANNOTATED_NODES = replace(READERS[Kind.NODE], decode=partial(nodes.decode_node, all_annotations=True))
+"""It serves a provider that may go by any annotation of a node."""

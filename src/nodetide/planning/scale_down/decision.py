@@ -65,7 +65,7 @@ def plan_scale_down(
         with cluster.trial():
             called_off = scan.finish_drains(candidates, evicted)
             with cluster.trial():
-                unneeded = scan.find_unneeded(candidates, losses)
+                unneeded = scan.without_partial_groups(scan.find_unneeded(candidates, losses))
             since = {each.node.uid: memory.unneeded_since.get(each.node.uid, clock.now) for each in unneeded}
             limits = RemovalLimits(state, memory.cooldowns, {each.group_id for each in scale_up.resizes})
             removals = scan.choose(unneeded, candidates, since, limits)
@@ -111,6 +111,8 @@ class _Scan:
             found = eligibility.judge(node)
             if isinstance(found, Kept):
                 self.kept[name] = found
+            elif found.pods.evict and found.member.group.options.zero_or_max:
+                self._keep_with_its_group(found)
             else:
                 candidates.append(found)
         if (
@@ -233,6 +235,21 @@ class _Scan:
                 unneeded.append(candidate)
         return unneeded
 
+    def without_partial_groups(self, unneeded: list[Candidate]) -> list[Candidate]:
+        """A node of a group that shrinks only as a whole is needed while any other of that group is."""
+        counts, left = Counter(each.member.group.id for each in unneeded), []
+        for each in unneeded:
+            group = each.member.group
+            if group.options.zero_or_max and counts[group.id] < group.target:
+                self._keep_with_its_group(each)
+            else:
+                left.append(each)
+        return left
+
+    def _keep_with_its_group(self, candidate: Candidate) -> None:
+        why = Kept(KeepReason.GROUP_HELD, KeepCase.ZERO_OR_MAX, (candidate.member.group.id,))
+        self.kept[candidate.node.name] = candidate.kept(why)
+
     def _unknowable(self, candidate: Candidate) -> Kept | None:
         denied = self._snapshot.denied
         for pod in candidate.pods.evict if denied else ():
@@ -249,8 +266,8 @@ class _Scan:
     ) -> list[Removal]:
         staying = [each for each in candidates if each.node.uid not in since]
         drain: DrainSimulation | None = None
-        removals = []
-        for candidate in unneeded:
+        removals = self._choose_whole_groups(unneeded, since, limits)
+        for candidate in (each for each in unneeded if not each.member.group.options.zero_or_max):
             kept = limits.waiting(candidate, since[candidate.node.uid])
             if kept is None:
                 drain = drain or DrainSimulation(
@@ -265,6 +282,27 @@ class _Scan:
             else:
                 limits.take(candidate)
                 removals.append(_removal(candidate, since[candidate.node.uid]))
+        return removals
+
+    def _choose_whole_groups(
+        self, unneeded: list[Candidate], since: dict[str, float], limits: RemovalLimits
+    ) -> list[Removal]:
+        """Such a group goes in one call, however many removals may otherwise run at once."""
+        by_group: dict[str, list[Candidate]] = {}
+        for each in unneeded:
+            if each.member.group.options.zero_or_max:
+                by_group.setdefault(each.member.group.id, []).append(each)
+        removals = []
+        for group_id, members in by_group.items():
+            waits = [limits.waiting(each, since[each.node.uid]) for each in members]
+            if not any(waits):
+                for each in members:
+                    limits.take(each)
+                    removals.append(replace(_removal(each, since[each.node.uid]), batch_size=len(members)))
+                continue
+            for each, kept in zip(members, waits, strict=True):
+                kept = kept or Kept(KeepReason.GROUP_SETTLING, KeepCase.ZERO_OR_MAX, (group_id,))
+                self.kept[each.node.name] = each.kept(kept, since[each.node.uid])
         return removals
 
     def _staying(self) -> Iterable[str]:

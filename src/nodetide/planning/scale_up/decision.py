@@ -14,7 +14,7 @@ from nodetide.model.requests import Answer, Request, RequestStage
 from nodetide.planning.queue import QueuedDemand
 from nodetide.planning.removals import hide_deleted_nodes, offer_leaving_nodes
 from nodetide.planning.scale_up import capacity_bound, requests
-from nodetide.planning.scale_up.expanders import Expander
+from nodetide.planning.scale_up.expanders import Expander, ExternalExpander
 from nodetide.planning.scale_up.orchestrator import Orchestrator
 from nodetide.planning.scale_up.refinements import best_packing
 from nodetide.planning.scale_up.results import Results
@@ -79,9 +79,12 @@ def _plan(
         return ScaleUp(), {}
     simulation = Simulation(state, memory.unneeded_since, leaving)
     results = Results(simulation)
-    unbounded = Orchestrator(
-        simulation, Expander(settings.expanders, state.snapshot.priorities, Random(seed))
-    )
+    external = None
+    if "grpc" in settings.expanders:
+        templates = {option.id: option.template.node for option in simulation.options}
+        external = ExternalExpander(state.snapshot.expander_answers, templates)
+    expander = Expander(settings.expanders, state.snapshot.priorities, Random(seed), external)
+    unbounded = Orchestrator(simulation, expander)
     bounded = dataclasses.replace(unbounded, most_nodes=settings.max_nodes_per_scale_up)
     for each in queue:
         if each.demand.source:
@@ -94,7 +97,11 @@ def _plan(
     simulation.add_unknown_nodes(minimums)
     if any(request.may_grow for request in due):
         requests.set_aside_for_delayed_pods(unbounded, results)
-    answers = tuple(requests.answer(request, unbounded, results) for request in due)
+    answers = []
+    for request in due:
+        if (answer := requests.answer(request, unbounded, results)) is None:
+            break
+        answers.append(answer)
     if last:
         results.accept(bounded, last, best_packing(bounded, last, hints))
     try_one_node(bounded, results)
@@ -105,6 +112,7 @@ def _plan(
         tuple(results.waiting),
         tuple(results.placements),
         results.exhausted,
-        answers,
+        tuple(answers),
+        external.question if external else None,
     )
     return scale_up, results.hints

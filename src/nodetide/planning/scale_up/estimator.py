@@ -5,6 +5,7 @@ join the cluster, and the next round deals with the pods that are left. An estim
 as no round touches its pods. Where there is nothing to choose, the estimates are skipped.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,11 +15,12 @@ import numpy as np
 from nodetide.fit.arrays import PLENTY, Rows, as_rows
 from nodetide.fit.cluster import Cluster
 from nodetide.model.quantity import CPU, MEMORY
+from nodetide.planning.queue import QueuedDemand
 from nodetide.planning.scale_up.binpack import BinPacker
 from nodetide.planning.scale_up.expanders import Estimate, Expander
 from nodetide.planning.scale_up.ordering import Batch, wide_keys
 from nodetide.planning.scale_up.simulation import Packing
-from nodetide.planning.scale_up.supply import ExpansionOption, GroupSupply, PlannedNodes, rows_of
+from nodetide.planning.scale_up.supply import Additions, ExpansionOption, GroupSupply, PlannedNodes, rows_of
 
 _Similar = tuple[ExpansionOption, ...]
 """Groups that grow together, so that they stay balanced."""
@@ -69,7 +71,7 @@ class Estimator:
 
     def add_nodes_for(self, batches: Sequence[Batch]) -> None:
         self._suitable = {batch: self._suiting(batch) for batch in batches if not batch.queued.no_scale_up}
-        if not self._add_without_choice():
+        if self._expander.external or not self._add_without_choice():
             while trial := self._choose():
                 self._commit(trial)
 
@@ -121,7 +123,8 @@ class Estimator:
                 trials[groups] = trial
         fewest = min((each.stranded for each in trials.values()), default=0)
         by_estimate = {each.estimate: each for each in trials.values() if each.stranded == fewest}
-        return by_estimate[self._expander.choose(list(by_estimate))] if by_estimate else None
+        chosen = self._expander.choose(list(by_estimate))
+        return by_estimate[chosen] if chosen else None
 
     def _commit(self, trial: _Trial) -> None:
         packing = self._packing
@@ -185,11 +188,19 @@ class Estimator:
             stranded = self._stranded(packer)
         if not packer.placed:
             return None
-        pods = sum(sum(placed.values()) for _, placed in packer.placed)
-        estimate = Estimate(
-            option.id, before.size_of(option), len(supply.opened), pods, _waste(packer, supply)
-        )
+        served: Counter[QueuedDemand] = Counter()
+        for batch, placed in packer.placed:
+            served[batch.queued] += sum(placed.values())
         grown = set(supply.opened.values())
+        bought = {each: nodes.bought(each) - before.bought(each) for each in grown}
+        estimate = Estimate(
+            option.id,
+            before.size_of(option),
+            sum(bought.values()),
+            served.total(),
+            _waste(packer, supply, bought),
+            tuple((queued.demand, count) for queued, count in served.items()),
+        )
         filled = {
             each for each in grown if nodes.size_of(each) >= each.group.max_size and not before.size_of(each)
         }
@@ -252,13 +263,15 @@ def _balancing_may_block(trial: _Trial) -> bool:
     )
 
 
-def _waste(packer: BinPacker, supply: GroupSupply) -> float:
+def _waste(packer: BinPacker, supply: GroupSupply, bought: Additions) -> float:
     on_new = [
         (batch.pod.shape.requests, sum(pods for row, pods in placed.items() if row in supply.opened))
         for batch, placed in packer.placed
     ]
     waste = 0.0
     for name in (CPU, MEMORY):
-        if capacity := sum(option.template.node.capacity.get(name, 0) for option in supply.opened.values()):
+        if capacity := sum(
+            each.template.node.capacity.get(name, 0) * count for each, count in bought.items()
+        ):
             waste += 1 - sum(requests.get(name, 0) * pods for requests, pods in on_new) / capacity
     return waste

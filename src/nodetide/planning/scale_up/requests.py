@@ -21,7 +21,12 @@ from nodetide.planning.scale_up.refinements import best_packing
 from nodetide.planning.scale_up.results import Results
 from nodetide.planning.scale_up.simulation import Packing
 
-_SERVED_LATER = (WaitReason.TOO_NEW, WaitReason.UNTRIED, WaitReason.NEXT_DECISION)
+_SERVED_LATER = (
+    WaitReason.TOO_NEW,
+    WaitReason.UNTRIED,
+    WaitReason.NEXT_DECISION,
+    WaitReason.EXPANDER_PENDING,
+)
 
 
 def serve_around_bookings(
@@ -58,8 +63,11 @@ def set_aside_for_delayed_pods(orchestrator: Orchestrator, results: Results) -> 
         orchestrator.simulation.set_aside(best_packing(orchestrator, delayed, {}))
 
 
-def answer(request: Request, orchestrator: Orchestrator, results: Results) -> Answer:
-    """Commits the request's pods and nodes if all of them can be had, and otherwise none."""
+def answer(request: Request, orchestrator: Orchestrator, results: Results) -> Answer | None:
+    """Commits the request's pods and nodes if all of them can be had, and otherwise none.
+
+    A refusal is final, so there is no answer while the external expander has a question open.
+    """
     simulation, demands, may_grow = orchestrator.simulation, demands_of(request), request.may_grow
     if request.pods > capacity_bound.MANY_PODS:
         rooms = {
@@ -83,6 +91,8 @@ def answer(request: Request, orchestrator: Orchestrator, results: Results) -> An
                 additions={option.id: count for option, count in packing.additions().items() if count},
                 leans_on=frozenset(simulation.upcoming[row].group_id for row in planned),
             )
+    if (external := orchestrator.expander.external) and external.question:
+        return None
     results.exhausted |= packing.exhausted()
     return _refuse(request, demands, packing.unserved(), results.refusals(packing).of, results)
 
@@ -100,7 +110,8 @@ def _packings(
         )
         if packing.nodes.rows and (packing.exhausted() or interdependent):
             yield best_packing(replace(usual, expander=usual.expander.after_most_pods()), demands, {})
-    yield from searched_packings(orchestrator, packing)
+    if not (orchestrator.expander.external and orchestrator.options):  # The search asks no expander.
+        yield from searched_packings(orchestrator, packing)
 
 
 def _refuse(

@@ -8,6 +8,7 @@ from nodetide.model.memory import PlacementHints
 from nodetide.model.plan import Placement, Waiting
 from nodetide.model.reasons import RefusalReason, WaitReason
 from nodetide.planning.queue import QueuedDemand
+from nodetide.planning.scale_up.expanders import ExternalExpander
 from nodetide.planning.scale_up.orchestrator import Orchestrator
 from nodetide.planning.scale_up.refusals import Refusals
 from nodetide.planning.scale_up.simulation import Packing, Simulation
@@ -31,7 +32,7 @@ class Results:
     def accept(self, orchestrator: Orchestrator, demands: Sequence[QueuedDemand], packing: Packing) -> None:
         """Commits the packing of these demands."""
         simulation, hints = self._simulation, orchestrator.hints_of(packing)
-        self._account_for(demands, packing)
+        self._account_for(demands, packing, orchestrator.expander.external)
         self.exhausted |= packing.exhausted()
         simulation.commit(packing)
         if simulation.arriving or simulation.upcoming:
@@ -46,7 +47,9 @@ class Results:
         simulation.show(packing)
         return Refusals(simulation.cluster, simulation.state.health, simulation.options, packing.nodes)
 
-    def _account_for(self, demands: Sequence[QueuedDemand], packing: Packing) -> None:
+    def _account_for(
+        self, demands: Sequence[QueuedDemand], packing: Packing, external: ExternalExpander | None
+    ) -> None:
         counts: dict[QueuedDemand, Counter[WaitReason | None]] = {queued: Counter() for queued in demands}
         for batch, placed in packing.pods.placed:
             on_new = WaitReason.NODE_ARRIVING if batch.queued.no_scale_up in _NEVER_TRIGGERS else None
@@ -65,6 +68,7 @@ class Results:
             if start < demand.count:
                 rest = Share(demand, start, demand.count - start)
                 why = queued.no_scale_up or (WaitReason.NEXT_DECISION if queued in deferred else None)
+                why = why or (external.why_withheld(demand) if external else None)
                 self.waiting.append(
                     Waiting(rest, why, until=queued.until) if why else _refused(rest, refusals)
                 )

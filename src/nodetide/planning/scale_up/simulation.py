@@ -159,9 +159,8 @@ class Simulation:
     def resizes(self) -> Iterator[Resize]:
         for group_id, count in sorted((+self.added).items()):
             group = self.state.health.groups[group_id].group
-            yield Resize(
-                group_id, group.target, group.target + count, group.max_size, group_id in self.trials
-            )
+            target = group.target + group.rise_for(count)
+            yield Resize(group_id, group.target, target, group.max_size, group_id in self.trials)
 
     def _enter_nodes(self, unneeded: Collection[str]) -> tuple[list[int], list[int]]:
         """Returns the nodes that have started, and those that count as what they should turn out to be."""

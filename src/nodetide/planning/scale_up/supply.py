@@ -83,11 +83,23 @@ class PlannedNodes:
 
     def room_for(self, option: ExpansionOption) -> int:
         """Returns how many more nodes the group's maximum and the limits allow."""
-        return self.headroom.allows(option.usage, option.group.max_size - self.size_of(option))
+        left = option.group.max_size - self.size_of(option)
+        if not option.group.options.zero_or_max:
+            return self.headroom.allows(option.usage, left)
+        return (
+            max(left, 0)
+            if self._reserved[option.id] or self.headroom.allows(option.usage, left) == left
+            else 0
+        )
+
+    def bought(self, option: ExpansionOption) -> int:
+        """Returns by how much the group's target must rise."""
+        return option.group.rise_for(self._reserved[option.id])
 
     def reserve(self, option: ExpansionOption, count: int = 1) -> None:
+        before = self.bought(option)
         self._reserved[option.id] += count
-        self.headroom.spend(option.usage, count)
+        self.headroom.spend(option.usage, self.bought(option) - before)
 
     def open(self, option: ExpansionOption, count: int) -> range:
         """Adds reserved nodes to the cluster."""

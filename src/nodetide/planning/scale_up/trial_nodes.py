@@ -24,9 +24,9 @@ from nodetide.model.plan import Placement, Waiting
 from nodetide.model.quantity import CPU, EPHEMERAL_STORAGE
 from nodetide.model.reasons import WaitReason
 from nodetide.model.storage import CsiNode
+from nodetide.planning.scale_up.expanders import Estimate
 from nodetide.planning.scale_up.orchestrator import Orchestrator
 from nodetide.planning.scale_up.results import Results
-from nodetide.planning.scale_up.simulation import Simulation
 from nodetide.planning.scale_up.supply import ExpansionOption
 from nodetide.planning.state import daemons
 from nodetide.planning.state.cluster_state import ClusterState
@@ -53,7 +53,7 @@ def try_one_node(orchestrator: Orchestrator, results: Results) -> None:
     for trial, helped in zip(trials, hopeful, strict=True):
         shares = {id(each): each.share for each in helped if id(each) not in settled}
         if shares and not (trial.under_way or simulation.added[trial.option.id]):
-            shares = _buy(simulation, results, trial, shares)
+            shares = _buy(orchestrator, results, trial, shares)
         for key, share in shares.items():
             settled[key] = [Waiting(share, WaitReason.TRIAL_NODE)] if share.count else []
     results.waiting = [new for each in results.waiting for new in settled.get(id(each), [each])]
@@ -65,7 +65,8 @@ def _trials(orchestrator: Orchestrator) -> list[_Trial]:
     for option in simulation.options:
         health = option.health
         under_way = health.growing or health.learning or simulation.added[option.id] > 0
-        if (health.at_best or health.unseen) and (under_way or health.may_grow):
+        is_unsure = (health.at_best or health.unseen) and not option.group.options.zero_or_max
+        if is_unsure and (under_way or health.may_grow):
             trials += (_Trial(option, template, under_way) for template in guesses.hoped_for(option))
 
     def preference(trial: _Trial) -> tuple[bool, float, int]:
@@ -89,9 +90,10 @@ def _helped_by(trials: list[_Trial], refused: list[Waiting], cluster: Cluster) -
 
 
 def _buy(
-    simulation: Simulation, results: Results, trial: _Trial, shares: dict[int, Share]
+    orchestrator: Orchestrator, results: Results, trial: _Trial, shares: dict[int, Share]
 ) -> dict[int, Share]:
     """Returns the pods that are left to wait for the node, or nothing if it is not bought."""
+    simulation = orchestrator.simulation
     option, cluster = trial.option, simulation.cluster
     if not simulation.committed.room_for(option):
         return {}
@@ -101,7 +103,9 @@ def _buy(
             key: sum(fill(cluster, share.demand.sample, share.count, row).values())
             for key, share in shares.items()
         }
-    if not any(counts.values()):
+    placed = tuple((shares[key].demand, count) for key, count in counts.items() if count)
+    estimate = Estimate(option.id, option.group.target, 1, sum(counts.values()), 0.0, placed)
+    if not (placed and orchestrator.expander.choose([estimate])):
         return {}
     simulation.committed.reserve(option)
     simulation.added[option.id] += 1

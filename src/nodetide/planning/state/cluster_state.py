@@ -225,7 +225,7 @@ def _settings_of(options: GroupOptions, settings: Settings) -> GroupSettings:
         health.startup_time,
         down.ignore_daemon_utilization,
     )
-    own = {name: value for name in options.__struct_fields__ if (value := getattr(options, name)) is not None}
+    own = {name: value for name in GroupSettings.__slots__ if (value := getattr(options, name)) is not None}
     return dataclasses.replace(flags, **own) if own else flags
 
 

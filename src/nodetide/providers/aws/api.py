@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -12,6 +13,7 @@ from botocore import xform_name
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from botocore.parsers import ResponseParserError
+from prometheus_client import Histogram
 
 from nodetide.model.errors import UserError, quoted
 from nodetide.providers.aws.settings import read_endpoints
@@ -48,6 +50,13 @@ class Aws:
         self._clients: dict[tuple[str, bool], Any] = {}
         self._creating = threading.Lock()
         self._threads = ThreadPoolExecutor(_THREADS, "aws")
+        self.durations = Histogram(
+            "cluster_autoscaler_aws_request_duration_seconds",
+            "Time taken by calls to AWS.",
+            ("endpoint", "status"),
+            buckets=(0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 2, 5, 10, 20, 30, 60),
+            registry=None,
+        )
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -76,8 +85,17 @@ class Aws:
 
     def _send(self, action: str, parameters: Reply) -> Reply:
         service, _, operation = action.partition(":")
-        reply: Reply = getattr(self._client(service, action in _WRITES), xform_name(operation))(**parameters)
-        return reply
+        send, status = getattr(self._client(service, action in _WRITES), xform_name(operation)), "error"
+        began = time.monotonic()
+        try:
+            reply: Reply = send(**parameters)
+            status = "success"
+            return reply
+        except ClientError as error:
+            status = error.response.get("Error", {}).get("Code") or status
+            raise
+        finally:
+            self.durations.labels(operation, status).observe(time.monotonic() - began)
 
     def _client(self, service: str, writes: bool) -> Any:
         with self._creating:

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Mapping, Sequence
 
+from prometheus_client.registry import Collector
+
 from nodetide.model.node import Node
 from nodetide.model.settings import Bounds
 from nodetide.providers.aws import groups
@@ -43,6 +45,9 @@ class AwsCloud:
         self._definitions = Definitions(aws)
         self._short_since: dict[str, float] = {}
         """A launch that failed before this Unix time says nothing of the instances that a group lacks now."""
+
+    def collectors(self) -> Sequence[Collector]:
+        return [self._aws.durations]
 
     # Reading
 

@@ -4,12 +4,13 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, closing
 from functools import partial
 
+from nodetide.model.errors import needing_extra
 from nodetide.model.groups import GroupKeys
 from nodetide.providers.aws.settings import Selection, parse_selection
 from nodetide.providers.aws.tags import PREFIX
 from nodetide.providers.polled.cloud import Cloud
 from nodetide.providers.polled.plugin import PolledPlugin
-from nodetide.providers.registry import Plugin, ProviderFlags, needing_extra
+from nodetide.providers.registry import Plugin, ProviderFlags
 
 _KEYS = GroupKeys(
     min_size="MinSize",

@@ -28,10 +28,6 @@ _YOUNG_UNMANAGED_LASTS = 10.0
 """A server may hear of a new node a little later than Nodetide does, so the first answer is checked soon."""
 _SHORTEST_DOUBT = 60.0
 _FAKE_NODE = "k8s.io/cluster-autoscaler/fake-node-reason"
-_ZERO_OR_MAX = Problem(
-    "it has zeroOrMaxNodeScaling, which is not supported, so it is left alone",
-    "turn that option off in the server",
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +36,6 @@ class _Details:
 
     template: Template | str
     options: GroupOptions
-    zero_or_max: bool
     until: float
 
 
@@ -53,6 +48,7 @@ class _Answer:
 
 class GrpcCloud:
     poll_interval = 10.0
+    reads_annotations = True
 
     def __init__(self, channel: Channel, defaults: wire.Options, timeout: float) -> None:
         self.applies_within = max(_SHORTEST_DOUBT, 3 * timeout)
@@ -126,8 +122,6 @@ class GrpcCloud:
             None if isinstance(template, str) else template,
             template if isinstance(template, str) else "",
             details.options,
-            frozen=_ZERO_OR_MAX.message if details.zero_or_max else "",
-            problems=(_ZERO_OR_MAX,) if details.zero_or_max else (),
         )
 
     async def _details_of(self, group_id: str) -> _Details:
@@ -145,7 +139,7 @@ class GrpcCloud:
             template = str(error)
         except ProviderError as error:
             template, lasts = known.template if known else str(error), 0.0
-        found = _Details(template, decoding.group_options(options), options.zero_or_max, loop_time() + lasts)
+        found = _Details(template, decoding.group_options(options), loop_time() + lasts)
         self._details[group_id] = found
         return found
 

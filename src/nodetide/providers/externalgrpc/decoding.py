@@ -7,6 +7,7 @@ from nodetide.model.node import HOSTNAME
 from nodetide.model.settings import Settings
 from nodetide.providers.externalgrpc import messages_pb2 as wire
 from nodetide.providers.polled.cloud import Machine, MachineState, Template
+from nodetide.rpc import objects_pb2 as objects
 
 _STATES = {2: MachineState.CREATING, 3: MachineState.LEAVING}
 _DURATIONS = ("unneeded_time", "unready_time", "provision_time")
@@ -22,7 +23,7 @@ def machine(instance: wire.Instance) -> Machine:
 def template(reply: wire.TemplateReply) -> Template | str:
     """Returns the template, or why there is none."""
     try:
-        node = wire.Node.FromString(reply.node or reply.old_node)
+        node = objects.Node.FromString(reply.node or reply.old_node)
     except DecodeError:
         return "the server's template is not a Node in protobuf"
     if not (node.status.capacity or node.status.allocatable):
@@ -70,4 +71,5 @@ def group_options(options: wire.Options) -> GroupOptions:
         seconds("unready_time"),
         seconds("provision_time"),
         ignore_daemon_utilization=options.ignore_daemon_utilization or None,
+        zero_or_max=options.zero_or_max,
     )

@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 
-from nodetide.model.errors import UserError
+from nodetide.model.errors import UserError, needing_extra
 from nodetide.model.groups import GroupKeys
 from nodetide.providers.externalgrpc.config import read_config
 from nodetide.providers.polled.cloud import Cloud, Misconfigured
 from nodetide.providers.polled.plugin import PolledPlugin
-from nodetide.providers.registry import Plugin, ProviderFlags, needing_extra
+from nodetide.providers.registry import Plugin, ProviderFlags
 
 _TEMPLATE = "the server's template for the group"
 _KEYS = GroupKeys(membership="have the server put the node in a group", labels=_TEMPLATE, max_pods=_TEMPLATE)

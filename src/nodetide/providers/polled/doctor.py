@@ -8,9 +8,12 @@ from nodetide.doctor.connection import CheckedCluster, Listed
 from nodetide.doctor.findings import Check, Results, Unchecked, fault, note
 from nodetide.doctor.provider import Fix, ProviderReport, may_be_empty
 from nodetide.doctor.workload import Setup
+from nodetide.kube.decode.readers import ANNOTATED_NODES
+from nodetide.kube.resources import NODES
 from nodetide.model.errors import UserError
 from nodetide.model.groups import GroupKeys, InstanceState, NodeGroup
 from nodetide.model.node import Node
+from nodetide.providers.optional import reads_annotations
 from nodetide.providers.polled.cloud import Cloud, Group, Misconfigured, Problem, Unreadable
 from nodetide.providers.polled.listing import Membership
 from nodetide.providers.protocol import ProviderError
@@ -51,6 +54,8 @@ async def diagnose(
 ) -> ProviderReport:
     try:
         async with open_cloud() as cloud:
+            if reads_annotations(cloud) and not (nodes.gap or isinstance(management, str)):
+                nodes = await management.read(NODES, ANNOTATED_NODES.decode)
             inventory = await cloud.read_all(nodes.items)
     except (ProviderError, UserError) as error:
         cause, fix = (error.cause, error.fix) if isinstance(error, Misconfigured) else (str(error), "")

@@ -8,14 +8,13 @@ import msgspec
 from msgspec import Raw
 
 from nodetide.kube.client import Json
-from nodetide.kube.decode.readers import READERS, Reader
+from nodetide.kube.decode.readers import ANNOTATED_NODES, Reader
 from nodetide.kube.decode.wire import Identity, Wire
 from nodetide.kube.files import FileObject
 from nodetide.kube.files.snapshots import Header
 from nodetide.kube.resources import NODES, Resource
 from nodetide.model.errors import UserError
 from nodetide.model.groups import GroupKeys, GroupListing
-from nodetide.model.kinds import Kind
 from nodetide.model.node import Node
 from nodetide.offline.inventory import Layers, encoded
 from nodetide.offline.reader import ClusterReader, served_object
@@ -54,7 +53,7 @@ class OfflineCloud:
     async def read(
         self, management: ClusterReader, header: Header, take: Callable[[FileObject], None]
     ) -> None:
-        nodes = [READERS[Kind.NODE].read(raw) async for raw in management.objects(NODES)]
+        nodes = [ANNOTATED_NODES.read(raw) async for raw in management.objects(NODES)]
         try:
             async with self.open_cloud() as cloud:
                 inventory = await cloud.read_all({node.name: node for node in nodes})

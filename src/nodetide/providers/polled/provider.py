@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from nodetide.kube.pacing import RetryPause, loop_time
 from nodetide.model.groups import GroupKeys, GroupListing, GroupProblem, InstanceState, NodeGroup
 from nodetide.model.node import Node
+from nodetide.providers import optional
 from nodetide.providers.optional import Journal
 from nodetide.providers.polled.cloud import Cloud, Group, Inventory, Machine, MachineState, Unreadable
 from nodetide.providers.polled.listing import Membership, problems_of
@@ -33,6 +34,8 @@ class PolledProvider:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._cloud, self._keys, self._before_write, self._clock = cloud, keys, before_write, clock
+        self.reads_annotations = optional.reads_annotations(cloud)
+        self.collectors = partial(optional.collectors, cloud)
         self._writes = OpenWrites(clock)
         self._membership = Membership()
         self._inventory = Inventory()

@@ -1,0 +1,1 @@
+"""gRPC and protobuf, which are loaded only when a flag asks for them."""
