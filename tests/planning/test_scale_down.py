@@ -186,7 +186,7 @@ class TestNodesThatStay:
         world = World()
         *_, last = world.group("md", 3, min_size=2)
         group = world.groups["md"]
-        group.hold = Hold(HoldKind.SETTLING, "marked", first_to_go=group.instances[-1].id)
+        group.hold = Hold(HoldKind.SETTLING, "marked", first_to_go=frozenset([group.instances[-1].id]))
         assert removed(world.once_due()) == [last]
 
     def test_while_a_cache_is_stale(self):

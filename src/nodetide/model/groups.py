@@ -55,8 +55,8 @@ class HoldKind(Enum):
 class Hold(Value, frozen=True):
     kind: HoldKind
     detail: str
-    first_to_go: str = ""
-    """The id of a machine that may leave all the same, which ends the hold."""
+    first_to_go: frozenset[str] = frozenset()
+    """The ids of machines that may leave all the same if they go together, which ends the hold."""
 
 
 class Stall(Value, frozen=True):

@@ -19,7 +19,14 @@ DEFAULT = "clusterapi"
 
 ENTRY_POINTS = "nodetide.providers"
 
-_BUILT_IN = {name: f"nodetide.providers.{name}.plugin:configure" for name in (DEFAULT, "aws", "externalgrpc")}
+WITH_MANAGEMENT_CLUSTER = (DEFAULT, "openshift")
+
+_BUILT_IN = {
+    DEFAULT: "nodetide.providers.clusterapi.plugin:configure",
+    "aws": "nodetide.providers.aws.plugin:configure",
+    "externalgrpc": "nodetide.providers.externalgrpc.plugin:configure",
+    "openshift": "nodetide.providers.clusterapi.plugin:configure_openshift",
+}
 """Each is written as an entry point is, and names a function from flags and environment to a Plugin."""
 
 

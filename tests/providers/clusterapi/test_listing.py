@@ -208,14 +208,12 @@ def test_holds(index, part, change, kind):
     assert holds(listed(documents, "ab")) == {"md": kind}
 
 
-@pytest.mark.parametrize(
-    ("marked", "replicas", "first"), [([4], 2, "default/b"), ([3, 4], 2, ""), ([4], 3, "")]
-)
+@pytest.mark.parametrize(("marked", "replicas", "first"), [([4], 2, "b"), ([3, 4], 2, "ab"), ([4], 3, "")])
 def test_a_machine_that_someone_else_marked_may_go_if_nothing_else_is_unsettled(marked, replicas, first):
     documents = deployment(machines="ab", replicas=replicas)
     for index in marked:
         documents[index]["metadata"]["annotations"] = {KEYS.delete_machine: "yes"}
-    assert listed(documents, "ab").groups[0].hold.first_to_go == first
+    assert listed(documents, "ab").groups[0].hold.first_to_go == {f"default/{each}" for each in first}
 
 
 @pytest.mark.parametrize(

@@ -63,12 +63,14 @@ def parse_run_flags(argv: Sequence[str], environ: Mapping[str, str]) -> RunOptio
             notices.append(f"--{flag.name} has no effect: this value changes no decision")
     settings = Settings(**{name: sections.pop(name) for name in PLANNING})
     flags = replace(sections["provider"], settings=settings)
-    if flags.name != registry.DEFAULT:  # Only Cluster API has a management cluster.
+    if flags.name not in registry.WITH_MANAGEMENT_CLUSTER:
         sections["connection"] = replace(
             sections["connection"], management_kubeconfig="", management_apart=False
         )
-    if flags.nodes and flags.name in (registry.DEFAULT, "externalgrpc"):
+    if flags.nodes and flags.name in (*registry.WITH_MANAGEMENT_CLUSTER, "externalgrpc"):
         notices.append(f"--nodes has no effect: {flags.name} finds its groups and their bounds by itself")
+    if flags.discovery and flags.name in ("openshift", "externalgrpc"):
+        notices.append(f"--node-group-auto-discovery has no effect: {flags.name} finds its groups by itself")
     try:
         sections["provider"] = registry.load(flags, environ)
     except UserError as error:

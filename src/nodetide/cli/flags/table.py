@@ -45,7 +45,7 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
         Honoured("kube-client-burst", k.COUNT, "connection.burst",
                  "Requests that may go at once before that limit applies."),
         Honoured("cloud-provider", k.NAME, "provider.name",
-                 "clusterapi, aws, externalgrpc, or a provider that another package installs."),
+                 "clusterapi, aws, externalgrpc, openshift, or a provider that another package installs."),
         Noted("kube-api-content-type", k.TEXT, "application/vnd.kubernetes.protobuf", "requests are JSON"),
         Honoured("nodes", k.NODES, "provider.nodes",
                  "For aws, a group to scale and its bounds, as MIN:MAX:NAME."),

@@ -32,7 +32,7 @@ class Candidate:
     @property
     def ends_hold(self) -> bool:
         hold = self.member.group.hold
-        return hold is not None and hold.first_to_go == self.member.instance.id
+        return hold is not None and hold.first_to_go == {self.member.instance.id}
 
     def kept(self, why: Kept, since: float | None = None) -> Kept:
         return replace(why, utilization=self.utilization, unneeded_since=since)

@@ -240,7 +240,8 @@ class ProvisioningCheck:
         )
         chosen = forced + _without(useless, forced)[: max(spare - len(forced), 0)]
         if group.hold:
-            chosen = [each for each in chosen if each.id == group.hold.first_to_go]
+            first = [each for each in chosen if each.id in group.hold.first_to_go]
+            chosen = first if len(first) == len(group.hold.first_to_go) else []
         if chosen:
             found.discard = Discard(group.id, tuple(chosen), below_minimum=len(chosen) > spare)
         if stuck := _without(useless, chosen):

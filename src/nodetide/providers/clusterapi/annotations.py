@@ -31,7 +31,8 @@ def blamed_key(message: str) -> str:
 def known_keys(keys: Keys) -> tuple[str, ...]:
     """Every annotation that describes a group."""
     options = (keys.options + name for name in _OPTIONS)
-    return (keys.min_size, keys.max_size, *options, *(CAPACITY + name for name in CAPACITY_NAMES))
+    capacity = (CAPACITY + name for name in CAPACITY_NAMES)
+    return (keys.min_size, keys.max_size, *options, *capacity, *keys.older_capacity)
 
 
 def parse_count(text: str) -> int:

@@ -79,6 +79,8 @@ class _Present(_Wire):
 class _MachineStatus(_Failure):
     v1beta2: _Present | None = None
     phase: str | None = None
+    error_reason: str | None = None
+    error_message: str | None = None
     node_ref: _Named | None = None
     deprecated: _Deprecated | None = None
 
@@ -111,7 +113,12 @@ class _Bootstrap(_Wire):
     config_ref: _Named | None = None
 
 
+class _NodeMetadata(_Wire):
+    labels: dict[str, str] | None = None
+
+
 class _TemplateSpec(_Wire):
+    metadata: _NodeMetadata | None = None
     infrastructure_ref: _Ref | None = None
     bootstrap: _Bootstrap | None = None
     version: str | None = None
@@ -152,6 +159,7 @@ class _ScalableStatus(_Conditions):
     updated_replicas: int | None = None
     up_to_date_replicas: int | None = None
     node_refs: list[_Named] | None = None
+    authoritative_api: str = msgspec.field(default="", name="authoritativeAPI")
 
 
 class _Scalable(_Header):
@@ -208,7 +216,7 @@ def decode_machine(raw: Encoded, keys: Keys) -> Machine:
     owners = [owner for owner in metadata.owner_references or () if owner.kind != "Cluster"]
     owner = max(owners, key=lambda owner: bool(owner.controller), default=None)
     node_ref = status.node_ref.name if status.node_ref else ""
-    delete_mark = keys.delete_machine in annotations
+    delete_mark = keys.is_marked(annotations)
     return Machine(
         id=f"{metadata.namespace}/{metadata.name}",
         namespace=metadata.namespace,
@@ -227,6 +235,7 @@ def decode_machine(raw: Encoded, keys: Keys) -> Machine:
         terminal=status.phase == "Failed"
         or (status.v1beta2 is None and bool(status.failure_reason or status.failure_message)),
         delete_mark=delete_mark,
+        ties_with_marked=status.error_reason is not None or status.error_message is not None,
         removal=_removal(annotations[REMOVAL]) if delete_mark and REMOVAL in annotations else None,
         unreadable=unreadable,
     )
@@ -234,7 +243,8 @@ def decode_machine(raw: Encoded, keys: Keys) -> Machine:
 
 def _failure(status: _MachineStatus) -> str:
     source = (status.deprecated and status.deprecated.v1beta1) or status
-    text = ": ".join(filter(None, (source.failure_reason, source.failure_message)))
+    parts = (source.failure_reason, source.failure_message, status.error_reason, status.error_message)
+    text = ": ".join(filter(None, parts))
     return text or ("its phase is Failed" if status.phase == "Failed" else "")
 
 
@@ -252,14 +262,14 @@ def decode_scalable(raw: Encoded, keys: Keys) -> Scalable:
     try:
         wire = msgspec.json.decode(raw, type=_Scalable)
         manager = _replicas_manager(msgspec.json.decode(raw, type=_Managed))
-        template = _template((wire.spec and wire.spec.template) or _Template(), wire.metadata.namespace)
+        template = _template((wire.spec and wire.spec.template) or _Template(), wire.metadata.namespace, keys)
     except msgspec.ValidationError as error:
         header = msgspec.json.decode(raw, type=_Header)
         wire = _Scalable(header.api_version, header.kind, header.metadata)
         template, manager, unreadable = MachineTemplate(), "", str(error)
     metadata, spec, status = wire.metadata, wire.spec or _ScalableSpec(), wire.status or _ScalableStatus()
     labels, annotations = metadata.labels or {}, metadata.annotations or {}
-    wanted = (keys.min_size, keys.max_size, keys.options, CAPACITY)
+    wanted = (keys.min_size, keys.max_size, keys.options, CAPACITY, *keys.older_capacity)
     revision = annotations.get(REVISION, "")
     up_to_date = status.updated_replicas if status.up_to_date_replicas is None else status.up_to_date_replicas
     owners, selector = metadata.owner_references or (), spec.selector or LabelSelector()
@@ -303,6 +313,8 @@ def all_annotations(raw: Encoded) -> tuple[dict[str, str], dict[str, str]]:
 def _halted(metadata: _Metadata, status: _ScalableStatus, keys: Keys) -> str:
     if metadata.deletion_timestamp:
         return BEING_DELETED
+    if status.authoritative_api not in ("", "MachineAPI"):
+        return f"its status.authoritativeAPI is {status.authoritative_api}, and only MachineAPI is supported"
     for key in keys.paused:
         if key in (metadata.annotations or ()):
             return f"it is paused by the annotation {key}"
@@ -337,7 +349,7 @@ def _replicas_manager(wire: _Managed) -> str:
     return max(owners, key=lambda each: each.time or "").manager if owners else ""
 
 
-def _template(wire: _Template, namespace: str) -> MachineTemplate:
+def _template(wire: _Template, namespace: str, keys: Keys) -> MachineTemplate:
     spec = msgspec.convert(wire.spec or {}, _TemplateSpec)
     labels = (wire.metadata and wire.metadata.labels) or {}
     ref = spec.infrastructure_ref or _Ref()
@@ -350,7 +362,8 @@ def _template(wire: _Template, namespace: str) -> MachineTemplate:
             for each in spec.taints or ()
             if each.propagation != "OnInitialization"
         ),
-        infrastructure=_infrastructure_ref(ref, namespace),
+        infrastructure="" if keys.of_machine_api else _infrastructure_ref(ref, namespace),
+        node_labels=FrozenMap((spec.metadata and spec.metadata.labels) or {}),
         build=(ref.kind, ref.name, bootstrap.name, spec.version or "", spec.failure_domain or "")
         if ref.name
         else (),

@@ -236,11 +236,11 @@ def _require_written(written: Machine, removal: RemovalMark | None) -> None:
 def _annotated(body: Json, machine: Machine, removal: RemovalMark | None, keys: Keys) -> Json:
     """The UID and resource version in `body` are the write's preconditions."""
     annotations = body["metadata"].setdefault("annotations", {})
-    if machine.removal and annotations[keys.delete_machine] == machine.removal.mark:
+    if machine.removal and annotations.get(keys.delete_machine, "") == machine.removal.mark:
         del annotations[keys.delete_machine]
     annotations.pop(REMOVAL, None)
     if removal:
-        if keys.delete_machine not in annotations:
+        if not keys.is_marked(annotations):
             removal = replace(removal, mark=datetime.now(UTC).isoformat(timespec="seconds"))
             annotations[keys.delete_machine] = removal.mark
         annotations[REMOVAL] = msgspec.json.encode(removal).decode()

@@ -17,7 +17,7 @@ from nodetide.providers.clusterapi.decoding import decode_machine, decode_scalab
 from nodetide.providers.clusterapi.informers import ManagementInformer
 from nodetide.providers.clusterapi.infrastructure import InfrastructureCache
 from nodetide.providers.clusterapi.listing import Objects
-from nodetide.providers.clusterapi.names import MACHINE, SCALABLE_KINDS, Keys
+from nodetide.providers.clusterapi.names import MACHINE, MACHINE_API, SCALABLE_KINDS, Keys
 from nodetide.providers.clusterapi.next_machine import paused_sets
 from nodetide.providers.clusterapi.objects import Encoded, Machine, RemovalMark, Scalable
 from nodetide.providers.clusterapi.scale import ScaleWriter
@@ -217,6 +217,8 @@ async def why_absent(discovery: Discovery, settings: ClusterApiSettings) -> str:
             f"CAPI_VERSION is {quoted(version)}, but the management cluster serves {group} only at "
             f"{', '.join(versions)}: unset it or name one of those"
         )
+    if group == MACHINE_API:
+        return f"the cluster serves no Machines in API group {group}: enable OpenShift's Machine API"
     return (
         f"the management cluster serves no Machines in API group {quoted(group)}: install Cluster API, "
         "point --cloud-config at the cluster that has it, or correct CAPI_GROUP"

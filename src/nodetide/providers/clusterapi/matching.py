@@ -27,7 +27,8 @@ class NodeIndex:
             if annotations := node.annotations:
                 namespace = annotations.get(keys.cluster_namespace, "")
                 if machine := annotations.get(keys.machine):
-                    key = namespace, machine
+                    stated, _, machine = machine.rpartition("/")  # OpenShift writes `namespace/name`.
+                    key = stated or namespace, machine
                     self._by_machine[key] = AMBIGUOUS if key in self._by_machine else name
                 if cluster_name := annotations.get(keys.cluster_name):
                     self.clusters.add((namespace, cluster_name))
@@ -44,8 +45,14 @@ class NodeIndex:
         return name
 
     def _find_by_name(self, machine: Machine) -> str | None:
-        """Names repeat across clusters and over time, so they count only where ids have no say."""
-        for name in (machine.node_ref, self._by_machine.get((machine.namespace, machine.name))):
+        """Names repeat across clusters and over time, so they count only where ids have no say.
+
+        OpenShift also links by address, and the two ids may then be spelt differently.
+        """
+        annotated = self._by_machine.get((machine.namespace, machine.name))
+        if self._keys.of_machine_api and annotated and annotated == machine.node_ref:
+            return annotated
+        for name in (machine.node_ref, annotated):
             if name and (node := self._nodes.get(name)) and not (node.provider_id and machine.provider_id):
                 return name
         return None

@@ -87,14 +87,16 @@ class Members(Value, frozen=True):
         for machine in live:
             if machine.unreadable:
                 return Hold(HoldKind.SETTLING, f"Machine {machine.id} does not parse: {machine.unreadable}")
-            if machine.delete_mark and not machine.removal and machine.id not in allowed:
-                alone = not allowed and self.unsettled(ignored=[machine.id]) is None
-                return Hold(
-                    HoldKind.SETTLING,
-                    f"Machine {machine.id} has a delete-machine annotation that Nodetide did not set, "
-                    "so it would go first; delete that Machine or remove the annotation",
-                    first_to_go=machine.id if alone else "",
-                )
+        if first := [each for each in live if _goes_first(each) and each.id not in allowed]:
+            ids = frozenset(each.id for each in first)
+            return Hold(
+                HoldKind.SETTLING,
+                f"Machine {first[0].id} has a delete-machine annotation that Nodetide did not set, "
+                "so it would go first; delete that Machine or remove the annotation"
+                if first[0].delete_mark
+                else f"Machine {first[0].id} has failed, so it might go first; delete that Machine",
+                first_to_go=ids if not allowed and self.unsettled(ignored=ids) is None else frozenset(),
+            )
         if (staying := len(live) - len(self.leaving())) != self.replicas:
             return Hold(HoldKind.SETTLING, f"spec.replicas is {self.replicas}, but machines number {staying}")
         return None
@@ -160,6 +162,11 @@ def gather(
         )
         for key, group in sorted(groups.items())
     ]
+
+
+def _goes_first(machine: Machine) -> bool:
+    """Whether a lower count might take it in place of one that we mark."""
+    return (machine.delete_mark or machine.ties_with_marked) and not machine.removal
 
 
 def _count_selected(group: Scalable, machines: list[Machine]) -> int:

@@ -1,10 +1,14 @@
 """Cluster API's kinds and keys, and the syntax of labels."""
 
 import re
+from collections.abc import Mapping
 
 from nodetide.model.groups import GroupKeys
 
 DEFAULT_GROUP = "cluster.x-k8s.io"
+MACHINE_API = "machine.openshift.io"
+"""OpenShift's API group. It descends from an early Cluster API, and has only MachineSets and Machines."""
+MACHINE_API_NAMESPACE = "openshift-machine-api"
 
 MACHINE = "Machine"
 MACHINE_SET = "MachineSet"
@@ -13,6 +17,13 @@ MACHINE_POOL = "MachinePool"
 SCALABLE_KINDS = (MACHINE_DEPLOYMENT, MACHINE_SET, MACHINE_POOL)
 
 CAPACITY = "capacity.cluster-autoscaler.kubernetes.io/"
+MACHINE_API_CAPACITY = {
+    "cpu": f"{MACHINE_API}/vCPU",
+    "memory": f"{MACHINE_API}/memoryMb",
+    "gpu-count": f"{MACHINE_API}/GPU",
+    "maxPods": f"{MACHINE_API}/maxPods",
+}
+"""OpenShift's controllers write these. Each gives way to the capacity annotation of that name."""
 REVISION = "machinedeployment.clusters.x-k8s.io/revision"
 GPU_LABEL = "cluster-api/accelerator"
 REMOVAL = "nodetide.io/removal"
@@ -38,11 +49,16 @@ class Keys:
     """The labels and annotations whose prefix follows `CAPI_GROUP`."""
 
     def __init__(self, group: str) -> None:
+        self.of_machine_api = group == MACHINE_API
         self.min_size = f"{group}/cluster-api-autoscaler-node-group-min-size"
         self.max_size = f"{group}/cluster-api-autoscaler-node-group-max-size"
         self.options = f"{group}/autoscaling-options-"
         self.paused = (f"{DEFAULT_GROUP}/paused", f"{group}/paused")
         self.delete_machine = f"{group}/delete-machine"
+        self.delete_marks = (self.delete_machine,) + (
+            (f"{group}/cluster-api-delete-machine",) if self.of_machine_api else ()
+        )
+        self.older_capacity = tuple(MACHINE_API_CAPACITY.values()) if self.of_machine_api else ()
         self.cluster_name = f"{group}/cluster-name"
         self.cluster_namespace = f"{group}/cluster-namespace"
         self.machine = f"{group}/machine"
@@ -56,6 +72,12 @@ class Keys:
             self.owner_kind,
             self.owner_name,
         )
+
+    def is_marked(self, annotations: Mapping[str, str]) -> bool:
+        """OpenShift overlooks a mark with an empty value."""
+        if self.of_machine_api:
+            return any(map(annotations.get, self.delete_marks))
+        return self.delete_machine in annotations
 
 
 def is_label_key(text: str) -> bool:

@@ -61,7 +61,8 @@ def stall_of(members: Members) -> Stall | None:
             "it is paused by spec.paused in the middle of a rollout, so a new Machine may be of either kind; "
             "unpause it"
         )
-    if group.ref.kind == MACHINE_POOL or members.replicas <= len(members.live):
+    # A pool, and OpenShift's MachineSet, do not wait for a deletion to end.
+    if group.ref.kind == MACHINE_POOL or group.of_machine_api or members.replicas <= len(members.live):
         return None
     owners = {each.ref.name for each in scaled}
     deleting = [

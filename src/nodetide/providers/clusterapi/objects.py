@@ -12,6 +12,7 @@ from nodetide.model.groups import ObjectRef
 from nodetide.model.quantity import Resources
 from nodetide.model.selectors import Labels, Selector, matches
 from nodetide.model.taints import Taint
+from nodetide.providers.clusterapi.names import MACHINE_API
 
 Encoded = msgspec.Raw | bytes
 Cluster = tuple[str, str]
@@ -49,6 +50,8 @@ class Machine(Value, frozen=True):
     terminal: bool = False
     """Cluster API has given up on it. Since 1.9 a failure is only a message, and may pass."""
     delete_mark: bool = False
+    ties_with_marked: bool = False
+    """OpenShift deletes a Machine with an error as readily as a marked one."""
     removal: RemovalMark | None = None
     """Set where the delete mark is part of a removal of ours."""
     unreadable: str = ""
@@ -72,7 +75,9 @@ class MachineTemplate(Value, frozen=True):
     labels: Labels = empty_map()
     taints: tuple[Taint, ...] = ()
     infrastructure: InfrastructureRef | str = "spec.template.spec.infrastructureRef is missing"
-    """The reference, or what is wrong with it."""
+    """The reference, or what is wrong with it. It is empty where the API has none."""
+    node_labels: Labels = empty_map()
+    """These all reach the Node, unlike `labels`."""
     build: tuple[str, ...] = ()
     """The parts whose change makes Cluster API replace Machines."""
     digest: str = ""
@@ -115,6 +120,10 @@ class Scalable(Value, frozen=True):
     @property
     def id(self) -> str:
         return f"{self.ref.kind}/{self.ref.namespace}/{self.ref.name}"
+
+    @property
+    def of_machine_api(self) -> bool:
+        return self.ref.api_version.startswith(f"{MACHINE_API}/")
 
     @property
     def cluster(self) -> Cluster:

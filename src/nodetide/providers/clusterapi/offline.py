@@ -56,7 +56,13 @@ _CONDITION = only("type status reason message")
 MACHINE_FIELDS = only(
     metadata=_METADATA,
     spec=only("clusterName providerID"),
-    status=only("phase", nodeRef=_NAME, v1beta2=PRESENCE, deprecated=only(v1beta1=_FAILURE), **_FAILURE),
+    status=only(
+        "phase errorReason errorMessage",
+        nodeRef=_NAME,
+        v1beta2=PRESENCE,
+        deprecated=only(v1beta1=_FAILURE),
+        **_FAILURE,
+    ),
 )
 SCALABLE_FIELDS = only(
     metadata=_METADATA,
@@ -67,6 +73,7 @@ SCALABLE_FIELDS = only(
             metadata=_METADATA,
             spec=only(
                 "version failureDomain",
+                metadata=only(labels=MAP),
                 infrastructureRef=only("apiGroup apiVersion kind name"),
                 bootstrap=only(configRef=_NAME),
                 taints=only("key value effect propagation"),
@@ -74,7 +81,7 @@ SCALABLE_FIELDS = only(
         ),
     ),
     status=only(
-        "observedGeneration replicas updatedReplicas upToDateReplicas",
+        "observedGeneration replicas updatedReplicas upToDateReplicas authoritativeAPI",
         conditions=_CONDITION,
         v1beta2=only(conditions=_CONDITION),
         nodeRefs=_NAME,
@@ -151,15 +158,15 @@ class OfflineClusterApi:
         return _list_groups(layers, header.gaps if header else [], nodes, settings)
 
     def _filter_annotations(self, slim: Json) -> None:
-        """Only the presence of a mark is read, so its value goes."""
+        """A mark's value goes, as it matters only whether it has one."""
         keys, found = self._keys, slim.get("metadata")
         if isinstance(found, dict) and isinstance(annotations := found.get("annotations"), dict):
             marks, named = (
-                (keys.delete_machine, *keys.paused),
-                (keys.min_size, keys.max_size, REMOVAL, REVISION),
+                (*keys.delete_marks, *keys.paused),
+                (keys.min_size, keys.max_size, REMOVAL, REVISION, *keys.older_capacity),
             )
             found["annotations"] = {
-                key: "" if key in marks else text
+                key: ("set" if text and keys.of_machine_api else "") if key in marks else text
                 for key, text in annotations.items()
                 if key in marks or key in named or key.startswith((CAPACITY, keys.options))
             }

@@ -2,12 +2,12 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from nodetide.kube.access import ConnectionSettings
-from nodetide.providers.clusterapi.names import DEFAULT_GROUP
+from nodetide.providers.clusterapi.names import DEFAULT_GROUP, MACHINE_API, MACHINE_API_NAMESPACE
 from nodetide.providers.clusterapi.settings import ClusterApiSettings, parse_discovery_spec
 from nodetide.providers.protocol import Provider
 from nodetide.providers.registry import Plugin, ProviderFlags
@@ -29,6 +29,14 @@ def configure(flags: ProviderFlags, environ: Mapping[str, str]) -> Plugin:
         shrink_machineless_pools=flags.shrink_machineless_pools,
     )
     return ClusterApiPlugin(settings)
+
+
+def configure_openshift(flags: ProviderFlags, environ: Mapping[str, str]) -> Plugin:
+    """Its groups are the MachineSets of one namespace, whatever is said about Cluster API."""
+    return configure(
+        replace(flags, discovery=(f"clusterapi:namespace={MACHINE_API_NAMESPACE}",)),
+        {**environ, "CAPI_GROUP": MACHINE_API, "CAPI_VERSION": ""},
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from nodetide.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, from_m
 from nodetide.model.storage import CsiNode
 from nodetide.model.taints import EFFECTS, Taint
 from nodetide.providers.clusterapi.annotations import complaint, parse_count
-from nodetide.providers.clusterapi.names import CAPACITY, is_label_key, is_label_value
+from nodetide.providers.clusterapi.names import CAPACITY, MACHINE_API_CAPACITY, is_label_key, is_label_value
 from nodetide.providers.clusterapi.objects import PENDING, Infrastructure, Scalable, digest
 
 T = TypeVar("T")
@@ -20,6 +20,7 @@ _NODE_NAME = "template"
 _DEFAULT_PODS = 110
 _MOST_DEVICES = 1024
 _QUANTITIES = {"cpu": CPU, "memory": MEMORY, "ephemeral-disk": EPHEMERAL_STORAGE}
+_CAPACITY_KEYS = (CAPACITY, *MACHINE_API_CAPACITY.values())
 _MANAGED_DOMAINS = (".node-restriction.kubernetes.io", ".node.cluster.x-k8s.io")
 
 
@@ -31,7 +32,7 @@ class Declaration(Value, frozen=True):
 
 
 def declare(group: Scalable, infrastructure: Infrastructure, default_arch: str) -> Declaration:
-    stated = _Stated(group.annotations)
+    stated = _Stated(group)
     capacity = {PODS: _DEFAULT_PODS, **infrastructure.capacity, **stated.resources()}
     slices = stated.slices()
     malformed = "; ".join(stated.complaints)
@@ -39,6 +40,7 @@ def declare(group: Scalable, infrastructure: Infrastructure, default_arch: str) 
         "kubernetes.io/arch": infrastructure.architecture or default_arch,
         "kubernetes.io/os": infrastructure.operating_system or "linux",
         **{key: value for key, value in group.template.labels.items() if _reaches_nodes(key)},
+        **group.template.node_labels,
         **dict(stated.entries("labels", _parse_label)),
         HOSTNAME: OWN_NAME,
     }
@@ -49,13 +51,13 @@ def declare(group: Scalable, infrastructure: Infrastructure, default_arch: str) 
     drivers: dict[str, int | None] = {}
     for driver, limit in stated.entries("csi-driver", _parse_driver):
         drivers[driver] = limit or drivers.get(driver)
-    if stated.get("gpu-count") and not (stated.get("gpu-type") or stated.get("dra-driver")):
+    if stated.get("gpu-count") and not (stated.gpu_type or stated.get("dra-driver")):
         stated.complain("gpu-count", f"ignored without {CAPACITY}gpu-type")
     for name in ("gpu-type", "dra-driver"):
         if stated.get(name) and not stated.get("gpu-count"):
             stated.complain(name, f"ignored without {CAPACITY}gpu-count")
 
-    undeclared = malformed or _missing(capacity, infrastructure)
+    undeclared = malformed or _missing(capacity, infrastructure, group)
     resources = FrozenMap(sorted(capacity.items()))
     node = Node(_NODE_NAME, FrozenMap(labels), resources, resources, tuple(taints.values()), slices=slices)
     template = NodeTemplate(node, (KUBE_PROXY,), CsiNode(FrozenMap(drivers)) if drivers else None)
@@ -68,16 +70,18 @@ def declare(group: Scalable, infrastructure: Infrastructure, default_arch: str) 
 
 
 def states_its_size(group: Scalable) -> bool:
-    return all(group.annotations.get(CAPACITY + name) for name in (CPU, MEMORY))
+    return all(map(_Stated(group).get, (CPU, MEMORY)))
 
 
-def _missing(capacity: Mapping[str, int], infrastructure: Infrastructure) -> str:
+def _missing(capacity: Mapping[str, int], infrastructure: Infrastructure, group: Scalable) -> str:
     if infrastructure == PENDING:
         return "its infrastructure template is still being read"
     missing = [name for name in (CPU, MEMORY) if name not in capacity]
     if not missing:
         return ""
     cause = infrastructure.error or "its infrastructure template has none in status.capacity"
+    if group.of_machine_api:
+        cause = "its platform's controller has stated none"
     keys = " and ".join(CAPACITY + name for name in missing)
     return f"a new node has no known {' or '.join(missing)} ({cause}): annotate the group with {keys}"
 
@@ -88,7 +92,7 @@ def _definition(group: Scalable, infrastructure: Infrastructure, default_arch: s
         return ""
     return digest(
         [
-            {key: value for key, value in group.annotations.items() if key.startswith(CAPACITY)},
+            {key: value for key, value in group.annotations.items() if key.startswith(_CAPACITY_KEYS)},
             group.template.digest,
             dict(infrastructure.capacity),
             infrastructure.architecture or default_arch,
@@ -100,22 +104,30 @@ def _definition(group: Scalable, infrastructure: Infrastructure, default_arch: s
 class _Stated:
     """Reads capacity annotations, and collects what is wrong with them."""
 
-    def __init__(self, annotations: Mapping[str, str]) -> None:
-        self._annotations = annotations
+    def __init__(self, group: Scalable) -> None:
+        self._annotations = group.annotations
         self.complaints: list[str] = []
+        is_nvidia = group.of_machine_api and not self.get("dra-driver")
+        self.gpu_type = self.get("gpu-type") or ("nvidia.com/gpu" if is_nvidia else "")
 
     def get(self, name: str) -> str:
-        return self._annotations.get(CAPACITY + name, "")
+        return self._annotations.get(self._key(name), "")
 
     def complain(self, name: str, cause: str) -> None:
-        self.complaints.append(complaint(CAPACITY + name, self.get(name), cause))
+        self.complaints.append(complaint(self._key(name), self.get(name), cause))
+
+    def _key(self, name: str) -> str:
+        key, older = CAPACITY + name, MACHINE_API_CAPACITY.get(name, "")
+        return older if older in self._annotations and not self._annotations.get(key) else key
 
     def resources(self) -> Mapping[str, int]:
         milli = {resource: self._number(name, _parse_milli) for name, resource in _QUANTITIES.items()}
+        if self._key("memory") == MACHINE_API_CAPACITY["memory"]:
+            milli[MEMORY] = self._number("memory", parse_count) * 2**20 * 1000
         milli[PODS] = self._number("maxPods", parse_count) * 1000
         gpus = self._number("gpu-count", parse_count)
-        if gpu_type := self.get("gpu-type"):
-            milli[gpu_type] = gpus * 1000
+        if self.gpu_type:
+            milli[self.gpu_type] = gpus * 1000
         return from_milli(milli)
 
     def slices(self) -> tuple[Slice, ...]:

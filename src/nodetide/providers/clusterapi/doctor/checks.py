@@ -18,6 +18,7 @@ from nodetide.providers.clusterapi.hints import fruitless
 from nodetide.providers.clusterapi.names import (
     GPU_LABEL,
     MACHINE,
+    MACHINE_API,
     MACHINE_DEPLOYMENT,
     MACHINE_SET,
     SCALABLE_KINDS,
@@ -87,7 +88,7 @@ def _check_apis(state: ManagementState) -> Results:
     elif not state.kinds:
         yield from map(Unchecked, state.gaps)
     elif not state.gaps:
-        for kind in (MACHINE_DEPLOYMENT, MACHINE_SET):
+        for kind in (MACHINE_SET,) if group == MACHINE_API else (MACHINE_DEPLOYMENT, MACHINE_SET):
             if kind not in state.kinds:
                 fix = "install all of Cluster API's CRDs at one version, and check CAPI_VERSION"
                 yield note("NotServed", group, f"the management cluster serves Machines, but no {kind}", fix)
