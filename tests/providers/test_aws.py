@@ -9,7 +9,7 @@ from aiohttp import web
 from nodetide.cli.flags.options import parse_run_flags
 from nodetide.model.errors import UserError
 from nodetide.model.groups import GroupOptions, HoldKind, InstanceState
-from nodetide.providers.aws import groups
+from nodetide.providers.aws import cloud, groups
 from nodetide.providers.aws.settings import Endpoint, read_endpoints
 from nodetide.providers.aws.tags import PREFIX
 from nodetide.providers.polled.cloud import MachineState
@@ -81,6 +81,20 @@ async def test_every_page_of_groups_is_read_and_each_definition_once(aws, listin
         "DescribeLaunchTemplateVersions": 1,
         "DescribeInstanceTypes": 1,
     }
+
+
+async def test_no_node_is_bought_by_a_launch_template_that_has_since_changed(aws, connect, monkeypatch):
+    monkeypatch.setattr(cloud, "_FRESH_FOR", 0)
+    aws.add_group("web")
+    async with connect(AWS, DISCOVERY) as provider:
+        await provider.confirm()
+        data = {"InstanceType": "m5.large", "ImageId": "ami-12c6146b"}
+        aws.ec2.create_launch_template_version(LaunchTemplateName="web", LaunchTemplateData=data)
+        with pytest.raises(Outdated, match="its template has changed"):
+            await provider.resize("web", 0, 1)
+        await provider.confirm()
+        assert provider.listing({}).groups[0].declared.node.capacity["cpu"] == 2000
+        await provider.resize("web", 0, 2)
 
 
 async def test_a_template_has_its_types_size_and_what_the_tags_declare(aws, listing):

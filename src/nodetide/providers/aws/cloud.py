@@ -27,6 +27,8 @@ GPU_LABEL = "k8s.amazonaws.com/accelerator"
 
 _PAGE = 100
 _CLOCK_SKEW = 2.0
+_FRESH_FOR = 30.0
+"""Around a write, a launch template that was read longer ago is read again."""
 _ENDED = ("Successful", "Failed", "Cancelled")
 _MERGED = Problem(
     "--node-group-auto-discovery is given more than once, and a group must have the tags of all",
@@ -52,7 +54,7 @@ class AwsCloud:
     # Reading
 
     async def read_all(self, nodes: Mapping[str, Node]) -> Inventory:
-        self._definitions.forget_expired()
+        self._definitions.forget_unused()
         selection, found = self._selection, dict[str, Reply]()
         if selection.tags:
             filters = [
@@ -65,13 +67,15 @@ class AwsCloud:
             found |= await self._describe(AutoScalingGroupNames=names[first : first + _PAGE])
         self._short_since = {name: since for name, since in self._short_since.items() if name in found}
         absent = Problem(f"there is no such Auto Scaling group in {self._aws.region}", "correct --nodes")
-        read: list[Group | Unreadable] = [await self._group(each) for _, each in sorted(found.items())]
+        read: list[Group | Unreadable] = [
+            await self._group(each, self._definitions) for _, each in sorted(found.items())
+        ]
         read += [Unreadable(name, absent) for name in names if name not in found]
         return Inventory(tuple(read), GPU_LABEL, (_MERGED,) if selection.is_merged else ())
 
     async def read(self, group_id: str, nodes: Mapping[str, Node]) -> Group | None:
         found = (await self._describe(AutoScalingGroupNames=[group_id])).get(group_id)
-        return await self._group(found) if found else None
+        return await self._group(found, self._definitions.no_older_than(_FRESH_FOR)) if found else None
 
     async def _describe(self, **which: object) -> dict[str, Reply]:
         action, selection = "autoscaling:DescribeAutoScalingGroups", self._selection
@@ -82,7 +86,7 @@ class AwsCloud:
             if each["AutoScalingGroupName"] in selection.named or selection.matches(groups.tags_of(each))
         }
 
-    async def _group(self, found: Reply) -> Group:
+    async def _group(self, found: Reply, definitions: Definitions) -> Group:
         name, declared, frozen = found["AutoScalingGroupName"], Declared(), groups.why_frozen(found)
         own = Bounds(found["MinSize"], found["MaxSize"])
         asked = self._selection.named.get(name, own)
@@ -92,7 +96,7 @@ class AwsCloud:
         if (minimum, maximum) != (asked.minimum, asked.maximum):
             message = f"its own bounds, {own.minimum} to {own.maximum}, are narrower than those of --nodes"
             declared.problems.append(Problem(message, "make them agree", is_fault=False))
-        template = await self._template(found, declared)
+        template = await self._template(found, declared, definitions)
         machines = groups.machines_of(found) + await self._failed_launches(found, declared.problems)
         return Group(
             name,
@@ -109,21 +113,19 @@ class AwsCloud:
             problems=(*filter(None, [frozen]), *declared.problems, *groups.warnings_of(found)),
         )
 
-    async def _template(self, found: Reply, declared: Declared) -> Template | str:
+    async def _template(self, found: Reply, declared: Declared, definitions: Definitions) -> Template | str:
         tags, machine = groups.tags_of(found), None
         declared.add_tags(tags)
         try:
             if cluster := tags.get("eks:nodegroup-name") and tags.get("eks:cluster-name"):
-                declared.add_node_group(
-                    await self._definitions.node_group(cluster, tags["eks:nodegroup-name"])
-                )
+                declared.add_node_group(await definitions.node_group(cluster, tags["eks:nodegroup-name"]))
         except Misconfigured as error:
             message = f"{error.cause}, so its EKS labels and taints are not known"
             declared.problems.append(Problem(message, error.fix, is_fault=False))
         except ProviderError as error:
             return f"its EKS node group cannot be read: {error}"
         try:
-            machine = await self._definitions.machine_of(found)
+            machine = await definitions.machine_of(found)
         except ProviderError as error:
             if isinstance(error, Unavailable) or not {"cpu", "memory"} <= declared.resources.keys():
                 return f"{error}; or tag it {PREFIX}resources/cpu and memory"

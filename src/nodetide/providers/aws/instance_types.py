@@ -1,10 +1,11 @@
 """The machine that a group launches, by way of its launch template, configuration or mixed policy."""
 
+import copy
 import json
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from nodetide.kube.pacing import loop_time
 from nodetide.providers.aws.api import Aws, Reply
@@ -12,7 +13,7 @@ from nodetide.providers.protocol import ProviderError, Unavailable
 
 T = TypeVar("T")
 
-_DEFINITIONS_LAST = 600.0
+_DEFINITIONS_LAST = 1200.0
 _TYPES_LAST = 86_400.0
 _FAILURES_LAST = 60.0
 _GPU_RESOURCES = {"nvidia": "nvidia.com/gpu", "amd": "amd.com/gpu"}
@@ -36,17 +37,31 @@ class MachineType:
         return {"cpu": str(self.cpu), "memory": f"{self.memory_mib}Mi"} | gpus
 
 
+@dataclass(frozen=True, slots=True)
+class _Answer:
+    value: Any
+    """It is a ProviderError if there has never been a better one."""
+    time: float
+    failed: bool = False
+
+
 class Definitions:
     """These change rarely, so each is kept for a while. Its methods raise ProviderError."""
 
     def __init__(self, aws: Aws) -> None:
         self._aws = aws
-        self._kept: dict[str, tuple[float, Any]] = {}
+        self._lasts = _DEFINITIONS_LAST
+        self._kept: dict[str, _Answer] = {}
 
-    def forget_expired(self) -> None:
-        self._kept = {
-            key: each for key, each in self._kept.items() if loop_time() < each[0] + _DEFINITIONS_LAST
-        }
+    def no_older_than(self, seconds: float) -> "Definitions":
+        """Returns one that shares what this one keeps."""
+        stricter = copy.copy(self)
+        stricter._lasts = seconds
+        return stricter
+
+    def forget_unused(self) -> None:
+        for key in [key for key, each in self._kept.items() if loop_time() > each.time + 2 * _TYPES_LAST]:
+            del self._kept[key]
 
     async def node_group(self, cluster: str, name: str) -> Reply:
         reply = await self._call("eks:DescribeNodegroup", clusterName=cluster, nodegroupName=name)
@@ -137,24 +152,21 @@ class Definitions:
 
     async def _call(self, action: str, **parameters: Any) -> Reply:
         key = json.dumps([action, parameters], sort_keys=True)
-        return await self._keep(key, partial(self._aws.call, action, **parameters), _DEFINITIONS_LAST)
+        return await self._keep(key, partial(self._aws.call, action, **parameters), self._lasts)
 
     async def _keep(self, key: str, fetch: Callable[[], Coroutine[Any, Any, T]], lasts: float) -> T:
         """A failure leaves an earlier answer in use."""
-        until, kept = self._kept.get(key, (0.0, None))
-        if until <= loop_time():
+        kept = self._kept.get(key)
+        if not kept or kept.time + (_FAILURES_LAST if kept.failed else lasts) <= loop_time():
             try:
-                kept = await fetch()
+                kept = _Answer(await fetch(), loop_time())
             except ProviderError as error:
-                kept, lasts = (
-                    error if kept is None or isinstance(kept, ProviderError) else kept,
-                    _FAILURES_LAST,
-                )
-            self._kept[key] = loop_time() + lasts, kept
-        if isinstance(kept, ProviderError):
-            raise kept.with_traceback(None)
-        answer: T = kept
-        return answer
+                value = kept.value if kept and not isinstance(kept.value, ProviderError) else error
+                kept = _Answer(value, loop_time(), failed=True)
+            self._kept[key] = kept
+        if isinstance(kept.value, ProviderError):
+            raise kept.value.with_traceback(None)
+        return cast(T, kept.value)
 
 
 def _only(found: list[Any] | None, what: str) -> Any:

@@ -155,7 +155,10 @@ class PolledProvider:
 
     async def resize(self, group_id: str, current: int, target: int) -> None:
         async with self._turns[group_id]:
+            planned_on = self._groups.get(group_id)
             group, listed = await self._ready_for_a_write(group_id)
+            if target > current and planned_on and planned_on.template != group.template:
+                raise Outdated(f"{group_id}: its template has changed")
             if group.target != current:
                 raise Outdated(f"{group_id}: its target is {group.target}, and no longer {current}")
             if target > current and (target > group.max_size or group.cannot_grow):
