@@ -11,13 +11,14 @@ PYTHON ?= $(shell for each in python3 python3.11 python3.12 python3.13 python3.1
 	$$each $(IS_RECENT) 2>/dev/null && echo $$each && exit; done; echo python3)
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo test test-fast lint bench conformance conformance-chaos conformance-scheduler conformance-programs outcomes proto
+.PHONY: help demo test test-fast test-clouds lint bench conformance conformance-chaos conformance-scheduler conformance-programs outcomes proto
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo    Watch Nodetide scale a throwaway cluster. ARGS=--keep leaves it up.'
 	@echo 'make test    Run the tests. ARGS goes to pytest, as in ARGS=tests/fit.'
 	@echo 'make test-fast  Run the tests that need no server.'
+	@echo 'make test-clouds  Run the end-to-end scenarios on the gRPC server and on moto.'
 	@echo 'make lint    Check style, formatting, types and imports.'
 	@echo 'make bench   Measure speed and memory. ARGS=--help lists the sizes, and --peer.'
 	@echo "make conformance        Run the cluster's tests under Cluster API's real manager. Needs Go."
@@ -34,6 +35,10 @@ test: $(VENV)/installed-dev
 
 test-fast: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m 'not server' $(ARGS)
+
+test-clouds: $(VENV)/installed-dev
+	$(BIN)/python -m pytest -n $(WORKERS) --dist worksteal --cloud=externalgrpc tests/e2e $(ARGS)
+	$(BIN)/python -m pytest -n $(WORKERS) --dist worksteal --cloud=aws tests/e2e $(ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check

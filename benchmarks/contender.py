@@ -17,9 +17,8 @@ import aiohttp
 from nodetide.sandbox.control_plane import LOOPBACK
 from nodetide.sandbox.processes import Workspace
 
+_CLUSTER_API = ("--cloud-provider=clusterapi", "--node-group-auto-discovery=clusterapi:clusterName=sandbox")
 _FOR_ALL = (
-    "--cloud-provider=clusterapi",
-    "--node-group-auto-discovery=clusterapi:clusterName=sandbox",
     "--balance-similar-node-groups",
     "--scale-down-unneeded-time=24h",  # So that the cluster stays the same for the next contender.
 )
@@ -92,12 +91,17 @@ class Running:
 
 @contextlib.asynccontextmanager
 async def started(
-    contender: Contender, kubeconfig: Path, *flags: str, http2: bool = True
+    contender: Contender,
+    kubeconfig: Path,
+    *flags: str,
+    provider: Sequence[str] = _CLUSTER_API,
+    http2: bool = True,
 ) -> AsyncIterator[Running]:
     with socket.create_server((LOOPBACK, 0)) as probe:
         port = probe.getsockname()[1]
     arguments = [
         *contender.arguments,
+        *provider,
         *_FOR_ALL,
         f"--kubeconfig={kubeconfig}",
         f"--address={LOOPBACK}:{port}",

@@ -8,6 +8,8 @@ from hypothesis import HealthCheck, settings
 
 from nodetide.sandbox.control_plane import API_SERVER, ControlPlane
 from tests.support.aws_server import serving_aws
+from tests.support.cloud_cluster import cloud_cluster
+from tests.support.clouds import CLOUDS
 from tests.support.cluster import simulated_cluster
 from tests.support.cluster_definitions import Flavour
 from tests.support.cluster_wipe import delete_definitions, wipe
@@ -27,7 +29,12 @@ settings.load_profile("repeatable")
 _SERVER_FIXTURES = {"_bare_plane", "_full_plane", "manager", "helm", "promtool", "browser", "hearings", "aws"}
 
 
+def pytest_addoption(parser):
+    parser.addoption("--cloud", choices=CLOUDS, help="run the end-to-end scenarios on this provider")
+
+
 def pytest_configure(config):
+    config.addinivalue_line("markers", "cluster_api_only(reason): `make test-clouds` leaves the test out")
     config.addinivalue_line("markers", "server: it starts or fetches a program, so `make test-fast` skips it")
     config.addinivalue_line("markers", "stand_in_only(reason): `make conformance` leaves the test out")
     config.addinivalue_line("markers", "real_manager_only(reason): only `make conformance` runs the test")
@@ -47,10 +54,21 @@ def pytest_collection_modifyitems(config, items):
         return files[item.path], "" if flavour in (None, Flavour()) else str(flavour)
 
     items.sort(key=position)
-    if MANAGER not in config.stash:
-        left_out = [item for item in items if item.get_closest_marker("real_manager_only")]
-        config.hook.pytest_deselected(items=left_out)
-        items[:] = [item for item in items if item not in left_out]
+    left_out = [item for item in items if _is_left_out(item, config)]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
+
+
+def _is_left_out(item, config):
+    if item.get_closest_marker("real_manager_only"):
+        return MANAGER not in config.stash
+    if not config.getoption("cloud"):
+        return False
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    is_scenario = {"launch", "cluster"} <= set(item.fixturenames) and parameters.get(
+        "flavour", Flavour()
+    ) == Flavour()
+    return not is_scenario or "provider" in parameters or bool(item.get_closest_marker("cluster_api_only"))
 
 
 @pytest.fixture(autouse=True)
@@ -148,12 +166,22 @@ def flavour():
 
 
 @pytest.fixture
-async def cluster(_full_plane, flavour, manager):
-    """An empty cluster with the real scheduler and controllers, and simulated Cluster API and kubelets."""
+def provider(request):
+    """The name of the cloud that `cluster` is on, or None for Cluster API. A test may parametrize it."""
+    return request.config.getoption("cloud")
+
+
+@pytest.fixture
+async def cluster(_full_plane, flavour, manager, provider):
+    """An empty cluster with the real scheduler and controllers, and simulated machines and kubelets."""
     await manager.serve(_full_plane, flavour)
     _full_plane.audit.clear()
     try:
-        async with simulated_cluster(_full_plane, flavour.capi, manager=manager) as running:
+        async with (
+            cloud_cluster(_full_plane, flavour.capi, provider)
+            if provider
+            else simulated_cluster(_full_plane, flavour.capi, manager=manager)
+        ) as running:
             yield running
     finally:
         await _clean_up(_full_plane)

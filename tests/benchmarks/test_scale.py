@@ -51,3 +51,15 @@ async def test_the_whole_benchmark_runs():
 
 def test_the_turnover_benchmark_runs():
     assert list(itertools.islice(turnover.turn_over(nodes=30), 2)) == [1000, 2000]
+
+
+@pytest.mark.server
+async def test_calls_to_a_cloud_are_counted():
+    tiny = "externalgrpc", "--groups=2", "--nodes=4", "--minutes=0.01", "--scan-interval=100ms"
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "benchmarks.cloud_calls", *tiny),
+        cwd=Path(__file__).parents[2],
+        stdout=asyncio.subprocess.PIPE,
+    )
+    output, _ = await process.communicate()
+    assert (process.returncode, json.loads(output)["contender"]) == (0, "nodetide")

@@ -10,6 +10,7 @@ import structlog
 
 from tests.chaos.run import run_chaos
 from tests.chaos.sabotage import SAFEGUARDS, program_without
+from tests.support.clouds import CLOUDS
 
 
 def main(name, manager):
@@ -28,6 +29,7 @@ def main(name, manager):
             options.faults,
             options.drains,
             manager,
+            cloud=options.cloud,
             lease_seconds=options.lease,
             progress=progress,
             **program,
@@ -41,6 +43,7 @@ def main(name, manager):
 
 def _parser(name):
     parser = argparse.ArgumentParser(prog=name, description="Exits with 1 after a violation.")
+    parser.add_argument("--cloud", choices=CLOUDS, help="the provider, if not Cluster API")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=500, help="go on until there have been so many faults")
     parser.add_argument("--drains", type=int, default=200, help="and until so many drains have completed")

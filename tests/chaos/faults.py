@@ -24,15 +24,18 @@ SAVE = ("PUT", "/configmaps/", "")
 RENEW = ("PUT", "/leases/", "")
 GROUP_READ = ("GET", "/machines$", "labelSelector")
 WATCH = ("WATCH", "", "")
+OF_CLUSTER_API = (MARK, SCALE, GROUP_READ)
 WRITES = (TAINT, NODE_EDIT, EVICT, EVICT, MARK, MARK, SCALE, SCALE, SAVE)
 STEPS = (*WRITES, LOOK, GROUP_READ)
 
-_PATIENCE = 4.0
+PATIENCE = 4.0
 # The real manager takes 20 s over each drain, and a rollout has up to seven in a row.
 _LONGEST_REPLACEMENT = 300.0
 
 
 class Faults:
+    unused_steps = ()
+
     def __init__(self, cluster, replicas, workloads, judge, random):
         self._cluster, self._replicas, self._workloads, self._random = cluster, replicas, workloads, random
         self._judge = judge
@@ -184,7 +187,7 @@ class Faults:
     @asynccontextmanager
     async def _caught(self, steps, spoil=lambda rule: rule.hold(), times=1):
         """Yields the first replica to send a request of one of the steps, or None, and the rules."""
-        method, path, text = self._random.choice(steps)
+        method, path, text = self._random.choice([each for each in steps if each not in self.unused_steps])
         first = asyncio.get_running_loop().create_future()
 
         def wanted(replica, request):
@@ -198,7 +201,7 @@ class Faults:
             for replica in self._replicas
         ]
         try:
-            await asyncio.wait([first], timeout=_PATIENCE)
+            await asyncio.wait([first], timeout=PATIENCE)
             if not first.done():
                 _release(rules)
             yield first.result() if first.done() else None, rules
@@ -238,7 +241,7 @@ class Faults:
 
         self._cluster.set_profile(pool, profile)
         try:
-            return await within(_PATIENCE, launched)
+            return await within(PATIENCE, launched)
         finally:
             self._cluster.set_profile(pool, MachineProfile())
 

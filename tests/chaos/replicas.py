@@ -26,13 +26,14 @@ FLAGS = (
 class Replica:
     """Has a user of its own, for the audit log, and reaches the API server only through `proxy`."""
 
-    def __init__(self, proxy, lease_seconds, **options):
+    def __init__(self, proxy, lease_seconds, *flags, **options):
         self.proxy = proxy
         self.lives = []
         self.lease_seconds = lease_seconds
         self._options = options
         self._flags = (
             *FLAGS,
+            *flags,
             f"--kubeconfig={proxy.kubeconfig}",
             f"--leader-elect-lease-duration={lease_seconds}s",
             f"--leader-elect-renew-deadline={lease_seconds - 0.5}s",

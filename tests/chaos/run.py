@@ -13,10 +13,12 @@ from random import Random
 
 from nodetide.sandbox import manifests
 from nodetide.sandbox.control_plane import ControlPlane
+from tests.chaos.clouds import CloudFaults, CloudJudge
 from tests.chaos.faults import Faults
 from tests.chaos.judge import Judge
 from tests.chaos.replicas import USERS, Replica
 from tests.chaos.workloads import BOUNDS, FLOORS, Workloads, within
+from tests.support.cloud_cluster import cloud_cluster
 from tests.support.cluster import simulated_cluster
 from tests.support.cluster_definitions import Flavour
 from tests.support.proxy import FaultProxy
@@ -37,9 +39,17 @@ _OF_THE_CLUSTER = (
     Faults.pod_protected_as_it_was_evicted,
 )
 _OF_CLUSTER_API = (Faults.manager_restarted, Faults.group_rolled_out, Faults.machine_remediated)
+_OF_THE_CLOUD = (
+    CloudFaults.cloud_reply_lost,
+    CloudFaults.cloud_reply_late,
+    CloudFaults.cloud_write_applied_late,
+    CloudFaults.cloud_write_throttled,
+    CloudFaults.cloud_read_failed,
+)
+_LATE_CLOUD_WRITE = CloudFaults.leader_killed_and_its_cloud_write_late
 # Each lane deals its faults in shuffled rounds, one at a time. Between two, it lets so many seconds pass
 # and so many machines go, on average: by the clock alone, a slow machine would never get to drain a node.
-LANES = (
+_LANES = (
     (_OF_THE_PROCESS, 2, 8),
     *[(_OF_REQUESTS, 0.5, 0)] * 5,
     (_OF_CONNECTIONS, 10, 10),
@@ -47,6 +57,12 @@ LANES = (
     ((Faults.machine_never_registered,), 60, 50),
     ((Faults.api_server_restarted,), 100, 70),
     *[((fault,), 20, 20) for fault in _OF_CLUSTER_API],
+)
+_CLOUD_LANES = (
+    ((*_OF_THE_PROCESS, _LATE_CLOUD_WRITE, _LATE_CLOUD_WRITE), 2, 8),
+    (_OF_REQUESTS, 0.5, 0),
+    *[(_OF_THE_CLOUD, 1, 0)] * 2,
+    *_LANES[6:10],
 )
 _LONGEST_START = 60.0
 # A budget holds a pod whose eviction failed halfway against its count for two minutes.
@@ -69,18 +85,20 @@ class Outcome:
 
 
 async def run_chaos(
-    seed, faults, drains, manager, *, lease_seconds=5, progress=lambda outcome: None, **program
+    seed, faults, drains, manager, *, cloud=None, lease_seconds=5, progress=lambda outcome: None, **program
 ):
     """Faults go on until there have been so many of them and so many drains, or until a violation.
 
-    Each fault of Cluster API's is among them, however few are asked for.
+    Each fault of Cluster API's, or of the `cloud` that takes its place, is among them.
     """
     outcome = Outcome()
     async with AsyncExitStack() as stack:
-        cluster = await _start_cluster(stack, manager)
+        cluster = await _start_cluster(stack, manager, cloud)
         proxies = [await stack.enter_async_context(FaultProxy(cluster.plane, user)) for user in USERS]
-        replicas = [Replica(proxy, lease_seconds, **program) for proxy in proxies]
-        judge = await stack.enter_async_context(Judge(cluster, USERS, BOUNDS, FLOORS))
+        replicas = [Replica(proxy, lease_seconds, *cluster.flags, **program) for proxy in proxies]
+        judge = await stack.enter_async_context(
+            (CloudJudge if cloud else Judge)(cluster, USERS, BOUNDS, FLOORS)
+        )
         workloads = Workloads(cluster, Random(seed))
         await workloads.create()
 
@@ -93,9 +111,10 @@ async def run_chaos(
                 tasks.create_task(
                     _deal(*lane, cluster, replicas, workloads, judge, Random(f"{seed}/{n}"), outcome, over)
                 )
-                for n, lane in enumerate(LANES)
+                for n, lane in enumerate(_CLOUD_LANES if cloud else _LANES)
             ]
-            await _watch_over(judge, outcome, faults, drains, progress)
+            required = _OF_THE_CLOUD if cloud else _OF_CLUSTER_API
+            await _watch_over(judge, outcome, faults, drains, required, progress)
             over.set()
             await asyncio.wait(lanes)
             churning.cancel()
@@ -112,7 +131,7 @@ async def run_chaos(
     return outcome
 
 
-async def _start_cluster(stack, manager):
+async def _start_cluster(stack, manager, cloud):
     plane = await stack.enter_async_context(ControlPlane(scheduler=True, controller_manager=True, audit=True))
     flavour, rbac = Flavour(), "rbac.authorization.k8s.io"
     await manager.serve(plane, flavour)
@@ -124,6 +143,8 @@ async def _start_cluster(stack, manager):
         subjects=[{"apiGroup": rbac, "kind": "User", "name": user} for user in USERS],
     )
     await manifests.create(plane.api, binding)
+    if cloud:
+        return await stack.enter_async_context(cloud_cluster(plane, flavour.capi, cloud))
     return await stack.enter_async_context(simulated_cluster(plane, flavour.capi, manager=manager))
 
 
@@ -135,11 +156,12 @@ async def _all_ready(replicas):
 
 
 async def _deal(deck, pause, respite, cluster, replicas, workloads, judge, random, outcome, over):
-    faults, order = Faults(cluster, replicas, workloads, judge, Random(random.random())), list(deck)
+    kind = CloudFaults if cluster.cloud else Faults
+    faults, order = kind(cluster, replicas, workloads, judge, Random(random.random())), list(deck)
     due_at, due_after = time.monotonic() + min(pause, 10) * random.random(), min(respite, 2)
 
     async def due():
-        ready = deck is not _OF_THE_PROCESS or all(replica.is_ready for replica in replicas)
+        ready = Faults.leader_killed not in deck or all(replica.is_ready for replica in replicas)
         return over.is_set() or (ready and time.monotonic() >= due_at and len(cluster.removals) >= due_after)
 
     for turn in itertools.count():
@@ -158,14 +180,14 @@ async def _deal(deck, pause, respite, cluster, replicas, workloads, judge, rando
         due_after = len(cluster.removals) + respite * random.uniform(0.5, 1.5)
 
 
-async def _watch_over(judge, outcome, faults, drains, progress):
+async def _watch_over(judge, outcome, faults, drains, required, progress):
     advanced_at = time.monotonic()
     while not outcome.violations:
         await asyncio.sleep(max(outcome.faults.total() / 40, 2))  # Judging takes longer as the record grows.
         before, outcome.tally = outcome.tally["drains completed"], judge.tally()
         outcome.violations = judge.violations()
         progress(outcome)
-        is_varied = all(outcome.faults[fault.__name__] for fault in _OF_CLUSTER_API)
+        is_varied = all(outcome.faults[fault.__name__] for fault in required)
         if is_varied and outcome.faults.total() >= faults and outcome.tally["drains completed"] >= drains:
             return
         if outcome.tally["drains completed"] > before:

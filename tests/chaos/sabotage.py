@@ -12,6 +12,7 @@ from nodetide.kube.client import ApiClient
 from nodetide.kube.lease import Leadership, LeadershipLost
 from nodetide.providers.clusterapi import writes
 from nodetide.providers.clusterapi.removal import Lower, Mark
+from nodetide.providers.polled.writes import OpenWrites
 
 
 async def _nothing(*_):
@@ -52,7 +53,12 @@ def leadership():
     ApiClient.guarded = lambda self, before_write: self
 
 
-SAFEGUARDS = {each.__name__: each for each in (marking, recheck, draining, leadership)}
+def journal():
+    """Forget a write to a polled cloud as soon as its call has ended."""
+    OpenWrites.observe = lambda self, group: self._writes.clear()
+
+
+SAFEGUARDS = {each.__name__: each for each in (marking, recheck, draining, leadership, journal)}
 
 
 def program_without(safeguard):

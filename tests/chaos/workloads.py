@@ -69,7 +69,7 @@ class Workloads:
             await cluster.deploy(pool, highest - 1, cpu="300m", node_selector={"pool": pool})
             allowed = self._random.choice((2, 3, "50%"))
             await cluster.create(manifests.disruption_budget(pool, max_unavailable=allowed))
-        for pool in HEALTH_CHECKED:
+        for pool in () if cluster.cloud else HEALTH_CHECKED:
             await cluster.add_health_check(
                 pool, node_startup_timeout=max(cluster.shortest_startup_timeout, 10)
             )

@@ -6,12 +6,13 @@ from tests.support.autoscaler import Autoscaler
 
 
 @pytest.fixture
-async def launch():
-    """Starts autoscalers with exactly these flags. They are killed afterwards, and must not have crashed."""
+async def launch(request):
+    """Starts autoscalers on the cluster's provider. They are killed afterwards, and must not have crashed."""
     started = []
 
     async def start(*flags, **options):
-        started.append(Autoscaler(*flags, **options))
+        provider = request.getfixturevalue("cluster").flags if "cluster" in request.fixturenames else ()
+        started.append(Autoscaler(*provider, *flags, **options))
         return await started[-1].start()
 
     yield start

@@ -74,6 +74,7 @@ class Door:
         )
 
 
+@pytest.mark.cluster_api_only("it spoils requests to its objects")
 async def test_work_starts_once_the_server_is_reachable_and_all_is_read(cluster, launch, tmp_path):
     async with Door() as door, FaultProxy(cluster.plane) as proxy:
         kubeconfig = tmp_path / "kubeconfig"

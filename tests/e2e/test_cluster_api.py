@@ -13,6 +13,8 @@ from tests.support.autoscaler import NO_SCALE_DOWN
 from tests.support.cluster_definitions import OWN_FLAVOURS, on_flavours
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.cluster_api_only("these are about its objects")
+
 IMPATIENT = {"cluster.x-k8s.io/autoscaling-options-maxnodeprovisiontime": "1s"}
 NEVER_REGISTERS = MachineProfile(registers=False)
 

@@ -15,6 +15,8 @@ from tests.support.waiting import consistently, eventually
 
 RBAC = "rbac.authorization.k8s.io/v1"
 ACCOUNTS = Resource("v1", "serviceaccounts", "ServiceAccount")
+pytestmark = pytest.mark.cluster_api_only("only it has a management cluster")
+
 DISCOVER = "--node-group-auto-discovery=clusterapi:"
 IN_A_POD = """
 import os, pathlib, runpy

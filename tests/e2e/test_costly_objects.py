@@ -53,6 +53,7 @@ def priorities(text):
     return manifests.manifest("v1", "ConfigMap", CONFIG_MAP, "kube-system", data={"priorities": text})
 
 
+@pytest.mark.cluster_api_only("no cloud can declare drivers")
 async def test_claims_with_costly_selectors_are_refused_with_their_reason(cluster, autoscale):
     numbers, doubled = list(range(90)), '"ab"'
     for _ in range(10):

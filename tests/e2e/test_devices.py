@@ -15,6 +15,7 @@ from tests.support.devices import DRIVER, claim_template, claiming, declaring, d
 from tests.support.waiting import eventually
 
 
+@pytest.mark.cluster_api_only("no cloud can declare drivers")
 async def test_twelve_claims_take_three_nodes_in_one_write_and_fewer_are_drained_onto_one(cluster, autoscale):
     await cluster.add_group("plain")
     await cluster.add_group("gpu", annotations=declaring(4))
@@ -41,6 +42,7 @@ async def test_twelve_claims_take_three_nodes_in_one_write_and_fewer_are_drained
     assert not cluster.lost_pods()
 
 
+@pytest.mark.cluster_api_only("no cloud can declare drivers")
 async def test_an_empty_group_grows_to_one_and_stays_there_while_the_driver_starts(cluster, autoscale):
     """Field case 10199."""
     await cluster.add_group(

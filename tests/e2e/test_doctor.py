@@ -264,6 +264,7 @@ async def test_each_planted_misconfiguration_is_found_and_its_command_mends_it(c
     await eventually(left, equals=others | {("BufferNotReady", "adrift")})
 
 
+@pytest.mark.cluster_api_only("the role covers its objects")
 async def test_the_role_that_it_writes_is_just_what_a_real_run_uses(cluster, launch, paste):
     await install_definitions(
         cluster.api,

@@ -45,6 +45,7 @@ async def hold_lease(cluster):
 
 
 @pytest.mark.flags("leader-elect")
+@pytest.mark.cluster_api_only("it edits its objects")
 async def test_after_a_death_in_mid_drain_the_node_is_restored_and_never_counts_as_arriving(
     cluster, autoscale
 ):
@@ -73,6 +74,7 @@ async def test_after_a_death_in_mid_drain_the_node_is_restored_and_never_counts_
 
 
 @pytest.mark.flags("leader-elect-lease-duration", "leader-elect-renew-deadline")
+@pytest.mark.cluster_api_only("it spoils requests to its objects")
 async def test_a_leader_cut_off_stops_and_its_successor_lowers_the_count_once(cluster, launch, autoscale):
     kept, doomed = await add_nodes(cluster, "md", 2)
     await add_pod(cluster, "precious", kept, {})
@@ -140,6 +142,7 @@ async def test_sigterm_undoes_a_drain_and_hands_over_without_waiting_for_the_lea
     assert not standby.logged("leftover")
 
 
+@pytest.mark.cluster_api_only("it spoils requests to its objects")
 async def test_starting_with_scale_down_disabled_takes_back_the_taint_cordon_and_mark(
     cluster, launch, autoscale
 ):
@@ -173,6 +176,7 @@ async def test_starting_with_scale_down_disabled_takes_back_the_taint_cordon_and
     assert (await cluster.replicas("a"), await cluster.replicas("b")) == (1, 1)
 
 
+@pytest.mark.cluster_api_only("it edits its objects")
 async def test_timers_backoff_templates_and_arriving_nodes_survive_a_restart(cluster, autoscale):
     (idle,) = await add_nodes(cluster, "idle")
     cluster.set_profile("learned", MachineProfile(labels={"group": "learned", "undeclared": "yes"}))

@@ -26,6 +26,7 @@ async def browser(chromium, tmp_path):
         assert opened.faults == []
 
 
+@pytest.mark.cluster_api_only("it edits its objects")
 async def test_the_page_follows_a_real_cluster_and_markup_stays_text(browser, cluster, autoscale):
     await cluster.add_group("typo", annotations={cluster.capi.key(MAX_SIZE): MARKUP})
     await cluster.add_group("md", replicas=1)

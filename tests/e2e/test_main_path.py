@@ -13,7 +13,8 @@ from tests.support.waiting import eventually
 @on_flavours()
 async def test_a_group_goes_from_zero_to_three_in_one_write_and_back(cluster, autoscale):
     await cluster.add_group("md")
-    autoscaler = await autoscale("--node-group-auto-discovery=clusterapi:clusterName=sandbox")
+    discovery = () if cluster.cloud else ("--node-group-auto-discovery=clusterapi:clusterName=sandbox",)
+    autoscaler = await autoscale(*discovery)
     await autoscaler.loops(1)
 
     with autoscaler.paused():

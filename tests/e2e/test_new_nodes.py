@@ -1,5 +1,7 @@
 """Nodes that are not, or not yet, what their group declared."""
 
+import pytest
+
 from nodetide.sandbox import manifests
 from nodetide.sandbox.cluster_api import CAPACITY_PREFIX
 from nodetide.sandbox.manifests import CSI_DRIVER, ZONE_LABEL
@@ -11,6 +13,7 @@ GPU = {"nvidia.com/gpu": "1"}
 DRIVERS_ZONE = f"topology.{CSI_DRIVER}/zone"
 
 
+@pytest.mark.cluster_api_only("it edits its objects")
 async def test_a_taint_that_leaves_the_definition_is_forgotten_without_a_restart(cluster, autoscale):
     await cluster.add_group("md", replicas=1, node_taints=["team=db:NoSchedule"])
     await autoscale()
@@ -63,6 +66,7 @@ async def test_a_volume_tied_to_a_drivers_own_label_needs_a_node_or_annotation_t
     assert sorted(cluster.scale_writes()) == [("seen", 0), ("seen", 1), ("stated", 1)]
 
 
+@pytest.mark.cluster_api_only("no cloud can declare drivers")
 async def test_pods_wait_for_a_new_node_to_shed_a_taint_or_gain_a_gpu_label_or_driver(cluster, autoscale):
     with_gpu = {"resources": GPU}
     driver = {f"{CAPACITY_PREFIX}csi-driver": f"{CSI_DRIVER}=3"}
@@ -100,6 +104,7 @@ async def test_pods_wait_for_a_new_node_to_shed_a_taint_or_gain_a_gpu_label_or_d
     assert sorted(cluster.scale_writes()) == [(name, 1) for name in groups]
 
 
+@pytest.mark.cluster_api_only("it edits its objects")
 async def test_a_gpu_that_never_comes_costs_one_node_and_another_group_steps_in(cluster, autoscale):
     startup_time = {cluster.capi.key("autoscaling-options-maxnodestartuptime"): "2s"}
     never = MachineProfile(late=Late(resources=GPU))

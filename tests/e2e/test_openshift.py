@@ -6,6 +6,8 @@ from tests.support.commands import nodetide
 from tests.support.machine_api import SIZE, Controllers, machine_set
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.cluster_api_only("OpenShift is a provider of its own")
+
 OPENSHIFT = "--cloud-provider=openshift"
 
 

@@ -4,6 +4,7 @@ import json
 import socket
 from types import SimpleNamespace
 
+import pytest
 import yaml
 
 from nodetide import api
@@ -36,6 +37,7 @@ def timeless(report):
     return {**report, "removable": fates, "basis": {**report["basis"], "source": None, "time": None}}
 
 
+@pytest.mark.cluster_api_only("it edits its objects")
 async def test_a_snapshot_of_the_demos_cluster_predicts_the_resizes_of_run(cluster, autoscale, tmp_path):
     async def at_once(*_):
         return None
@@ -92,6 +94,7 @@ async def test_a_snapshot_of_the_demos_cluster_predicts_the_resizes_of_run(clust
     await run_does(report, 21)
 
 
+@pytest.mark.cluster_api_only("it edits its objects")
 async def test_the_running_autoscalers_timers_and_learned_templates_are_used(cluster, autoscale, tmp_path):
     """`forgotten` declares 4 CPUs, and showed 2 before it went back to zero."""
     await cluster.create(manifests.namespace("ops"))

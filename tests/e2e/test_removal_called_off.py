@@ -52,7 +52,7 @@ async def test_a_protected_pod_that_beats_the_taint_calls_it_off_and_only_our_co
         assert f"pod default/on-{node}" in await called_off(cluster, node)
         await eventually(lambda node=node: cluster.taints(node), equals=[])
     assert [await is_cordoned(cluster, node) for node in (plain, cordoned)] == [False, True]
-    assert "nodetide.io/cordoned" not in (await cluster.nodes())[plain]["metadata"]["annotations"]
+    assert "nodetide.io/cordoned" not in (await cluster.nodes())[plain]["metadata"].get("annotations", ())
     assert (cluster.evictions(), cluster.scale_writes()) == ([], [])
 
 
@@ -72,6 +72,7 @@ async def test_a_pod_that_cannot_be_evicted_in_time_keeps_its_node(cluster, prox
     assert (await cluster.placement("web"), await is_cordoned(cluster, node)) == ({"web": node}, False)
 
 
+@pytest.mark.cluster_api_only("it spoils requests to its objects")
 async def test_no_pod_is_evicted_for_a_machine_that_may_not_go_and_other_groups_still_shrink(
     cluster, proxy, launch
 ):
@@ -118,6 +119,7 @@ async def test_a_drain_stops_when_someone_steps_in(cluster, proxy, launch):
     assert (await cluster.placement(), cluster.scale_writes()) == (pods, [])
 
 
+@pytest.mark.cluster_api_only("it edits its objects")
 async def test_the_soft_taint_goes_when_the_node_fills_up_or_its_group_reaches_its_minimum(
     cluster, autoscale
 ):

@@ -160,6 +160,7 @@ async def test_a_delay_deletion_annotation_holds_its_machine_until_it_is_taken_o
 @pytest.mark.flags(
     "node-deletion-delay-timeout", "node-delete-delay-after-taint", "max-scale-down-parallelism"
 )
+@pytest.mark.cluster_api_only("it times the mark on the Machine")
 async def test_each_removal_waits_out_its_taint_and_its_delay_and_no_longer(cluster, autoscale):
     nodes = await add_nodes(cluster, "md", 2)
     await annotate_node(cluster, nodes[0], {DELAY_DELETION: "for ever"})

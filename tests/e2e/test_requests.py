@@ -3,6 +3,7 @@ import signal
 import time
 
 import aiohttp
+import pytest
 
 from nodetide.sandbox import manifests
 from nodetide.sandbox.cluster_api import install_definitions
@@ -93,6 +94,7 @@ async def _told(cluster, text):
     return any(text in each["message"] for each in await cluster.events())
 
 
+@pytest.mark.cluster_api_only("it spoils requests to its objects")
 async def test_a_failed_resize_rolls_the_rest_back_and_costs_no_running_machine(cluster, launch):
     await install_definitions(cluster.api, [definition("provisioningrequests", SOURCES[-1])])
     await cluster.add_group("a", replicas=1, node_labels={"pool": "a"}, deletion_order="Oldest")
@@ -120,6 +122,7 @@ async def test_a_failed_resize_rolls_the_rest_back_and_costs_no_running_machine(
         await autoscaler.stop()
 
 
+@pytest.mark.cluster_api_only("it edits its objects")
 async def test_a_crd_that_comes_late_at_the_older_version_a_retry_and_a_booking_that_runs_out(
     cluster, autoscale
 ):
@@ -163,9 +166,12 @@ async def test_a_dry_run_and_a_snapshot_plan_requests_within_quotas_and_write_no
     assert [each["reason"] for each in sections["requests"]["rows"]] == ["Refused", "Granted"]
     assert [(each["name"], each["held_back"]) for each in sections["quotas"]["rows"]] == [("cap", 5)]
 
-    await nodetide("snapshot", saved := tmp_path / "cluster.json", kubeconfig=cluster.kubeconfig)
+    await nodetide(
+        "snapshot", saved := tmp_path / "cluster.json", *cluster.flags, kubeconfig=cluster.kubeconfig
+    )
     for flags, nodes in ((), 0), ([REQUESTS_ON], 7), ([REQUESTS_ON, QUOTAS_ON], 2):
-        assert (await nodetide("plan", "-f", saved, "-o", "json", *flags)).document["newNodes"] == nodes
+        planned = await nodetide("plan", "-f", saved, "-o", "json", *cluster.flags, *flags)
+        assert planned.document["newNodes"] == nodes
     assert not [each for each in cluster.plane.audit.entries() if each.user == AUTOSCALER and each.is_write]
 
 

@@ -23,6 +23,7 @@ async def deploy_with_volumes(cluster, count, provisioner=CSI_DRIVER):
     )
 
 
+@pytest.mark.cluster_api_only("no cloud can declare drivers")
 async def test_twelve_volumes_at_three_a_node_take_one_write_and_four_nodes(cluster, autoscale):
     await cluster.add_group("md", annotations=THREE_VOLUMES)
     await deploy_with_volumes(cluster, 12)
@@ -46,6 +47,7 @@ async def test_two_light_nodes_full_of_attachments_are_not_drained(cluster, auto
     assert (cluster.scale_writes(), cluster.evictions()) == ([], [])
 
 
+@pytest.mark.cluster_api_only("no cloud can declare drivers")
 async def test_nodes_count_as_arriving_until_their_driver_registers(cluster, autoscale):
     late = MachineProfile(late=Late(csi_drivers={CSI_DRIVER: 3}))
     await cluster.add_group("md", annotations=THREE_VOLUMES, profile=late)

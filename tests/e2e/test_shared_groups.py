@@ -14,6 +14,8 @@ from tests.support.proxy import FaultProxy
 from tests.support.removals import HARD_TAINT, KEEP_NODE, add_nodes, annotate_node, called_off
 from tests.support.waiting import TIMEOUT, eventually
 
+pytestmark = pytest.mark.cluster_api_only("the others are its controllers")
+
 PROVISION_TIME = "cluster.x-k8s.io/autoscaling-options-maxnodeprovisiontime"
 BUSY_CPU = "3"
 

@@ -87,6 +87,7 @@ async def test_without_leave_to_read_budgets_no_pod_is_evicted_and_the_rest_goes
     assert cluster.evictions() == []
 
 
+@pytest.mark.cluster_api_only("it looks at who wrote to its objects")
 async def test_work_goes_on_when_the_kubeconfig_is_rotated_and_the_old_token_expires(cluster, proxy, launch):
     await cluster.add_group("md")
     autoscaler = await launch(f"--kubeconfig={proxy.kubeconfig}", NO_SCALE_DOWN)
@@ -107,6 +108,7 @@ async def test_work_goes_on_when_the_kubeconfig_is_rotated_and_the_old_token_exp
     assert len(autoscaler.logged('"leading"')) == 1
 
 
+@pytest.mark.cluster_api_only("it spoils requests to its objects")
 async def test_a_group_that_is_never_as_it_was_seen_gives_way_to_another(cluster, proxy, launch):
     await cluster.add_group("first")
     await cluster.add_group("second", cpu="16")
@@ -123,6 +125,7 @@ async def test_a_group_that_is_never_as_it_was_seen_gives_way_to_another(cluster
     assert autoscaler.logged("scale-up failed", "first")
 
 
+@pytest.mark.cluster_api_only("it spoils requests to its objects")
 async def test_failed_requests_to_scale_earn_no_backoff(cluster, proxy, launch):
     await cluster.add_group("md")
     await cluster.deploy("web", 1)
@@ -135,6 +138,7 @@ async def test_failed_requests_to_scale_earn_no_backoff(cluster, proxy, launch):
     assert len(autoscaler.logged("scale-up failed")) == 4
 
 
+@pytest.mark.cluster_api_only("it spoils requests to its objects")
 async def test_a_group_whose_requests_keep_failing_gives_way_to_another(cluster, proxy, launch):
     await cluster.add_group("first")
     await cluster.add_group("second", cpu="16")
@@ -146,6 +150,7 @@ async def test_a_group_whose_requests_keep_failing_gives_way_to_another(cluster,
     await eventually(cluster.scale_writes, equals=[("second", 1)])
 
 
+@pytest.mark.cluster_api_only("it spoils requests to its objects")
 async def test_a_write_that_gets_no_answer_holds_up_no_other_group_and_is_not_repeated(
     cluster, proxy, launch
 ):

@@ -17,6 +17,7 @@ REGION = "eu-west-1"
 ZONE = f"{REGION}a"
 ENABLED = "k8s.io/cluster-autoscaler/enabled"
 DISCOVERY = f"--node-group-auto-discovery=asg:tag={ENABLED}"
+WRITES = ("SetDesiredCapacity", "TerminateInstanceInAutoScalingGroup")
 
 
 def error(code, status=400):
@@ -24,11 +25,18 @@ def error(code, status=400):
     return web.Response(status=status, text=body)
 
 
+def machines_of(group):
+    return sorted(f"aws:///{each['AvailabilityZone']}/{each['InstanceId']}" for each in group["Instances"])
+
+
 class AwsServer:
     def __init__(self, moto_url):
         self.calls = Counter()
         self.faults = defaultdict(list)
         """By action: coroutine functions that each get a way to forward one call, and return its reply."""
+        self.after_write = lambda: asyncio.sleep(0)
+        self.turn = asyncio.Lock()
+        """moto is not safe for calls that overlap."""
         self._moto_url = moto_url
         keys = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy"}
         self.asg, self.ec2, self.eks = (
@@ -59,10 +67,7 @@ class AwsServer:
         return self.asg.describe_auto_scaling_groups(AutoScalingGroupNames=[name])["AutoScalingGroups"][0]
 
     def machines(self, name):
-        return sorted(
-            f"aws:///{each['AvailabilityZone']}/{each['InstanceId']}"
-            for each in self.group(name)["Instances"]
-        )
+        return machines_of(self.group(name))
 
     def answer(self, action, reply, times=1):
         """`reply` makes the response."""
@@ -85,14 +90,16 @@ class AwsServer:
 
         async def forward():
             async with (
+                self.turn,
                 aiohttp.ClientSession() as http,
                 http.request(
                     request.method, self._moto_url + request.path_qs, data=body, headers=request.headers
                 ) as reply,
             ):
-                return web.Response(
-                    status=reply.status, body=await reply.read(), content_type=reply.content_type
-                )
+                content = await reply.read()
+                if action in WRITES:
+                    await self.after_write()
+                return web.Response(status=reply.status, body=content, content_type=reply.content_type)
 
         self.calls[action] += 1
         return await (self.faults[action].pop(0)(forward) if self.faults[action] else forward())

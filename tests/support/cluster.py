@@ -49,6 +49,10 @@ class Cluster:
     Groups are named `name`, or `namespace/name` outside the default namespace; so are pods.
     """
 
+    cloud = None
+    flags = ()
+    """These choose the provider."""
+
     def __init__(self, plane, api, management_plane, management, capi, manager):
         self.plane = plane
         self.api = api

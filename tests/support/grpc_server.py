@@ -12,6 +12,7 @@ import grpc
 from nodetide.providers.externalgrpc import messages_pb2 as wire
 from nodetide.providers.externalgrpc.channel import SERVICE
 from nodetide.rpc.objects_pb2 import Metadata, Node, Quantity
+from nodetide.sandbox import manifests
 from nodetide.sandbox.control_plane import LOOPBACK
 
 _REQUESTS = {
@@ -28,6 +29,7 @@ _REQUESTS = {
     "NodeGroupDecreaseTargetSize": wire.Resize,
     "NodeGroupDeleteNodes": wire.Deletion,
 }
+WRITES = ("NodeGroupIncreaseSize", "NodeGroupDeleteNodes", "NodeGroupDecreaseTargetSize")
 
 
 @dataclass
@@ -41,12 +43,12 @@ class ServedGroup:
     options: wire.Options | None = None
 
 
-def template_node(cpu="4", labels=None, taints=()):
-    amounts = {"cpu": cpu, "memory": "16Gi", "pods": "110"}
+def template_node(cpu="4", labels=None, taints=(), **more):
+    amounts = {"cpu": cpu, "memory": "16Gi", "pods": "110", **more}
     quantities = {name: Quantity(text=text) for name, text in amounts.items()}
     return Node(
         metadata=Metadata(name="template", labels=labels),
-        spec=Node.Spec(taints=[Node.Taint(key=key, effect="NoSchedule") for key in taints]),
+        spec=Node.Spec(taints=[Node.Taint(**manifests.taint(text)) for text in taints]),
         status=Node.Status(capacity=quantities, allocatable=quantities),
     ).SerializeToString()
 
@@ -62,6 +64,9 @@ class GrpcServer:
         self.faults = defaultdict(list)
         """By method: coroutine functions that each get one call's handler and its context."""
         self.instance_id = lambda machine: machine
+        self.failures = {}
+        """By machine: why it could not be made."""
+        self.after_write = lambda: None
         self._serial = itertools.count()
 
     @asynccontextmanager
@@ -118,7 +123,10 @@ class GrpcServer:
     def _handler(self, name):
         async def handler(request, context):
             def handle():
-                return getattr(self, f"_{name}", lambda _: wire.Empty())(request)
+                reply = getattr(self, f"_{name}", lambda _: wire.Empty())(request)
+                if name in WRITES:
+                    self.after_write()
+                return reply
 
             self.calls[name] += 1
             reply = await self.faults[name].pop(0)(handle, context) if self.faults[name] else handle()
@@ -141,8 +149,12 @@ class GrpcServer:
         return wire.TargetSize(size=self.groups[request.id].target)
 
     def _NodeGroupNodes(self, request):
-        machines = self.groups[request.id].machines
-        return wire.Instances(instances=[wire.Instance(id=self.instance_id(each)) for each in machines])
+        return wire.Instances(instances=map(self._instance, self.groups[request.id].machines))
+
+    def _instance(self, machine):
+        error = wire.Instance.Error(code="failed", message=self.failures.get(machine))
+        status = wire.Instance.Status(state=2, error=error) if machine in self.failures else None
+        return wire.Instance(id=self.instance_id(machine), status=status)
 
     def _NodeGroupTemplateNodeInfo(self, request):
         return self.groups[request.id].template

@@ -46,10 +46,12 @@ class SimulatedInstance:
     stops_at: float | None = None
     is_deleting: bool = False
     undrained: set[str] = field(default_factory=set)
+    cloud_id: str = ""
+    """Only an instance that is not Cluster API's has one."""
 
     @property
     def provider_id(self) -> str:
-        return f"sandbox:///{self.name}"
+        return self.cloud_id or f"sandbox:///{self.name}"
 
 
 @dataclass(slots=True)
@@ -155,7 +157,8 @@ class Instances:
             provider_id=instance.provider_id,
         )
         node["status"]["conditions"] = _conditions(not late.unready)
-        node["spec"]["taints"] = _with_taints([], [*early_taints, *late.startup_taints, UNINITIALIZED_TAINT])
+        uninitialized = [] if instance.cloud_id else [UNINITIALIZED_TAINT]
+        node["spec"]["taints"] = _with_taints([], [*early_taints, *late.startup_taints, *uninitialized])
         # Drivers first: the scheduler applies no volume limit to a node without them.
         await self._add_drivers(instance.name, _without(profile.csi_drivers, late.csi_drivers))
         try:
