@@ -267,3 +267,6 @@ def test_service_overrides_hold_in_their_own_region(tmp_path):
     path.write_text(section.format("a").replace("URL", "Address"))
     with pytest.raises(UserError, match="has no URL"):
         read_endpoints(str(path), "a")
+    path.write_text(section.format("a").replace("ec2", "EC2"))
+    with pytest.raises(UserError, match=r"Service .* is 'EC2'"):
+        read_endpoints(str(path), "a")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from nodetide.kube.files.sources import read_sources
-from nodetide.model.errors import UserError
+from nodetide.model.errors import UserError, quoted
 from nodetide.model.settings import Bounds
 
 _NODES = re.compile(r"([0-9]{1,9}):([0-9]{1,9}):(.+)")
@@ -64,9 +64,13 @@ def read_endpoints(path: str, region: str) -> dict[str, Endpoint]:
         }
         if missing := [key for key, value in values.items() if not value]:
             raise UserError(f"{path}: [{name}] has no {missing[0]}; set it")
+        for key in ("Service", "Region"):  # A slip here would send calls to the public endpoint.
+            if not re.fullmatch(r"[a-z0-9]+([-.][a-z0-9]+)*", values[key]):
+                fix = "write its id, as in ec2 or eu-west-1"
+                raise UserError(f"{path}: the {key} of [{name}] is {quoted(values[key])}; {fix}")
         if not values["URL"].startswith(("https://", "http://")):
             raise UserError(f"{path}: the URL of [{name}] has no scheme; begin it with https://")
-        if (key := (values["Service"], values["Region"])) in found:
-            raise UserError(f"{path}: [{name}] repeats {key[0]} in {key[1]}; remove one of the two")
-        found[key] = Endpoint(values["URL"], values["SigningRegion"])
+        if (where := (values["Service"], values["Region"])) in found:
+            raise UserError(f"{path}: [{name}] repeats {where[0]} in {where[1]}; remove one of the two")
+        found[where] = Endpoint(values["URL"], values["SigningRegion"])
     return {service: found[service, region] for service in _SERVICES if (service, region) in found}
