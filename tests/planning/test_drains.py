@@ -35,6 +35,16 @@ def test_the_large_pod_moves_first_and_the_small_ones_once_it_is_bound():
     assert (world.gone, world.bought, world.pending()) == ([light], 0, [])
 
 
+def test_a_node_whose_own_pods_cannot_move_still_takes_those_of_the_next():
+    world = DrainingWorld()
+    first, second = world.group("pool", 2)
+    world.pods("polite", on=first, cpu="500m", spec={"preemptionPolicy": "Never"})
+    world.pods("web", on=second, cpu="1")
+    world.pods("filler", on=second, cpu="3", spec=EXPENDABLE)
+    decided = world.once_due()
+    assert (kept(decided), removed(decided)) == ({first: "NoPlaceToMovePods"}, [second])
+
+
 def test_pods_that_no_choice_can_strand_are_evicted_together():
     world, light, _ = world_with("4")
     world.pods("small", 4, on=light, cpu="100m")

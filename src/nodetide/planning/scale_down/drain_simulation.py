@@ -47,6 +47,8 @@ class DrainSimulation:
         self._open = np.zeros(len(cluster.columns), np.bool_)
         self._open[destinations] = True
         self._routes: dict[object, _Route] = {}
+        self._new_routes: list[tuple[Pod, _Route]] = []
+        """These were found while the latest node was tainted, so they leave it out."""
         self._known: dict[object, tuple[_Route, bool]] = {}
         self._urgency: Memo[PodShape, int] = Memo(largest_first, FOR_A_WHOLE_CLUSTER)
 
@@ -55,13 +57,16 @@ class DrainSimulation:
         cluster = self._cluster
         cluster.work.stop_if_interrupted()
         mark, was_open = cluster.mark(), self._open[row]
-        self._open[row] = False
+        self._open[row], self._new_routes = False, []
         # Its empty shell stays, since topology spread still counts the node while its pods move.
         cluster.taint(row, _HARD_TAINT)
         hosts: list[int] = []
         if obstacle := self._move(row, hosts):
             cluster.roll_back(mark)
             self._open[row] = was_open
+            for pod, route in self._new_routes:
+                if (rows := self._admitting(pod)) is not None:
+                    route.rows, route.position = rows, 0
             return obstacle
         self.hosts.update(hosts)
         return None
@@ -166,14 +171,19 @@ class DrainSimulation:
     def _learn(self, pod: Pod) -> tuple[_Route, bool]:
         key = pod.shape.node_constraints
         self._costly.recall(pod)
-        route = self._routes.get(key) or _Route(
-            self._destinations[self._cluster.admitting(pod, self._destinations)]
-        )
-        if self._cluster.work.budget_of(pod).exceeded:  # No row admits it, which says nothing of other pods.
+        route = self._routes.get(key)
+        if route is None and (rows := self._admitting(pod)) is not None:
+            route = self._routes[key] = _Route(rows)
+            self._new_routes.append((pod, route))
+        if route is None or self._cluster.work.budget_of(pod).exceeded:
             return _Route(self._destinations[:0]), False
-        self._routes[key] = route
         known = self._known[pod.shape, pod.labels] = route, self._cluster.needs_only_room(pod)
         return known
+
+    def _admitting(self, pod: Pod) -> Rows | None:
+        """None if the pod is past its work budget, which says nothing of other pods."""
+        rows = self._destinations[self._cluster.admitting(pod, self._destinations)]
+        return None if self._cluster.work.budget_of(pod).exceeded else rows
 
     def _explain(self, pod: Pod, node_name: str) -> Kept:
         rows = self._destinations[self._open[self._destinations]]
