@@ -3,6 +3,7 @@
 import pytest
 
 from nodetide.kube import resources as kinds
+from nodetide.model.node import HOSTNAME
 from nodetide.sandbox import manifests
 from nodetide.sandbox.control_plane import AUTOSCALER
 from nodetide.sandbox.simulation.kubelets import STAY_UNREADY
@@ -25,6 +26,7 @@ from tests.support.removals import (
     writes,
 )
 from tests.support.waiting import eventually
+from tests.support.world import near
 
 DELAY_DELETION = "delay-deletion.cluster-autoscaler.kubernetes.io/backup"
 
@@ -227,3 +229,18 @@ async def test_a_pod_that_changes_under_its_eviction_does_not_spend_its_budget(c
         assert "pod default/protected" in await called_off(cluster, nodes["protected"])
         await eventually(lambda: gone(cluster), equals=[nodes["changing"]])
     assert (cluster.evictions(), await budget("protected")) == (["changing"], (1, None))
+
+
+async def test_a_replacement_that_the_scheduler_overlooks_is_replaced_in_turn(cluster, autoscale):
+    (node,) = await add_nodes(cluster, "a")
+    await cluster.deploy("cache", annotations=SLOW_TO_STOP, spec=near("cache", HOSTNAME))
+    (old,) = await cluster.wait_for_running("cache", 1)
+    await add_refuge(cluster)
+    autoscaler = await autoscale()
+    (overlooked,) = await eventually(lambda: cluster.unschedulable("cache"))
+    await let_stop(cluster, old)
+
+    await cluster.wait_for_nodes("a", 0)
+    assert list((await cluster.wait_for_running("cache", 1)).values()) == ["refuge"]
+    assert cluster.evictions() in ([old, overlooked], [old])  # Any other event may wake the scheduler.
+    assert autoscaler.logged("called off", node) == []

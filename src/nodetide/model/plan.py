@@ -103,6 +103,8 @@ class DrainStep(Value, frozen=True):
     """The replacements of the pods with these UIDs will all be bound, wherever the scheduler puts each."""
     awaited: tuple[str, ...] = ()
     """These pods have been evicted, and the node stays until their replacements are bound."""
+    overlooked: Pod | None = None
+    """The scheduler will not try this replacement again soon. It would bind a new one at once."""
 
 
 class ScaleDown(Value, frozen=True):

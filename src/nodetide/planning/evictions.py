@@ -22,6 +22,8 @@ _ROOM_KEPT_WITHOUT_CONTROLLER = 60.0
 """A custom controller does not tell whether it means to replace the pod at all."""
 _CREATED_WITHIN = 3.0
 """A node does not wait longer for a replacement to appear."""
+_TRIED_AGAIN_WITHIN = 15.0
+"""The scheduler's longest backoff is 10 s."""
 BOUND_WITHIN = 60.0
 """After this, the scheduler evidently knows of an obstacle that the plan did not."""
 
@@ -39,6 +41,8 @@ class EvictedPods:
     awaited: list[Pod] = field(default_factory=list)
     """Their nodes wait for the replacements, in case those have to come back."""
     overdue: list[Pod] = field(default_factory=list)
+    overlooked: dict[str, Pod] = field(default_factory=dict)
+    """By node: a replacement that the scheduler has not tried since the old pods went."""
 
 
 def follow_evictions(snapshot: Snapshot, memory: Memory, clock: Clock) -> tuple[EvictedPods, Memory]:
@@ -101,9 +105,29 @@ def _follow(
             found.awaited.append(pod)
         elif successor and successor.stage is Stage.UNSCHEDULABLE and not successor.nominated_node:
             found.overdue.append(pod)
+        if successor and gone_at and _is_overlooked(successor, gone_at, snapshot, clock):
+            found.overlooked[pod.node_name] = successor
     open_uids = {*terminating, *(pod.uid for pod, _ in unreplaced)}
     pods = (*(pod for pod in evicted if pod.uid in open_uids), *running)
     return Evictions(pods, replicas, gone_at if open_uids else None) if pods else None
+
+
+def _is_overlooked(pod: Pod, gone_at: float, snapshot: Snapshot, clock: Clock) -> bool:
+    """A pod with an affinity for its own kind may go anywhere once the last of those has gone.
+
+    The scheduler does not take that deletion as a reason to try it again, and may leave it for 5 minutes.
+    A Job would count another eviction as a failure.
+    """
+    return (
+        pod.stage is Stage.UNSCHEDULABLE
+        and not pod.nominated_node
+        and pod.owner is not None
+        and pod.owner.kind != Kind.JOB
+        and pod.created <= gone_at
+        and bool(pod.shape.affinity)
+        and snapshot.cluster.affinities.attracts(pod, pod)
+        and clock.passed(gone_at + _TRIED_AGAIN_WITHIN)
+    )
 
 
 def _unreplaced(

@@ -97,7 +97,7 @@ class Drain:
             occupants = await self._clear({pod.uid for pod in pods}, grace, occupants)
         pause = RetryPause(first=0.05, longest=4.0)
         while self.evicted:
-            if not (await self._decisions.next_step(self._removal)).awaited:
+            if not (await self._next_step()).awaited:
                 break
             await asyncio.sleep(pause.take())
         # Last, since the other pods may need their network and storage daemons in order to shut down.
@@ -132,12 +132,18 @@ class Drain:
             occupants = await self._inspect_again(pause, give_up_at)
         return occupants
 
+    async def _next_step(self) -> DrainStep:
+        step = await self._decisions.next_step(self._removal)
+        if step.overlooked and step.overlooked.uid not in self.evicted:
+            await self._evict(step.overlooked, 0, None)  # It has no node, so nothing is disrupted.
+        return step
+
     def _is_staying(self, pod: Pod) -> bool:
         return pod.gone_by is None and pod.uid not in self.evicted
 
     async def _due(self, staying: list[Pod], occupants: NodePods) -> list[Pod]:
         """A pod of a later tier goes early only where the pods of this one have to follow it."""
-        cleared = (await self._decisions.next_step(self._removal)).evict
+        cleared = (await self._next_step()).evict
         due = [pod for pod in staying if pod.uid in cleared or pod.policy.daemon]
         return due or [pod for pod in occupants.pods if pod.uid in cleared and self._is_staying(pod)]
 

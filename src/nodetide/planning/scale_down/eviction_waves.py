@@ -63,6 +63,7 @@ def next_waves(
         waves.steps[name] = DrainStep(
             frozenset(pod.uid for pod in snapshot.removing[name].pods) - held,
             tuple(pod.key for pod in evicted.awaited if pod.node_name == name),
+            evicted.overlooked.get(name),
         )
         if held and not cleared and name not in wave.waiting:
             first = (running[name][0].key,)
