@@ -3,6 +3,7 @@
 # ruff: noqa: N802 (handlers have the names of the protocol's calls)
 
 import itertools
+import os
 from collections import Counter, defaultdict
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -14,6 +15,9 @@ from nodetide.providers.externalgrpc.channel import SERVICE
 from nodetide.rpc.objects_pb2 import Metadata, Node, Quantity
 from nodetide.sandbox import manifests
 from nodetide.sandbox.control_plane import LOOPBACK
+
+# gRPC's own handlers can crash a child between fork and exec, and tests start many programs.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 _REQUESTS = {
     "Refresh": wire.Empty,
