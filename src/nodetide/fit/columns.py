@@ -107,7 +107,7 @@ class Columns:
     def free_for(self, shape: PodShape, name: str, rows: Rows | int) -> Ints:
         """What expendable pods hold is free only for a pod that may preempt them."""
         index = self.resource(name)
-        free: Ints = self.free[index][rows]
+        free: Ints = self.free[index].take(rows)
         if self.yields_to_expendable_pods(shape):
             index = self.resource(_EXPENDABLE + name)
             free = free + self.free[index][rows]

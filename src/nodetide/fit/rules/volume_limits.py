@@ -61,8 +61,8 @@ class VolumeLimits(Rule):
             self._count(row)
         for driver, handles in by_driver.items():
             self._require_driver(driver, verdict)
-            new = np.sum([self._is_new(handle, rows) for handle in handles.values()], axis=0)
-            full = (new > 0) & (new > self._slots[driver].values[rows] + PLENTY)
+            new = sum((self._is_new(handle, rows) for handle in handles.values()), start=np.int32(0))
+            full = new > np.maximum(self._slots[driver].values[rows] + PLENTY, 0)
             verdict.refuse(full, RefusalReason.VOLUME_LIMIT, partial(self._shortfall, driver))
 
     def _require_driver(self, driver: str, verdict: Verdict) -> None:

@@ -73,7 +73,15 @@ class ClusterState:
 
     def headroom(self) -> limits.Headroom:
         gpu_label = self.snapshot.listing.gpu_label
-        return limits.Headroom.for_growth(self.settings.limits, self._counted_nodes(), gpu_label, self.quotas)
+        plain = {
+            name: node
+            for name, node in self.snapshot.nodes.items()
+            if name not in self.starting and limits.is_plain(node, gpu_label)
+        }
+        others = self._counted_nodes(without=plain)
+        return limits.Headroom.for_growth(
+            self.settings.limits, plain.values(), others, gpu_label, self.quotas
+        )
 
     def add_upcoming_nodes(self, planned: Mapping[str, int]) -> dict[UpcomingNode, int]:
         """Adds rows for the arriving nodes, and for so many `planned` ones by group. Call it in a trial."""
@@ -90,9 +98,11 @@ class ClusterState:
         first = len(cluster.columns)  # Only the host name is made from it, and that must be unique.
         return cluster.add_nodes(template, [f"{group_id}-new-{first + n}" for n in range(count)])
 
-    def _counted_nodes(self) -> Iterator[limits.CountedNodes]:
+    def _counted_nodes(self, without: Collection[str] = ()) -> Iterator[limits.CountedNodes]:
         health = self.health
         for name, node in self.snapshot.nodes.items():
+            if name in without:
+                continue
             group, expected = health.groups.get(health.group_of_node.get(name, "")), self.starting.get(name)
             template = group.template.node if group and group.template else None
             yield limits.CountedNodes(node, expected.node if expected else node, template)

@@ -26,7 +26,7 @@ def restored(real: NodeTemplate, *witnesses: NodeTemplate | None) -> NodeTemplat
 def as_most_have_it(real: NodeTemplate, siblings: Sequence[NodeTemplate]) -> NodeTemplate:
     """Restores the node from those of its siblings that agree with most of the group."""
     repairs = [restored(real, each) for each in siblings]
-    for repair in repairs:
+    for repair in (each for each in repairs if each != real):
         if 2 * sum(restored(other, repair) == other for other in repairs) > len(siblings) + 1:
             real = restored(real, repair)
     return real
@@ -47,6 +47,8 @@ def with_taints_of(template: NodeTemplate, other: NodeTemplate) -> NodeTemplate:
 
 def _restored(real: NodeTemplate, witness: NodeTemplate) -> NodeTemplate:
     node, sound = real.node, witness.node
+    if node == sound and real.csi_node == witness.csi_node:
+        return real
     labels = {key: value for key, value in sound.labels.items() if key not in KUBELET_LABELS}
     smaller = _smaller(node.allocatable, sound.allocatable)
     has, had = device_counts(node), device_counts(sound)

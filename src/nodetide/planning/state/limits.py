@@ -1,7 +1,7 @@
 """How much more, or less, the cluster may hold: by the flags, and by CapacityQuotas."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -42,6 +42,11 @@ def size_of(node: Node, gpu_label: str, template: Node | None = None) -> dict[st
     return size
 
 
+def is_plain(node: Node, gpu_label: str) -> bool:
+    """Tells whether it counts for its CPU and memory, and nothing else."""
+    return gpu_label not in node.labels and not _is_virtual(node)
+
+
 def usage_of(node: Node, gpu_label: str, quotas: Sequence[Quota] = ()) -> Usage:
     """Returns what the node takes from the flags' limits, and from each quota that selects it."""
     usage = {(CLUSTER_WIDE, name): amount for name, amount in size_of(node, gpu_label).items()}
@@ -63,16 +68,19 @@ class Headroom:
     def for_growth(
         cls,
         settings: LimitSettings,
-        nodes: Iterable[CountedNodes],
+        plain: Collection[Node],
+        others: Iterable[CountedNodes],
         gpu_label: str,
         quotas: Iterable[QuotaUse],
     ) -> Self:
+        """Most nodes are `plain`, and those are summed in bulk."""
         most = {CPU: settings.cores.maximum * 1000, MEMORY: settings.memory_gib.maximum * GIB}
         most |= {gpu_type: bounds.maximum for gpu_type, bounds in settings.gpus.items()}
         if settings.max_nodes:
             most[NODES] = settings.max_nodes
-        used: Counter[str] = Counter()
-        for each in nodes:
+        used = Counter({name: sum(node.capacity.get(name, 0) for node in plain) for name in (CPU, MEMORY)})
+        used[NODES] = len(plain)
+        for each in others:
             _add(used, size_of(each.once_started, gpu_label, each.template), each.arriving or 1)
         left = {(CLUSTER_WIDE, name): limit - used[name] for name, limit in most.items()}
         for use in quotas:

@@ -83,7 +83,7 @@ class NodeObserver:
             newcomer = None
         known = bool(source and learned and not learned.tentative and source.created <= learned.node_created)
         arrived = source is not None and (source in settled or source.uid in self.memory.starting)
-        siblings = [] if known else [self.as_template(node) for node in sources[-_MOST_WITNESSES:-1]]
+        siblings = [] if known else [self._as_witness(node) for node in sources[-_MOST_WITNESSES:-1]]
         shown = self._shown_by(sources, expected, declared, known=known) if sources else None
         if shown and learned and known:
             shown = self._as_it_arrived(shown, learned.template, sources, declared)
@@ -111,11 +111,15 @@ class NodeObserver:
 
     def as_template(self, node: Node) -> NodeTemplate:
         """Returns all of the node that holds for its successors too."""
+        return replace(self._as_witness(node), pods=daemons.system_pods(self._residents(node), node.name))
+
+    def _as_witness(self, node: Node) -> NodeTemplate:
+        """Its pods say nothing of damage, and are left out."""
         own_names = (node.name, node.labels.get(HOSTNAME))
         labels = FrozenMap(
             {key: OWN_NAME if text in own_names else text for key, text in node.labels.items()}
         )
-        real, slices = self.as_it_is(node), template_slices(node.slices)
+        real, slices = self.as_it_is(node), node.slices and template_slices(node.slices)
         return NodeTemplate(
             Node(
                 "template",
@@ -127,7 +131,7 @@ class NodeObserver:
                 features=node.features,
                 storage=real.node.storage,
             ),
-            daemons.system_pods(self._residents(node), node.name),
+            (),
             real.csi_node,
         )
 
