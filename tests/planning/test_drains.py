@@ -92,6 +92,20 @@ def test_a_pod_goes_only_where_the_pod_that_needs_it_can_follow(free, goes):
         assert kept_text(world.decide().scale_down.kept[light]).startswith(f"pod {web} must run near {cache}")
 
 
+@pytest.mark.parametrize("room", ["a protected expendable pod's", "a terminating pod's", "taken"])
+def test_a_leader_stays_if_room_that_may_come_free_would_part_it_from_its_follower(room):
+    world = DrainingWorld()
+    (light,) = world.group("pool", 1, labels={ZONE: "a"})
+    here, there = world.fixed_node("here", "2", **{ZONE: "a"}), world.fixed_node("there", "1", **{ZONE: "b"})
+    world.pods("leader", on=light, cpu="1")
+    world.pods("follower", on=here, spec=near("leader", ZONE))
+    (filler,) = world.pods("filler", on=there, cpu="1", spec=EXPENDABLE if "expendable" in room else {})
+    world.budget("filler", 1)
+    if "terminating" in room:
+        world.change_pod(filler, gone_by=world.now + 3600)
+    assert removed(world.once_due()) == ([light] if room == "taken" else [])
+
+
 def test_a_follower_that_has_another_match_leaves_first_and_frees_its_leader():
     world, light, (roomy, _) = world_with("4", "700m")
     world.pods("cache", on=[light, roomy], cpu="500m")

@@ -39,7 +39,8 @@ class Snapshot:
         self.bystanders: dict[str, set[Pod]] = {}
         """By node: the bound pods of schedulers that are not allowed, which take no room."""
         self.expendable: dict[str, set[Pod]] = {}
-        """By node."""
+        self.terminating: dict[str, set[Pod]] = {}
+        """Both are by node."""
         self.pods_by_owner: Counter[str] = Counter()
         """By the owner's UID, without terminating pods."""
         self.controllers: dict[Kind, dict[str, Controller]] = {kind: {} for kind in CONTROLLER_KINDS}
@@ -195,6 +196,8 @@ class Snapshot:
             return
         if self.is_expendable(pod) and not pod.policy.daemon:
             _toggle(self.expendable, pod)
+        if pod.gone_by is not None:
+            _toggle(self.terminating, pod)
         if self.is_allowed(pod):
             (self.cluster.bind if change > 0 else self.cluster.unbind)(pod)
         else:

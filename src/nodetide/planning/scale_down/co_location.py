@@ -24,13 +24,16 @@ _MOST_PLACEMENTS = 300
 """Where more would have to be tried, the pods are taken to be separable."""
 
 _Follower = tuple[Pod, int]
+Reservations = Sequence[tuple[Pod, int]]
+"""These pods hold room on their rows in the plan, but the scheduler may find that room free."""
 
 
 class CoLocation:
     """It judges the pods of one row, which must be tainted. Use it inside a trial."""
 
-    def __init__(self, snapshot: Snapshot, row: int) -> None:
+    def __init__(self, snapshot: Snapshot, row: int, reservations: Reservations) -> None:
         self.row = row
+        self._reservations = reservations
         self._snapshot = snapshot
         self._cluster = snapshot.cluster
         self._affinities = snapshot.cluster.affinities
@@ -89,10 +92,22 @@ class CoLocation:
             if not any(len(self._feasible(pod)) for pod in group):
                 return None
             stranded = self._stranded(unbound, followers)
+            if stranded is None and self._lift_reservations():
+                self._placements_left = _MOST_PLACEMENTS
+                stranded = self._stranded(unbound, followers)
         if stranded is None:
             return None
         leader = next((pod for pod in group if pod.key != stranded.key), group[0])
         return Stranded(stranded.key, follows=leader.key)
+
+    def _lift_reservations(self) -> bool:
+        """Returns whether there were any."""
+        residents, lifted = self._cluster.columns.residents, False
+        for pod, row in self._reservations:
+            if row != self.row and (count := residents[row].get(pod)):
+                self._cluster.lift(pod, row, count)
+                lifted = True
+        return lifted
 
     def _short_budget(self, group: Sequence[Pod]) -> str:
         budgets = self._snapshot.budgets

@@ -86,6 +86,12 @@ class _Scan:
         self._snapshot = state.snapshot
         self._memory = memory
         self._checkpoint = checkpoint
+        self._reservations = [
+            (pod, self._snapshot.cluster.row_of[name])
+            for name, pods in self._snapshot.terminating.items()
+            if name in self._snapshot.nodes
+            for pod in pods
+        ]
 
     def find_candidates(self, scale_up: ScaleUp) -> list[Candidate]:
         """Returns them in the order in which they are tried. Waiting pods keep their planned room."""
@@ -94,7 +100,7 @@ class _Scan:
         for placement in scale_up.placements:
             for name, pods in placement.existing.items():
                 awaited.add(name)
-                cluster.place(placement.demand.sample, cluster.row_of[name], pods)
+                self._reserve(placement.demand.sample, name, pods)
         in_use = (key for removal in snapshot.removing.values() for key in removal.budgets)
         rules = DrainRules(
             state.settings.blockers,
@@ -145,7 +151,17 @@ class _Scan:
             for pod in pods if name in snapshot.nodes else ():
                 if snapshot.budgets.covering(pod) or cluster.affinities.is_followed(pod):
                     shape = PodShape(requests=pod.shape.requests, priority=cluster.columns.expendable_below)
-                    cluster.place(Pod(pod.name, shape, policy=_IMMOVABLE), cluster.row_of[name])
+                    self._reserve(Pod(pod.name, shape, policy=_IMMOVABLE), name)
+
+    def _reserve(self, pod: Pod, node_name: str, count: int = 1) -> None:
+        row = self._snapshot.cluster.row_of[node_name]
+        self._snapshot.cluster.place(pod, row, count)
+        self._reservations.append((pod, row))
+
+    def _simulation(self, candidates: Collection[Candidate]) -> DrainSimulation:
+        return DrainSimulation(
+            self._snapshot, self._destinations(candidates), self.costly, self._reservations
+        )
 
     def _in_order(self, candidates: list[Candidate]) -> list[Candidate]:
         """Empty nodes go first, then those whose timer runs, then the least used. Ties go by group size."""
@@ -169,7 +185,7 @@ class _Scan:
         draining = [name for name in snapshot.removing if name in snapshot.nodes]
         if not (draining or evicted.uncreated):
             return {}
-        drain = DrainSimulation(snapshot, self._destinations(candidates), self.costly)
+        drain = self._simulation(candidates)
         found = {
             pod.node_name: Kept(KeepReason.NO_PLACE, KeepCase.REPLACEMENT_UNSCHEDULABLE, (pod.key,))
             for pod in evicted.overdue
@@ -196,7 +212,7 @@ class _Scan:
         rows = self._destinations(())
         rows = rows[~np.isin(rows, [snapshot.cluster.row_of[each.node.name] for each in going])]
         lasting = rows[~np.isin(rows, [each.row for each in unneeded])]
-        return next_waves(self._state, draining, evicted, rows, lasting)
+        return next_waves(self._state, draining, evicted, rows, lasting, self._reservations)
 
     def find_unneeded(self, candidates: list[Candidate], losses: Counter[str]) -> list[Candidate]:
         """`losses` tells how many machines each group loses anyway."""
@@ -210,7 +226,7 @@ class _Scan:
         )
         staying = (snapshot.nodes[name] for name in self._staying())
         headroom = Headroom.for_shrinking(self._state.settings.limits, staying, gpu_label)
-        drain = DrainSimulation(snapshot, self._destinations(candidates), self.costly)
+        drain = self._simulation(candidates)
         unneeded = []
         for candidate in candidates:
             self._checkpoint()
@@ -270,9 +286,7 @@ class _Scan:
         for candidate in (each for each in unneeded if not each.member.group.options.zero_or_max):
             kept = limits.waiting(candidate, since[candidate.node.uid])
             if kept is None:
-                drain = drain or DrainSimulation(
-                    self._snapshot, self._destinations(unneeded + staying), self.costly
-                )
+                drain = drain or self._simulation(unneeded + staying)
                 if candidate.row in drain.hosts:
                     kept = Kept(KeepReason.REMOVAL_TURN, KeepCase.RECEIVES_PODS)
                 elif obstacle := drain.vacate(candidate.row):

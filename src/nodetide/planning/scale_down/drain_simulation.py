@@ -14,7 +14,7 @@ from nodetide.model.pod import Pod, PodShape
 from nodetide.model.quantity import CPU, MEMORY
 from nodetide.model.reasons import Cause, KeepReason, Kept, Stranded
 from nodetide.model.taints import HARD_TAINT, Taint
-from nodetide.planning.scale_down.co_location import CoLocation
+from nodetide.planning.scale_down.co_location import CoLocation, Reservations
 from nodetide.planning.snapshot import Snapshot
 from nodetide.planning.work_budgets import CostlyMoves
 
@@ -36,7 +36,9 @@ class _Route:
 class DrainSimulation:
     """Use it inside a trial. Moves add up: pods stay where they were put, and a vacated node takes none."""
 
-    def __init__(self, snapshot: Snapshot, destinations: Rows, costly: CostlyMoves) -> None:
+    def __init__(
+        self, snapshot: Snapshot, destinations: Rows, costly: CostlyMoves, reservations: Reservations
+    ) -> None:
         """`destinations` are in order of preference."""
         self.hosts: set[int] = set()
         """The rows that were given pods."""
@@ -44,6 +46,7 @@ class DrainSimulation:
         self._cluster = cluster = snapshot.cluster
         self._destinations = destinations
         self._costly = costly
+        self._reservations = reservations
         self._open = np.zeros(len(cluster.columns), np.bool_)
         self._open[destinations] = True
         self._routes: dict[object, _Route] = {}
@@ -96,7 +99,7 @@ class DrainSimulation:
 
     def _move_one_by_one(self, left: dict[Pod, int], row: int, hosts: list[int]) -> Kept | None:
         """As in a real drain, each pod moves while the later ones are still on the node."""
-        co_location = CoLocation(self._snapshot, row)
+        co_location = CoLocation(self._snapshot, row, self._reservations)
         while left:
             first: Kept | None = None
             for pod in co_location.in_order(left):

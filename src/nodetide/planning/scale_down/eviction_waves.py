@@ -19,7 +19,7 @@ from nodetide.model.reasons import KeepCase, KeepReason, Kept
 from nodetide.model.settings import tier_of
 from nodetide.model.taints import HARD_TAINT, Taint
 from nodetide.planning.evictions import EvictedPods
-from nodetide.planning.scale_down.co_location import CoLocation
+from nodetide.planning.scale_down.co_location import CoLocation, Reservations
 from nodetide.planning.scale_down.drain_simulation import largest_first
 from nodetide.planning.scale_down.ordered_sets import OrderedSets
 from nodetide.planning.state.cluster_state import ClusterState
@@ -43,7 +43,12 @@ class _Move:
 
 
 def next_waves(
-    state: ClusterState, draining: Sequence[str], evicted: EvictedPods, destinations: Rows, lasting: Rows
+    state: ClusterState,
+    draining: Sequence[str],
+    evicted: EvictedPods,
+    destinations: Rows,
+    lasting: Rows,
+    reservations: Reservations,
 ) -> Waves:
     """Call it inside a trial. `lasting` are the destinations that are not about to be removed themselves."""
     snapshot, waves = state.snapshot, Waves()
@@ -57,7 +62,7 @@ def next_waves(
     ):
         # The pods of a node that is down gain nothing by waiting.
         is_down = state.health.node_classes[name] is NodeClass.UNREADY
-        cleared = running[name] if is_down else wave.take_from(name, running[name])
+        cleared = running[name] if is_down else wave.take_from(name, running[name], reservations)
         held = {pod.uid for pod in running[name]}.difference(pod.uid for pod in cleared)
         waves.cleared += cleared
         waves.steps[name] = DrainStep(
@@ -95,9 +100,9 @@ class _Wave:
         running = (pod for pod in residents if pod.uid in planned and pod.gone_by is None)
         return sorted(filter(self._snapshot.must_move, running), key=lambda pod: pod.name)
 
-    def take_from(self, name: str, running: list[Pod]) -> list[Pod]:
+    def take_from(self, name: str, running: list[Pod], reservations: Reservations) -> list[Pod]:
         """Adds the node's hardest pods to the wave, up to the first that has to wait."""
-        co_location, taken = CoLocation(self._snapshot, self._cluster.row_of[name]), list[Pod]()
+        co_location, taken = CoLocation(self._snapshot, self._cluster.row_of[name], reservations), list[Pod]()
         moves = {pod: self._move_of(pod, co_location.row) for pod in running}
 
         def urgency(pod: Pod) -> tuple[object, ...]:
