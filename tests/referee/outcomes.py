@@ -221,9 +221,14 @@ async def shrink(seeds, drains_at_once, environment=None):
 
 
 async def _until_at_rest(cluster, autoscaler, observer):
-    """A pod that waits for good keeps it from rest, and is in the verdict."""
-    quiet, deadline = 0, time.monotonic() + _LONGEST_RUN
-    while quiet < 3 and time.monotonic() < deadline:
+    """A pod that waits for good keeps it from rest, and is in the verdict.
+
+    Where nodes are bought again it may never rest. Otherwise it gets longer, as half a drain looks like harm.
+    """
+    quiet, began = 0, time.monotonic()
+    while quiet < 3 and time.monotonic() < began + _LONGEST_RUN * (
+        1 if autoscaler.logged("scaled up") else 4
+    ):
         await autoscaler.loops(2)
         busy = await autoscaler.metric("unneeded_nodes_count")
         for reason in ("CurrentlyBeingDeleted", "RecentlyUnremovable"):
