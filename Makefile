@@ -5,6 +5,9 @@ VENV ?= .venv
 WORKERS ?= 3
 ARGS ?=
 
+# Packages are installed uncompiled. Without a cache, each process that a test starts would compile them again.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := $(VENV)/bin
 IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for each in python3 python3.11 python3.12 python3.13 python3.14 python; do \

@@ -19,6 +19,7 @@ from tests.support.stand_in import MANAGER, StandIn
 
 # The control planes take most of the suite's CPU, and have memory to spare.
 os.environ.setdefault("GOGC", "300")
+os.environ.setdefault("GODEBUG", "madvdontneed=0")
 
 settings.register_profile(
     "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]

@@ -4,9 +4,12 @@ For a longer run, set NODETIDE_REFEREE_VERDICTS; docs/scheduling.md has the comm
 """
 
 import asyncio
+import fcntl
 import itertools
 import os
+import pickle
 from dataclasses import dataclass
+from functools import cached_property
 
 import pytest
 
@@ -47,11 +50,15 @@ pytestmark = pytest.mark.timeout(max(240, WANTED // 200))
 class Hearing:
     seed: int
     manifests: list
-    stored: list
-    """The server's own JSON, decoded."""
+    dumped: list
+    """The server's own JSON."""
     nodes: int
     feasible: dict
     minor: int
+
+    @cached_property
+    def stored(self):
+        return ours.decoded(self.dumped)
 
     def differences(self, entries, rules=RULES):
         for key, verdict in ours.verdicts(ours.snapshot_of(entries, rules, self.minor), self.feasible):
@@ -66,14 +73,13 @@ async def hear(seed, nodes, pending):
         claiming = pending // (2 if minor >= NEWER else 4)
         manifests = generate(seed, nodes=nodes, pending=pending, claiming=claiming, newer=minor >= NEWER)
         await scheduler.install(plane.api, manifests)
-        stored = ours.decoded(await scheduler.dump(plane.api))
+        dumped = await scheduler.dump(plane.api)
         return Hearing(
-            seed, manifests, stored, nodes, await scheduler.feasible_nodes(plane, plane.api), minor
+            seed, manifests, dumped, nodes, await scheduler.feasible_nodes(plane, plane.api), minor
         )
 
 
-@pytest.fixture(scope="module")
-def hearings():
+def hear_enough():
     held = []
     # A loop of its own, which leaves the main thread's loop to pytest-asyncio.
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
@@ -82,6 +88,19 @@ def hearings():
             if sum(each.nodes * len(each.feasible) for each in held) >= WANTED:
                 break
     return held
+
+
+@pytest.fixture(scope="module")
+def hearings(tmp_path_factory, worker_id):
+    """They take a minute, so the workers of one run share them."""
+    if worker_id == "master":
+        return hear_enough()
+    with (tmp_path_factory.getbasetemp().parent / "hearings.pickle").open("a+b") as shared:
+        fcntl.flock(shared, fcntl.LOCK_EX)
+        if not shared.seek(0, os.SEEK_END):
+            shared.write(pickle.dumps([vars(each) for each in hear_enough()]))
+        shared.seek(0)
+        return [Hearing(**fields) for fields in pickle.load(shared)]
 
 
 def needs_newer(hearings, needs):

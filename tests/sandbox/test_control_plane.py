@@ -115,7 +115,8 @@ async def test_a_file_that_is_no_program_is_named(tmp_path):
 @pytest.mark.server
 async def test_a_port_lost_to_another_process_is_replaced(monkeypatch):
     free_port = control_plane_module._free_port
-    with socket.create_server((LOOPBACK, 0)) as rival:
+    with socket.socket() as rival:
+        rival.bind((LOOPBACK, 0))
         taken = rival.getsockname()[1]
         # etcd asks for two ports at each attempt; the API server's comes next.
         choices = iter([taken, None, None, None, taken])

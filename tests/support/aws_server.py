@@ -5,6 +5,8 @@ import logging
 import os
 from collections import Counter, defaultdict
 from contextlib import asynccontextmanager
+from functools import cache
+from pathlib import Path
 from urllib.parse import parse_qs
 
 import aiohttp
@@ -29,6 +31,12 @@ def machines_of(group):
     return sorted(f"aws:///{each['AvailabilityZone']}/{each['InstanceId']}" for each in group["Instances"])
 
 
+@cache
+def _session():
+    """A session keeps the service models, which are slow to load."""
+    return botocore.session.Session()
+
+
 class AwsServer:
     def __init__(self, moto_url):
         self.calls = Counter()
@@ -40,7 +48,7 @@ class AwsServer:
         self._moto_url = moto_url
         keys = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy"}
         self.asg, self.ec2, self.eks = (
-            botocore.session.Session().create_client(name, REGION, endpoint_url=moto_url, **keys)
+            _session().create_client(name, REGION, endpoint_url=moto_url, **keys)
             for name in ("autoscaling", "ec2", "eks")
         )
 
@@ -112,7 +120,10 @@ async def serving_aws(monkeypatch):
         monkeypatch.delenv(name)
     environment = dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), os.devnull)
     environment |= dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "dummy")
-    for name, value in (environment | {"AWS_EC2_METADATA_DISABLED": "true", "AWS_REGION": REGION}).items():
+    environment |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_REGION": REGION}
+    # moto's own images take seconds to load at each reset.
+    environment["MOTO_AMIS_PATH"] = str(Path(__file__).with_name("aws_images.json"))
+    for name, value in environment.items():
         monkeypatch.setenv(name, value)
     from moto.moto_api._internal.models import moto_api_backend  # Other tests need not wait for moto.
     from moto.server import ThreadedMotoServer
