@@ -106,6 +106,25 @@ def test_a_leader_stays_if_room_that_may_come_free_would_part_it_from_its_follow
     assert removed(world.once_due()) == ([light] if room == "taken" else [])
 
 
+def test_two_pods_that_a_third_needs_one_of_are_not_evicted_together():
+    world, light, _ = world_with("4")
+    world.pods("cache", 2, on=light, cpu="500m")
+    world.pods("web", on=light, cpu="500m", spec=near("cache", HOSTNAME))
+    world.run()
+    assert world.waves == [["cache"], ["web"], ["cache"]]
+
+
+def test_two_drains_do_not_each_count_on_the_others_pod_to_stay_with_a_follower():
+    world = DrainingWorld("--max-drain-parallelism=2")
+    lights = world.group("pool", 2, labels={ZONE: "a"})
+    here, there = world.fixed_node("here", "2", **{ZONE: "a"}), world.fixed_node("there", "2", **{ZONE: "b"})
+    world.pods("db", on=lights, cpu="500m")
+    world.pods("web", on=here, cpu="500m", spec=near("db", ZONE))
+    world.choose = lambda pod, nodes: there if there in nodes else nodes[0]
+    world.run()
+    assert (len(world.gone), world.separated()) == (1, set())
+
+
 def test_a_follower_that_has_another_match_leaves_first_and_frees_its_leader():
     world, light, (roomy, _) = world_with("4", "700m")
     world.pods("cache", on=[light, roomy], cpu="500m")
@@ -299,7 +318,7 @@ def generate(seed):
             spread(app, key, dice.randint(1, 2)),
             apart(app, key),
             apart(other),
-            near(other, key),
+            *[near(other, key)] * (6 if seed % 4 == 3 else 1),
         ]
         looks = {"cpu": dice.choice(["100m", "300m", "700m", "1100m", "1500m"]), "spec": dice.choice(rules)}
         if dice.random() < 0.25:

@@ -91,6 +91,8 @@ class _Wave:
         self._ordered_sets = OrderedSets(state.snapshot)
         uncreated = (move for move in map(self._move_of, evicted.uncreated) if len(move.feasible))
         self._moves = [*map(self._move_of, evicted.unbound), *uncreated]
+        self._followed: list[Pod] = []
+        """These pods of the wave still run, and match the affinity of some pod."""
         self._closed = False
         """Others have to follow a pod of this wave, and no pod may take their room first."""
 
@@ -120,16 +122,25 @@ class _Wave:
                 if self._moves or self._evicted.terminating:
                     self.waiting.add(name)
                 continue
-            leads = len(group) > 1 or co_location.has_followers(pod)
+            leads = len(group) > 1 or self._has_followers(pod, co_location)
             if self._must_wait(group, moves[pod], leads=leads):
                 self.waiting.add(name)
                 break
             taken += group
             self._moves += [moves[each] for each in group if each.owner]
+            self._followed += filter(self._cluster.affinities.is_followed, group)
             self._closed = leads
             if leads:
                 break
         return taken
+
+    def _has_followers(self, pod: Pod, co_location: CoLocation) -> bool:
+        """A follower cannot count on another pod of the same wave."""
+        cluster = self._cluster
+        with cluster.trial():
+            for each in self._followed if cluster.affinities.is_followed(pod) else ():
+                cluster.lift(each, cluster.row_of[each.node_name])
+            return co_location.has_followers(pod)
 
     def _can_move(self, group: list[Pod], move: _Move, co_location: CoLocation) -> bool:
         if len(group) == 1 and not len(move.feasible):
