@@ -125,6 +125,48 @@ def test_two_drains_do_not_each_count_on_the_others_pod_to_stay_with_a_follower(
     assert (len(world.gone), world.separated()) == (1, set())
 
 
+def test_no_removal_begins_while_a_follower_may_need_that_node():
+    world = DrainingWorld("--scale-down-utilization-threshold=0.95", "--max-drain-parallelism=2")
+    first, second = world.group("pool", 2)
+    _, small = world.fixed_node("roomy", "2"), world.fixed_node("small", "1")
+    world.pods("cache", on=[first, second], cpu="900m")
+    world.pods("web", on=[first, second, second], cpu="300m", spec=near("cache", HOSTNAME))
+    world.choose = lambda pod, nodes: small if small in nodes else nodes[0]
+    world.run()
+    assert (first in world.gone, world.called_off, world.separated()) == (True, [], set())
+
+
+def test_no_pod_takes_the_room_of_a_follower_that_waits_for_its_leader():
+    world, light, (roomy, _) = world_with("1", "400m")
+    world.exit_time = 25
+    world.stateful_set("db", on=[light], cpu="500m")
+    world.pods("web", on=light, cpu="500m", spec=near("db", HOSTNAME))
+    world.pods("other", on=light, cpu="300m")
+    world.choose = lambda pod, nodes: roomy if roomy in nodes else nodes[0]
+    world.run()
+    assert (world.waves, world.gone) == ([["db"], ["web"], ["other"]], [light])
+
+
+def test_a_drain_that_cannot_finish_first_lets_a_follower_rejoin_its_leader():
+    world, light, _ = world_with("3")
+    world.pods("cache", on=light, cpu="500m")
+    world.pods("web", on=light, cpu="500m", spec=near("cache", HOSTNAME))
+    world.pods("large", on=light, cpu="2")
+    world.run(rounds=2)
+    world.pods("newcomer", on="other-0", cpu="1")
+    world.run()
+    assert (world.waves, len(world.called_off), world.separated()) == ([["cache"], ["web"]], 1, set())
+
+
+@pytest.mark.parametrize(("free", "goes"), [("1500m", True), ("1", False)])
+def test_a_pod_goes_only_where_the_followers_of_its_follower_have_room_too(free, goes):
+    world, light, _ = world_with("4", free)
+    world.pods("db", on=light, cpu="500m")
+    world.pods("cache", on=light, cpu="500m", spec=near("db", HOSTNAME))
+    world.pods("web", on=light, cpu="500m", spec=near("cache", HOSTNAME))
+    assert removed(world.once_due()) == [light] * goes
+
+
 def test_a_follower_that_has_another_match_leaves_first_and_frees_its_leader():
     world, light, (roomy, _) = world_with("4", "700m")
     world.pods("cache", on=[light, roomy], cpu="500m")
@@ -318,7 +360,7 @@ def generate(seed):
             spread(app, key, dice.randint(1, 2)),
             apart(app, key),
             apart(other),
-            *[near(other, key)] * (6 if seed % 4 == 3 else 1),
+            near(other, key),
         ]
         looks = {"cpu": dice.choice(["100m", "300m", "700m", "1100m", "1500m"]), "spec": dice.choice(rules)}
         if dice.random() < 0.25:
@@ -331,11 +373,31 @@ def generate(seed):
     return world
 
 
-@pytest.mark.parametrize("shard", range(2))
-def test_no_choice_of_the_scheduler_strands_a_pod_or_has_a_node_bought(shard):
+def generate_followers(seed):
+    """Pods tied by affinity start in one zone, and the scheduler then favours the other."""
+    dice = random.Random(seed)
+    world = DrainingWorld("--scale-down-utilization-threshold=0.95", "--max-drain-parallelism=10")
+    world.dice, world.exit_time = dice, dice.choice([0, 0, 25])
+    world.group("pool", dice.randint(1, 3), labels={ZONE: "a"})
+    world.fixed_node("here", dice.choice("24"), **{ZONE: "a"})
+    for number in range(dice.randint(2, 4)):
+        spec = near(f"app{dice.randint(0, number)}", dice.choice([HOSTNAME, ZONE])) if number else {}
+        world.pods(f"app{number}", dice.randint(1, 3), cpu=dice.choice(["300m", "500m", "900m"]), spec=spec)
+        world.bind()
+        if world.pending():
+            world.delete_app(f"app{number}")
+    far = {
+        world.fixed_node(f"there-{n}", dice.choice("124"), **{ZONE: "b"}) for n in range(dice.randint(1, 2))
+    }
+    world.choose = lambda pod, nodes: dice.choice([each for each in nodes if each in far] or nodes)
+    return world
+
+
+@pytest.mark.parametrize("draw", [generate, generate_followers])
+def test_no_choice_of_the_scheduler_strands_a_pod_or_has_a_node_bought(draw):
     seen = Counter()
-    for seed in range(shard, CLUSTERS, 2):
-        world = generate(seed)
+    for seed in range(CLUSTERS):
+        world = draw(seed)
         pods, apart_before = len(world.snapshot.pods), world.separated()
         world.run(rounds=400)
         assert (world.pending(), world.bought, len(world.snapshot.pods)) == ([], 0, pods), seed

@@ -208,6 +208,7 @@ class KeepCase(Enum):
     PARALLEL_REMOVALS = auto()
     PARALLEL_DRAINS = auto()
     RECEIVES_PODS = auto()
+    AWAITS_FOLLOWERS = auto()
     WOULD_FALL_BELOW_MINIMUM = auto()
     GROUP_GROWS = auto()
     NO_ALLOCATABLE = auto()

@@ -111,6 +111,7 @@ _KEPT: dict[KeepReason | KeepCase, str] = {
     KeepCase.PARALLEL_REMOVALS: "--max-scale-down-parallelism is reached",
     KeepCase.PARALLEL_DRAINS: "--max-drain-parallelism is reached",
     KeepCase.RECEIVES_PODS: "it is to take pods from another node first",
+    KeepCase.AWAITS_FOLLOWERS: "a draining node has pods that have yet to rejoin a pod that they need",
     KeepCase.WOULD_FALL_BELOW_MINIMUM: "{names} would fall below its minimum of {limit:.0f}",
     KeepCase.GROUP_GROWS: "{names} is being enlarged",
     KeepCase.ZERO_OR_MAX: "{names} shrinks only as a whole, once all of its nodes are empty and due",

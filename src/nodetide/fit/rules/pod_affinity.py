@@ -78,6 +78,11 @@ class PodAffinity(Rule):
     def is_followed(self, pod: Pod) -> bool:
         return bool(self._holders) and any(self._holders[terms] for terms in self._terms.matching(pod.labels))
 
+    def followed_across(self, pod: Pod) -> set[str]:
+        """Returns the topology keys in whose domains other pods may need this one."""
+        held = (terms for terms in self._terms.matching(pod.labels) if self._holders[terms])
+        return {term.topology_key for terms in held for term in terms}
+
     def dependents(self, pod: Pod, row: int, leaving: int = 1) -> Iterator[tuple[Pod, int]]:
         """Yields the pods, and their rows, that may lose their match if `leaving` such pods leave."""
         for terms in self._terms.matching(pod.labels) if self._holders else ():

@@ -148,18 +148,29 @@ class CoLocation:
         """Tries each choice that the scheduler has. Returns a pod for which one of them ends badly."""
         if not unbound:
             return self._next_follower(followers)
-        company, schedulable = [*unbound, *(pod for pod, row in followers if row == self.row)], False
+        moving = [*unbound, *(pod for pod, row in followers if row == self.row)]
+        company, schedulable = self._with_their_followers(moving), False
         for index in {(pod.shape, pod.labels, pod.volumes): n for n, pod in enumerate(unbound)}.values():
             pod = unbound[index]
-            for row in self._unlike(self._feasible(pod), company, [each for each, _ in followers]).tolist():
+            for row in self._unlike(self._feasible(pod), company).tolist():
                 schedulable, self._placements_left = True, self._placements_left - 1
                 if self._placements_left < 0:
-                    return company[-1]
+                    return moving[-1]
                 with self._cluster.trial():
                     self._cluster.place(pod, row)
                     if stranded := self._stranded(unbound[:index] + unbound[index + 1 :], followers):
                         return stranded
         return None if schedulable else unbound[0]
+
+    def _with_their_followers(self, pods: list[Pod]) -> list[Pod]:
+        """Adds the pods of this row that need one of them, directly or through others."""
+        company, residents = list(pods), self._cluster.columns.residents[self.row]
+        others = [each for each in residents if each.shape.affinity and each not in pods]
+        for pod in company:  # It grows meanwhile.
+            drawn = [each for each in others if self._affinities.attracts(pod, each)]
+            others = [each for each in others if each not in drawn]
+            company += drawn
+        return company
 
     def _next_follower(self, followers: list[_Follower]) -> Pod | None:
         residents = self._cluster.columns.residents
@@ -186,7 +197,7 @@ class CoLocation:
         rows = as_rows([self._cluster.row_of[name] for name in self._snapshot.nodes])
         return np.setdiff1d(rows, [self.row], assume_unique=True)
 
-    def _unlike(self, rows: Rows, company: Sequence[Pod], followers: Sequence[Pod]) -> Rows:
+    def _unlike(self, rows: Rows, company: Sequence[Pod]) -> Rows:
         """Returns one row of each kind that matters to the pods that move, or to any of their followers."""
         if len(rows) < 2:
             return rows
@@ -200,7 +211,8 @@ class CoLocation:
             traits += [
                 np.minimum(columns.free_for(pod.shape, name, rows), most) for name, most in total.items()
             ]
-        for key in {key for pod in (*kinds, *followers) for key in _topology_keys(pod.shape)}:
+        followed_across = self._affinities.followed_across
+        for key in {key for pod in kinds for key in (*_topology_keys(pod.shape), *followed_across(pod))}:
             codes = columns.label(key).values[rows]
             traits.append(np.minimum(codes, 1) if key == HOSTNAME else codes)
         return as_rows(rows[np.unique(np.stack(traits, axis=1), axis=0, return_index=True)[1]].tolist())

@@ -5,7 +5,7 @@ turn has come are then tried once more on the cluster as it really is, because t
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -63,16 +63,25 @@ def plan_scale_down(
     with cluster.trial():
         candidates = scan.find_candidates(scale_up)
         with cluster.trial():
-            called_off = scan.finish_drains(candidates, evicted)
+            obstacles = scan.finish_drains(candidates, evicted)
             with cluster.trial():
                 unneeded = scan.without_partial_groups(scan.find_unneeded(candidates, losses))
             since = {each.node.uid: memory.unneeded_since.get(each.node.uid, clock.now) for each in unneeded}
             limits = RemovalLimits(state, memory.cooldowns, {each.group_id for each in scale_up.resizes})
             removals = scan.choose(unneeded, candidates, since, limits)
-        waves = scan.next_evictions(evicted, unneeded, removals, called_off)
+        waves = scan.next_evictions(evicted, unneeded, removals, obstacles)
+    if waves.awaits_followers:
+        waiting = Kept(KeepReason.REMOVAL_TURN, KeepCase.AWAITS_FOLLOWERS)
+        scan.kept |= {
+            each.node.name: each.kept(waiting, since[each.node.uid])
+            for each in unneeded
+            if each.node.name not in scan.kept
+        }
+        removals = []
     cooling = limits.cooldown is not None and not settings.delays_per_group
     memory = replace(memory, unneeded_since=since, too_costly_to_move=scan.costly.refused)
-    decided = ScaleDown(tuple(removals), scan.kept, cooling, called_off | waves.called_off, waves.steps)
+    called_off = {name: why for name, why in obstacles.items() if name not in waves.steps} | waves.called_off
+    decided = ScaleDown(tuple(removals), scan.kept, cooling, called_off, waves.steps)
     return decided, note_cleared(state.snapshot, memory, waves.cleared)
 
 
@@ -86,6 +95,8 @@ class _Scan:
         self._snapshot = state.snapshot
         self._memory = memory
         self._checkpoint = checkpoint
+        self._hosts: set[int] = set()
+        """These rows are to take pods from the drains under way."""
         self._reservations = [
             (pod, self._snapshot.cluster.row_of[name])
             for name, pods in self._snapshot.terminating.items()
@@ -196,6 +207,7 @@ class _Scan:
             for name in draining
             if name not in found and (why := drain.vacate(snapshot.cluster.row_of[name]))
         }
+        self._hosts = drain.hosts
         return {name: why for name, why in found.items() if name in draining}
 
     def next_evictions(
@@ -203,10 +215,14 @@ class _Scan:
         evicted: EvictedPods,
         unneeded: list[Candidate],
         going: list[Removal],
-        called_off: Collection[str],
+        obstacles: Mapping[str, Kept],
     ) -> Waves:
         snapshot = self._snapshot
-        draining = [name for name in snapshot.removing if name in snapshot.nodes and name not in called_off]
+        draining = {
+            name: why
+            for name in snapshot.removing
+            if name in snapshot.nodes and ((why := obstacles.get(name)) is None or why.stranded)
+        }
         if not draining:
             return Waves()
         rows = self._destinations(())
@@ -287,7 +303,7 @@ class _Scan:
             kept = limits.waiting(candidate, since[candidate.node.uid])
             if kept is None:
                 drain = drain or self._simulation(unneeded + staying)
-                if candidate.row in drain.hosts:
+                if candidate.row in drain.hosts or candidate.row in self._hosts:
                     kept = Kept(KeepReason.REMOVAL_TURN, KeepCase.RECEIVES_PODS)
                 elif obstacle := drain.vacate(candidate.row):
                     kept = Kept(KeepReason.REMOVAL_TURN, stranded=obstacle.stranded)

@@ -5,7 +5,7 @@ together only if no such choice for the others can take the last room of one. Ot
 first, and the rest are judged again once it is bound.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,6 +30,8 @@ class Waves:
     steps: dict[str, DrainStep] = field(default_factory=dict)
     cleared: list[Pod] = field(default_factory=list)
     called_off: dict[str, Kept] = field(default_factory=dict)
+    awaits_followers: bool = False
+    """Some pods have yet to follow an evicted one, and may need any node for that."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,35 +46,49 @@ class _Move:
 
 def next_waves(
     state: ClusterState,
-    draining: Sequence[str],
+    draining: Mapping[str, Kept | None],
     evicted: EvictedPods,
     destinations: Rows,
     lasting: Rows,
     reservations: Reservations,
 ) -> Waves:
-    """Call it inside a trial. `lasting` are the destinations that are not about to be removed themselves."""
+    """Call it inside a trial. `lasting` are the destinations that are not about to be removed themselves.
+
+    A drain that has an obstacle is called off, once the pods that it has parted from others have followed.
+    """
     snapshot, waves = state.snapshot, Waves()
     for name in draining:
         snapshot.cluster.taint(snapshot.cluster.row_of[name], Taint(HARD_TAINT))
     wave = _Wave(state, evicted, destinations, lasting)
     running = {name: wave.running_on(name) for name in draining}
-    # An eviction that was cleared earlier may be on its way, so the others must fit in with it.
-    for name in sorted(
-        draining, key=lambda name: evicted.cleared.isdisjoint(pod.uid for pod in running[name])
-    ):
+    following = {name: wave.followers_on(name, running[name]) for name in draining}
+
+    def urgency(name: str) -> tuple[bool, bool]:
+        """An eviction that was cleared earlier may be on its way, so the others must fit in with it."""
+        return evicted.cleared.isdisjoint(pod.uid for pod in running[name]), not following[name]
+
+    for name in sorted(draining, key=urgency):
+        obstacle = draining[name]
         # The pods of a node that is down gain nothing by waiting.
-        is_down = state.health.node_classes[name] is NodeClass.UNREADY
-        cleared = running[name] if is_down else wave.take_from(name, running[name], reservations)
+        if state.health.node_classes[name] is NodeClass.UNREADY:
+            cleared = [] if obstacle else running[name]
+        else:
+            cleared = wave.take_from(name, following[name], reservations)
+            if not (cleared or obstacle or name in wave.waiting):
+                cleared = wave.take_from(name, running[name], reservations)
         held = {pod.uid for pod in running[name]}.difference(pod.uid for pod in cleared)
+        if (held or obstacle) and not cleared and name not in wave.waiting:
+            first = tuple(pod.key for pod in running[name][:1])
+            waves.called_off[name] = obstacle or Kept(KeepReason.NO_PLACE, KeepCase.NO_SAFE_EVICTION, first)
+            continue
+        wave.closed |= any(pod.uid in held for pod in following[name])
         waves.cleared += cleared
         waves.steps[name] = DrainStep(
             frozenset(pod.uid for pod in snapshot.removing[name].pods) - held,
             tuple(pod.key for pod in evicted.awaited if pod.node_name == name),
             evicted.overlooked.get(name),
         )
-        if held and not cleared and name not in wave.waiting:
-            first = (running[name][0].key,)
-            waves.called_off[name] = Kept(KeepReason.NO_PLACE, KeepCase.NO_SAFE_EVICTION, first)
+    waves.awaits_followers = wave.closed
     return waves
 
 
@@ -82,6 +98,8 @@ class _Wave:
     def __init__(self, state: ClusterState, evicted: EvictedPods, destinations: Rows, lasting: Rows) -> None:
         self.waiting: set[str] = set()
         """These nodes have a pod whose turn is yet to come."""
+        self.closed = False
+        """Others have to follow an evicted pod, and no pod may take their room first."""
         self._snapshot = state.snapshot
         self._cluster = state.snapshot.cluster
         self._tiers = state.settings.scale_down.tiers
@@ -93,14 +111,27 @@ class _Wave:
         self._moves = [*map(self._move_of, evicted.unbound), *uncreated]
         self._followed: list[Pod] = []
         """These pods of the wave still run, and match the affinity of some pod."""
-        self._closed = False
-        """Others have to follow a pod of this wave, and no pod may take their room first."""
 
     def running_on(self, name: str) -> list[Pod]:
         residents = self._cluster.columns.residents[self._cluster.row_of[name]]
         planned = {pod.uid for pod in self._snapshot.removing[name].pods}
         running = (pod for pod in residents if pod.uid in planned and pod.gone_by is None)
         return sorted(filter(self._snapshot.must_move, running), key=lambda pod: pod.name)
+
+    def followers_on(self, name: str, running: list[Pod]) -> list[Pod]:
+        """Returns the pods that go before all others. A drain that has evicted nothing has none."""
+        has_begun = len(running) < sum(map(self._snapshot.must_move, self._snapshot.removing[name].pods))
+        return list(filter(self._has_to_follow, running)) if has_begun else []
+
+    def _has_to_follow(self, pod: Pod) -> bool:
+        """Tells whether a pod that it needs has left it, or is on its way to another node."""
+        if not pod.shape.affinity:
+            return False
+        affinities, evicted = self._cluster.affinities, self._evicted
+        moving = (*evicted.terminating, *evicted.unbound, *evicted.uncreated)
+        return any(affinities.attracts(each, pod) for each in moving) or not affinities.is_satisfied(
+            pod, self._cluster.row_of[pod.node_name], by_itself=True
+        )
 
     def take_from(self, name: str, running: list[Pod], reservations: Reservations) -> list[Pod]:
         """Adds the node's hardest pods to the wave, up to the first that has to wait."""
@@ -127,9 +158,11 @@ class _Wave:
                 self.waiting.add(name)
                 break
             taken += group
-            self._moves += [moves[each] for each in group if each.owner]
+            self._moves += [
+                moves.get(each) or self._move_of(each, co_location.row) for each in group if each.owner
+            ]
             self._followed += filter(self._cluster.affinities.is_followed, group)
-            self._closed = leads
+            self.closed = leads
             if leads:
                 break
         return taken
@@ -155,7 +188,7 @@ class _Wave:
 
     def _must_wait(self, group: list[Pod], move: _Move, *, leads: bool) -> bool:
         pod, attracts = move.pod, self._cluster.affinities.attracts
-        if self._closed or (leads and self._moves):
+        if self.closed or (leads and self._moves):
             return True
         # The scheduler would still let it join a pod that is terminating.
         if any(attracts(old, pod) for old in self._evicted.terminating):
