@@ -136,6 +136,19 @@ def test_no_removal_begins_while_a_follower_may_need_that_node():
     assert (first in world.gone, world.called_off, world.separated()) == (True, [], set())
 
 
+def test_even_an_empty_node_waits_until_a_follower_has_rejoined_its_leader():
+    world, light, _ = world_with("4")
+    world.pods("cache", on=light, cpu="500m")
+    world.pods("web", on=light, cpu="500m", spec=near("cache", HOSTNAME))
+    world.run(rounds=1)
+    (spare,) = world.group("spare", 1)
+    decided = world.decide()
+    assert removed(decided) == []
+    assert "have yet to rejoin" in kept_text(decided.scale_down.kept[spare])
+    world.run()
+    assert sorted(world.gone) == [light, spare]
+
+
 def test_no_pod_takes_the_room_of_a_follower_that_waits_for_its_leader():
     world, light, (roomy, _) = world_with("1", "400m")
     world.exit_time = 25

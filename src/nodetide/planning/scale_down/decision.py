@@ -71,17 +71,11 @@ def plan_scale_down(
             removals = scan.choose(unneeded, candidates, since, limits)
         waves = scan.next_evictions(evicted, unneeded, removals, obstacles)
     if waves.awaits_followers:
-        waiting = Kept(KeepReason.REMOVAL_TURN, KeepCase.AWAITS_FOLLOWERS)
-        scan.kept |= {
-            each.node.name: each.kept(waiting, since[each.node.uid])
-            for each in unneeded
-            if each.node.name not in scan.kept
-        }
+        scan.keep_for_followers(unneeded, since)
         removals = []
     cooling = limits.cooldown is not None and not settings.delays_per_group
     memory = replace(memory, unneeded_since=since, too_costly_to_move=scan.costly.refused)
-    called_off = {name: why for name, why in obstacles.items() if name not in waves.steps} | waves.called_off
-    decided = ScaleDown(tuple(removals), scan.kept, cooling, called_off, waves.steps)
+    decided = ScaleDown(tuple(removals), scan.kept, cooling, waves.called_off, waves.steps)
     return decided, note_cleared(state.snapshot, memory, waves.cleared)
 
 
@@ -217,18 +211,29 @@ class _Scan:
         going: list[Removal],
         obstacles: Mapping[str, Kept],
     ) -> Waves:
+        """Only a drain that lacks room may go on for its followers. Any other obstacle ends it at once."""
         snapshot = self._snapshot
+        ended = {name: why for name, why in obstacles.items() if not why.stranded}
         draining = {
-            name: why
+            name: obstacles.get(name)
             for name in snapshot.removing
-            if name in snapshot.nodes and ((why := obstacles.get(name)) is None or why.stranded)
+            if name in snapshot.nodes and name not in ended
         }
         if not draining:
-            return Waves()
+            return Waves(called_off=ended)
         rows = self._destinations(())
         rows = rows[~np.isin(rows, [snapshot.cluster.row_of[each.node.name] for each in going])]
         lasting = rows[~np.isin(rows, [each.row for each in unneeded])]
-        return next_waves(self._state, draining, evicted, rows, lasting, self._reservations)
+        waves = next_waves(self._state, draining, evicted, rows, lasting, self._reservations)
+        waves.called_off |= ended
+        return waves
+
+    def keep_for_followers(self, unneeded: list[Candidate], since: dict[str, float]) -> None:
+        """The nodes that were chosen to go wait for another decision."""
+        waiting = Kept(KeepReason.REMOVAL_TURN, KeepCase.AWAITS_FOLLOWERS)
+        for each in unneeded:
+            if each.node.name not in self.kept:
+                self.kept[each.node.name] = each.kept(waiting, since[each.node.uid])
 
     def find_unneeded(self, candidates: list[Candidate], losses: Counter[str]) -> list[Candidate]:
         """`losses` tells how many machines each group loses anyway."""

@@ -170,8 +170,10 @@ class _Wave:
     def _has_followers(self, pod: Pod, co_location: CoLocation) -> bool:
         """A follower cannot count on another pod of the same wave."""
         cluster = self._cluster
+        if not cluster.affinities.is_followed(pod):
+            return False
         with cluster.trial():
-            for each in self._followed if cluster.affinities.is_followed(pod) else ():
+            for each in self._followed:
                 cluster.lift(each, cluster.row_of[each.node_name])
             return co_location.has_followers(pod)
 
