@@ -14,13 +14,14 @@ PYTHON ?= $(shell for each in python3 python3.11 python3.12 python3.13 python3.1
 	$$each $(IS_RECENT) 2>/dev/null && echo $$each && exit; done; echo python3)
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo test test-fast test-clouds lint bench conformance conformance-chaos conformance-scheduler conformance-programs outcomes proto
+.PHONY: help demo test test-fast test-long test-clouds lint bench conformance conformance-chaos conformance-scheduler conformance-programs outcomes proto
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo    Watch Nodetide scale a throwaway cluster. ARGS=--keep leaves it up.'
 	@echo 'make test    Run the tests. ARGS goes to pytest, as in ARGS=tests/fit.'
 	@echo 'make test-fast  Run the tests that need no server.'
+	@echo 'make test-long  Run what make test leaves out: more versions of the CRDs, more seeds, the benchmarks.'
 	@echo 'make test-clouds  Run the end-to-end scenarios on the gRPC server and on moto.'
 	@echo 'make lint    Check style, formatting, types and imports.'
 	@echo 'make bench   Measure speed and memory. ARGS=--help lists the sizes, and --peer.'
@@ -34,7 +35,10 @@ demo: $(VENV)/installed-sandbox
 
 # Each worker takes a run of neighbouring tests, which share a control plane, and helps the others when done.
 test: $(VENV)/installed-dev
-	$(BIN)/python -m pytest -n $(WORKERS) --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest -n $(WORKERS) --dist worksteal -m 'not long' $(ARGS)
+
+test-long: $(VENV)/installed-dev
+	$(BIN)/python -m pytest -n $(WORKERS) --dist worksteal -m long $(ARGS)
 
 test-fast: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m 'not server' $(ARGS)

@@ -36,6 +36,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cluster_api_only(reason): `make test-clouds` leaves the test out")
+    config.addinivalue_line("markers", "long: `make test-long` runs it, and `make test` does not")
     config.addinivalue_line("markers", "server: it starts or fetches a program, so `make test-fast` skips it")
     config.addinivalue_line("markers", "stand_in_only(reason): `make conformance` leaves the test out")
     config.addinivalue_line("markers", "real_manager_only(reason): only `make conformance` runs the test")

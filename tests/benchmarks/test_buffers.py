@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 
+@pytest.mark.long
 @pytest.mark.server
 def test_the_tiny_size_gives_every_figure():
     command = [sys.executable, "-m", "benchmarks.buffers", "--tiny"]

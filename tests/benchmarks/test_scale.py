@@ -16,6 +16,7 @@ def test_each_planner_case_runs(case):
     assert planner.measure(case, nodes=30).startswith(f"{case:<14}     30 nodes")
 
 
+@pytest.mark.long
 @pytest.mark.server
 async def test_the_whole_benchmark_runs():
     tiny = [
@@ -53,6 +54,7 @@ def test_the_turnover_benchmark_runs():
     assert list(itertools.islice(turnover.turn_over(nodes=30), 2)) == [1000, 2000]
 
 
+@pytest.mark.long
 @pytest.mark.server
 async def test_calls_to_a_cloud_are_counted():
     tiny = "externalgrpc", "--groups=2", "--nodes=4", "--minutes=0.01", "--scan-interval=100ms"

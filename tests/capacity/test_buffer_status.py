@@ -14,7 +14,8 @@ from nodetide.model.quantity import parse_resources
 from nodetide.model.reasons import WaitReason
 from nodetide.report import wording
 from nodetide.sandbox import manifests
-from tests.support.buffers import buffer_definition, on_each_crd
+from tests.support.batch import on_each_crd
+from tests.support.buffers import buffer_definition
 from tests.support.world import World
 
 

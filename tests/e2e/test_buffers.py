@@ -9,6 +9,7 @@ from nodetide.kube.resources import DEPLOYMENTS
 from nodetide.sandbox.cluster_api import install_definitions
 from nodetide.sandbox.control_plane import AUTOSCALER
 from tests.support.autoscaler import NO_SCALE_DOWN
+from tests.support.batch import on_each_crd
 from tests.support.buffers import (
     CONTROLLER,
     INJECTION,
@@ -18,7 +19,6 @@ from tests.support.buffers import (
     fixed,
     following,
     grant,
-    on_each_crd,
     pod_template,
 )
 from tests.support.proxy import FaultProxy

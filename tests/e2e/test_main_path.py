@@ -6,11 +6,11 @@ from nodetide.model.taints import SOFT_TAINT
 from nodetide.sandbox import manifests
 from nodetide.sandbox.simulation.profiles import UNTIL_RELEASED, MachineProfile
 from tests.support.autoscaler import NO_SCALE_DOWN
-from tests.support.cluster_definitions import on_flavours
+from tests.support.cluster_definitions import STRICTEST_FLAVOURS, on_flavours
 from tests.support.waiting import eventually
 
 
-@on_flavours()
+@on_flavours(quick=STRICTEST_FLAVOURS)
 async def test_a_group_goes_from_zero_to_three_in_one_write_and_back(cluster, autoscale):
     await cluster.add_group("md")
     discovery = () if cluster.cloud else ("--node-group-auto-discovery=clusterapi:clusterName=sandbox",)

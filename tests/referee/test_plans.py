@@ -207,11 +207,12 @@ def script(seed):
     return objects, steps
 
 
+@pytest.mark.long
 def test_many_more_plans_hold_by_our_own_verdicts():
     assert sum(len(script(seed)[1]) for seed in range(100, 130)) > 1500
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [0, *(pytest.param(each, marks=pytest.mark.long) for each in SEEDS[1:])])
 @pytest.mark.server
 async def test_the_scheduler_accepts_each_pod_where_it_was_planned(seed):
     objects, steps = script(seed)

@@ -112,6 +112,7 @@ async def test_a_file_that_is_no_program_is_named(tmp_path):
         await ControlPlane(programs_folder=tmp_path).start()
 
 
+@pytest.mark.long
 @pytest.mark.server
 async def test_a_port_lost_to_another_process_is_replaced(monkeypatch):
     free_port = control_plane_module._free_port

@@ -18,7 +18,9 @@ ATOMIC = f"best-effort-atomic-scale-up.{GROUP}"
 _PUBLISHED = Path(__file__).resolve().parents[3] / "shared/crds/autoscaling"
 SOURCES = ["own", "published"] if _PUBLISHED.is_dir() else ["own"]
 
-on_each_crd = pytest.mark.parametrize("source", SOURCES)
+on_each_crd = pytest.mark.parametrize(
+    "source", ["own", *(pytest.param(each, marks=pytest.mark.long) for each in SOURCES[1:])]
+)
 
 
 def definition(plural, source="own", only=None):

@@ -1,30 +1,18 @@
 """CapacityBuffers, and a custom kind with a scale subresource for them to follow."""
 
-from importlib.resources import files
-from pathlib import Path
-
-import pytest
-import yaml
-
 from nodetide.capacity.buffers.objects import BUFFERS, POD_TEMPLATES
 from nodetide.kube.resources import Resource
 from nodetide.sandbox import manifests
+from tests.support.batch import definition
 from tests.support.waiting import eventually
 
 CONTROLLER = "--capacity-buffer-controller-enabled"
 INJECTION = "--capacity-buffer-pod-injection-enabled"
 WIDGETS = Resource("example.com/v1", "widgets", "Widget")
 
-_PUBLISHED = Path(__file__).resolve().parents[3] / "shared/crds/autoscaling"
-_SOURCES = {"own": files("nodetide.capacity") / "crds/capacitybuffers.yaml"}
-if _PUBLISHED.is_dir():
-    _SOURCES["published"] = _PUBLISHED / "autoscaling.x-k8s.io_capacitybuffers.yaml"
-
-on_each_crd = pytest.mark.parametrize("source", list(_SOURCES))
-
 
 def buffer_definition(source="own"):
-    return yaml.safe_load(_SOURCES[source].read_text())
+    return definition("capacitybuffers", source)
 
 
 def widget_definition():

@@ -58,9 +58,15 @@ OWN_FLAVOURS = FLAVOURS[:2]
 STRICTEST_FLAVOURS = FLAVOURS[-2:]
 
 
-def on_flavours(*flavours):
-    """Run a test that uses `cluster` once on each flavour; on all of FLAVOURS if none is named."""
-    return pytest.mark.parametrize("flavour", flavours or FLAVOURS, ids=str)
+def on_flavours(*flavours, quick=None):
+    """Run a test that uses `cluster` once on each flavour; on all of FLAVOURS if none is named.
+
+    Changing CRDs is slow, so `make test` runs only those in `quick`: by default the usual one, or the last.
+    """
+    flavours = flavours or FLAVOURS
+    quick = quick or [Flavour() if Flavour() in flavours else flavours[-1]]
+    runs = [pytest.param(each, marks=() if each in quick else pytest.mark.long) for each in flavours]
+    return pytest.mark.parametrize("flavour", runs, ids=str)
 
 
 @functools.cache

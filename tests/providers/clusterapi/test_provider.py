@@ -15,7 +15,7 @@ from nodetide.sandbox.control_plane import AUTOSCALER
 from nodetide.sandbox.node_groups import node_group
 from tests.providers.clusterapi.builders import KEYS, MD, machine, messages, node, settings, states
 from tests.providers.clusterapi.rig import wait_until_watchable
-from tests.support.cluster_definitions import Flavour, on_flavours
+from tests.support.cluster_definitions import OWN_FLAVOURS, Flavour, on_flavours
 from tests.support.waiting import consistently, eventually
 
 CAPACITY = "capacity.cluster-autoscaler.kubernetes.io/"
@@ -40,7 +40,7 @@ async def install_metal(api):
     await api.create(METAL.path("default"), {"apiVersion": METAL.api_version, "kind": METAL.kind, **template})
 
 
-@on_flavours()
+@on_flavours(quick=OWN_FLAVOURS)
 async def test_the_listing_follows_the_cluster(rig):
     owner = await rig.add_group(machines="a", replicas=2, architecture="arm64")
     provider = await rig.start()
