@@ -46,7 +46,7 @@ def plan(inventory: Inventory, *flags: str, namespace: str = "") -> "Plan":
     if arguments is None:
         raise UserError("--help is for the command line; the flags are those of `nodetide run`")
     premises = arguments.premises()
-    return Plan(decide(inventory, premises), premises.namespace)
+    return Plan(decide(inventory, premises, proves_bound=True), premises.namespace)
 
 
 class Plan:

@@ -20,6 +20,7 @@ from nodetide.report.settings import Address
 
 ROOT = Path(__file__).parents[2]
 OUR_OWN = {"clusterapi-shrink-machineless-pools", "dry-run", "max-decision-time", "page-address"}
+OUR_OWN |= {"price-file", "price-config-map"}
 # The Cluster Autoscaler had these in some release since 1.28, and has dropped them.
 FORMER = {
     "gce-expander-ephemeral-storage-support",
@@ -68,6 +69,7 @@ def another_value(flag):
         kinds.GATES: "AllBeta=false",
         kinds.GPU_BOUNDS: "a100:1:2",
         kinds.LOG_FORMAT: "json",
+        kinds.PRICE_FILE: Path(__file__).parents[2] / "examples" / "prices.yaml",
         kinds.SCHEDULER_CONFIG: Path(__file__).parents[2] / "examples" / "scheduler-config.yaml",
         kinds.SEVERITY: "ERROR",
         kinds.TIERS: "0:30",
@@ -292,7 +294,7 @@ def test_a_negative_rate_lifts_the_limit_and_zero_means_the_default():
         ("--expander=least-wasted", "did you mean least-waste?"),
         ("--expander=priority,priority", "only once"),
         ("--expander=random,priority", "random last"),
-        ("--expander=price", "no prices"),
+        ("--price-file=absent.yaml", "absent.yaml: No such file"),
         ("--feature-gates=SidecarContainer=true", "did you mean SidecarContainers?"),
         ("--feature-gates=AllBeta=true,GangScheduling=1", "remove GangScheduling=true"),
         ("--expander=grpc", "needs --grpc-expander-url"),

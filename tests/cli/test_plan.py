@@ -69,6 +69,7 @@ def test_the_json_is_as_promised():
         "repairs": [],
         "quotas": [],
         "requests": [],
+        "cost": report["cost"] | {"relative": True, "current": 0.5952, "added": 6.3872, "removable": 0.1984},
     }
     fields = ("node", "group", "verdict", "reason", "utilization", "secondsLeft", "pod", "rule")
     assert [tuple(map(fate.get, fields)) for fate in report["kept"] + report["removable"]] == [

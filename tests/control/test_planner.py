@@ -11,6 +11,7 @@ from nodetide.capacity.service import Capacity
 from nodetide.control.inputs import Inputs
 from nodetide.control.pacing import Pacer
 from nodetide.control.planner import Planner
+from nodetide.control.prices import PriceFeed
 from nodetide.control.settings import LoopSettings
 from nodetide.control.view import ClusterView
 from nodetide.model.groups import GroupListing
@@ -31,7 +32,7 @@ class Rig:
         self.provider = Mock(**{"listing.return_value": GroupListing(), "stale.return_value": []})
         self.view = ClusterView(None, Settings(), "default")
         self.capacity = Capacity(None, Settings(), BufferSettings(), {})
-        self.inputs = Inputs(self.view, self.provider, self.capacity)
+        self.inputs = Inputs(self.view, self.provider, self.capacity, PriceFeed(None, LoopSettings()))
         self.pacer = Pacer(LoopSettings(scan_interval=3600))
         self.planner = Planner(self.inputs, Settings(), self.pacer, lambda: self.now, make_plan=self._plan)
 

@@ -85,6 +85,7 @@ async def test_claims_with_costly_selectors_are_refused_with_their_reason(cluste
     assert await autoscaler.stop() == 0
 
 
+@pytest.mark.cluster_api_only("it needs a group that is in no zone")
 async def test_huge_requests_and_buffers_are_refused_in_their_status(cluster, autoscale):
     await install_definitions(cluster.api, [definition("provisioningrequests"), buffer_definition()])
     for zone in "abc":

@@ -183,7 +183,9 @@ async def test_each_removal_waits_out_its_taint_and_its_delay_and_no_longer(clus
 
 
 @pytest.mark.flags("node-deletion-batcher-interval")
-async def test_a_batch_goes_in_one_write_without_the_node_that_was_claimed_meanwhile(cluster, autoscale):
+async def test_a_batch_goes_in_one_write_without_the_node_that_was_claimed_meanwhile(
+    cluster, autoscale, provider
+):
     claimed, late, early = await add_nodes(cluster, "md", 3)
     await add_refuge(cluster)
     await add_pod(cluster, "slow", late, SLOW_TO_STOP)
@@ -198,7 +200,8 @@ async def test_a_batch_goes_in_one_write_without_the_node_that_was_claimed_meanw
     await annotate_node(cluster, claimed, KEEP_NODE)
     assert "annotated scale-down-disabled" in await called_off(cluster, claimed)
     await eventually(lambda: gone(cluster), equals=[late, early])
-    assert cluster.scale_writes() == [("md", 1)]
+    # AWS ends one instance a call.
+    assert cluster.scale_writes() == [("md", 2)] * (provider == "aws") + [("md", 1)]
 
 
 async def test_a_pod_that_changes_under_its_eviction_does_not_spend_its_budget(cluster, launch):

@@ -7,7 +7,7 @@ from nodetide.model.node import ZONE
 from nodetide.planning.scale_up.expanders import priority_problem
 from nodetide.report.wording import why_not
 from nodetide.sandbox import manifests
-from tests.support.world import World, waiting
+from tests.support.world import GPU, World, waiting
 
 BALANCE = "--balance-similar-node-groups"
 GRPC = "--grpc-expander-url=expander:443", "--grpc-expander-cert=ca.crt"
@@ -202,3 +202,56 @@ def test_a_long_number_that_is_no_repeat_count_is_plain_text_as_in_go(pattern):
     world = World()
     prioritise(world, f"1: ['{pattern % ('9' * 20)}']")
     assert world.snapshot.priorities.fault == ""
+
+
+def with_gpus(*flags):
+    world = World(*flags)
+    world.group("eight-gpus", cpu="96", memory="384Gi", resources={GPU: "8"})
+    world.group("one-gpu", cpu="4", memory="16Gi", resources={GPU: "1"})
+    return world
+
+
+def test_a_pod_that_asks_only_for_a_gpu_gets_the_small_machine():
+    world = with_gpus()
+    world.pods("train", cpu="", memory="", resources={GPU: "1"})
+    assert world.growth() == {"one-gpu": 1}
+
+
+def test_plain_pods_fill_the_gaps_of_gpu_nodes_and_get_one_only_as_a_last_resort():
+    world = with_gpus()
+    world.group("plain", cpu="16", memory="256Gi", max_size=1)
+    world.pods("train", cpu="1", resources={GPU: "1"})
+    world.pods("web", 6, cpu="3", memory="12Gi")
+    assert world.growth() == {"one-gpu": 1, "plain": 1}
+    world.pods("more", cpu="4", memory="16Gi")
+    assert world.growth(after=1) == {"one-gpu": 2}
+
+
+def test_a_gpu_group_of_higher_priority_is_still_preferred():
+    world = with_gpus("--expander=priority,least-waste")
+    world.group("plain")
+    prioritise(world, "50: [one-gpu]\n10: ['.*']")
+    world.pods("web", cpu="3")
+    assert world.growth() == {"one-gpu": 1}
+
+
+@pytest.mark.parametrize("requests", [{"cpu": "", "memory": ""}, {"cpu": "5", "memory": "1Gi"}])
+def test_a_huge_machine_is_not_taken_for_wasting_a_smaller_fraction(requests):
+    world = World()
+    world.group("huge", cpu="16", memory="1000Gi")
+    world.group("plain", cpu="8", memory="32Gi")
+    world.pods("web", 3, **requests)
+    assert list(world.growth()) == ["plain"]
+
+
+@pytest.mark.parametrize(("nodes", "chosen"), [(0, "two"), (100, "sixteen")])
+def test_price_weighs_the_price_with_a_size_that_suits_the_cluster(nodes, chosen):
+    world = World("--expander=price")
+    for number in range(nodes):
+        world.node(f"other-{number}", cordoned=True)
+    world.group("two", cpu="2", price=0.1)
+    world.group("two-dear", cpu="2", price=0.2)
+    world.group("sixteen", cpu="16", price=0.6)
+    world.group("gpu", cpu="16", resources={GPU: "1"}, price=0.05)
+    world.pods("web", cpu="1")
+    assert world.growth() == {chosen: 1}

@@ -20,7 +20,7 @@ SHARDS = 4
 PROTECTED = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 
 
-def generate(seed):
+def generate(seed, *flags):
     """Some pods have been scheduled, and others have just arrived."""
     dice = random.Random(seed)
     world = World(
@@ -30,6 +30,7 @@ def generate(seed):
         f"--max-nodes-total={dice.choice([0, 0, 8])}",
         f"--balance-similar-node-groups={dice.random() < 0.5}",
         f"--expander={dice.choice(['least-waste', 'least-nodes', 'most-pods', 'random'])}",
+        *flags,
     )
     for number in range(dice.randint(1, 4)):
         size = dice.randint(0, 3)

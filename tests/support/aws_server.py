@@ -94,7 +94,8 @@ class AwsServer:
 
     async def proxy(self, request):
         body = await request.read()
-        action = parse_qs(body.decode()).get("Action", ["DescribeNodegroup"])[0]
+        named = request.headers.get("X-Amz-Target", "DescribeNodegroup").rpartition(".")[2]
+        action = parse_qs(body.decode()).get("Action", [named])[0]
 
         async def forward():
             async with (

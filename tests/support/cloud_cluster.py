@@ -3,7 +3,7 @@
 import asyncio
 import time
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nodetide.sandbox import manifests, node_groups
 from nodetide.sandbox.control_plane import ADMIN, SIMULATOR
@@ -77,6 +77,8 @@ class CloudCluster(Cluster):
                     machine, f"{manifests.NAMESPACE}/{name}", *self._declarations[name]
                 )
                 instance.cloud_id = self._live[name][machine]
+                labels = self.cloud.node_labels(instance.profile.labels)
+                instance.profile = replace(instance.profile, labels=labels)
                 if instance.profile.failure:
                     self.cloud.fail_machine(instance.cloud_id, instance.profile.failure)
             for machine in earlier.keys() - self._live[name].keys():

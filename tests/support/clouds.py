@@ -8,6 +8,7 @@ from pathlib import Path
 import grpc
 import pytest
 
+from nodetide.model.node import INSTANCE_TYPE, REGION, ZONE
 from nodetide.providers.aws.tags import PREFIX
 from nodetide.providers.externalgrpc import messages_pb2 as wire
 from nodetide.sandbox import manifests
@@ -46,6 +47,9 @@ class GrpcCloud:
 
     def fail_machine(self, machine, cause):
         self.server.failures[machine] = cause
+
+    def node_labels(self, declared):
+        return declared
 
     def adapted(self, fault):
         """`fault` gets two coroutine functions. One applies the call, and the other fails it."""
@@ -105,6 +109,11 @@ class AwsCloud:
 
     def fail_machine(self, machine, cause):
         """moto launches every instance, so this one merely gets no node."""
+
+    def node_labels(self, declared):
+        """The cloud controller and the EBS driver add these."""
+        zones = dict.fromkeys((ZONE, "topology.ebs.csi.aws.com/zone"), aws_server.ZONE)
+        return {REGION: aws_server.REGION, INSTANCE_TYPE: "m5.xlarge", **zones, **declared}
 
     def adapted(self, fault):
         async def fail(*, throttled=False):

@@ -12,7 +12,7 @@ import grpc
 
 from nodetide.providers.externalgrpc import messages_pb2 as wire
 from nodetide.providers.externalgrpc.channel import SERVICE
-from nodetide.rpc.objects_pb2 import Metadata, Node, Quantity
+from nodetide.rpc.objects_pb2 import Metadata, Node, Pod, Quantity
 from nodetide.sandbox import manifests
 from nodetide.sandbox.control_plane import LOOPBACK
 
@@ -32,6 +32,8 @@ _REQUESTS = {
     "NodeGroupIncreaseSize": wire.Resize,
     "NodeGroupDecreaseTargetSize": wire.Resize,
     "NodeGroupDeleteNodes": wire.Deletion,
+    "PricingNodePrice": wire.NodePriceRequest,
+    "PricingPodPrice": wire.PodPriceRequest,
 }
 WRITES = ("NodeGroupIncreaseSize", "NodeGroupDeleteNodes", "NodeGroupDecreaseTargetSize")
 
@@ -70,6 +72,8 @@ class GrpcServer:
         self.instance_id = lambda machine: machine
         self.failures = {}
         """By machine: why it could not be made."""
+        self.prices = None
+        """By the value of a node's label `type`, and by the resource that a pod requests."""
         self.after_write = lambda: None
         self._serial = itertools.count()
 
@@ -143,6 +147,14 @@ class GrpcServer:
 
     def _NodeGroups(self, _):
         return wire.Groups(groups=map(self._listed, self.groups))
+
+    def _PricingNodePrice(self, request):
+        hours = (request.end.seconds - request.start.seconds) / 3600
+        return self.prices and wire.Price(price=self.prices[request.node.labels["type"]] * hours)
+
+    def _PricingPodPrice(self, request):
+        (resource,) = Pod.FromString(request.pod).spec.containers[0].resources.requests
+        return self.prices and wire.Price(price=self.prices.get(resource, 0))
 
     def _NodeGroupForNode(self, request):
         self.asked_about.append(request.node)

@@ -88,6 +88,8 @@ class Group:
     stall: object = None
     lowered_by: str = ""
     withheld: str = ""
+    price: float | None = None
+    quoted_price: float | None = None
 
     def listed(self):
         return NodeGroup(
@@ -104,6 +106,8 @@ class Group:
             self.stall,
             self.lowered_by,
             self.withheld,
+            self.price,
+            self.quoted_price,
         )
 
 
@@ -128,7 +132,17 @@ class World:
         return value
 
     def group(
-        self, name, nodes=0, *, min_size=0, max_size=10, real=None, declares=True, options=None, **looks
+        self,
+        name,
+        nodes=0,
+        *,
+        min_size=0,
+        max_size=10,
+        real=None,
+        declares=True,
+        options=None,
+        price=None,
+        **looks,
     ):
         """`looks` are the arguments of `template`. Returns the names of its nodes, which are old."""
         declared = template(**looks)
@@ -139,6 +153,7 @@ class World:
             min_size,
             max_size,
             options or GroupOptions(),
+            price=price,
         )
         self.resize(name, nodes)
         return self.boot(name, created=LONG_AGO)

@@ -156,6 +156,7 @@ and notes follow a flag however it was given.
   "lease" (and $writes (get $switches "leader-elect") | ternary $lease "")
   "status" (and $writes (get $switches "write-status-configmap") | ternary (get $texts "status-config-map-name") "")
   "priority" (has "priority" (splitList "," $texts.expander))
+  "prices" (get $texts "price-config-map")
   "schedulerConfig" (get $texts "scheduler-config-file")
   "scaleDown" (get $switches "scale-down-enabled")
   "quotas" (get $switches "capacity-quotas-enabled")

@@ -122,6 +122,12 @@
   resourceNames: [cluster-autoscaler-priority-expander]
   verbs: [list, watch]
 {{- end }}
+{{- with $settings.prices }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ quote . }}]
+  verbs: [list, watch]
+{{- end }}
 {{- end -}}
 
 {{- define "nodetide.managementRules" -}}

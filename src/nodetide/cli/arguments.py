@@ -94,6 +94,7 @@ class Arguments:
             quotas_of_files=self.switch("capacity-quotas-enabled") is not False,
             requests_of_files=self.switch("enable-provisioning-requests") is not False,
             provider_name=run.provider_name,
+            price_file=run.loop.price_file,
         )
 
 

@@ -71,6 +71,7 @@ def setup_of(arguments: Arguments) -> Setup:
         lease=run.election.name if acts and run.election.enabled else "",
         status=run.report.status_name if acts and run.report.write_status else "",
         dry_run=not acts,
+        price_config_map=run.loop.price_config_map,
     )
 
 

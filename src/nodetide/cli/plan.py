@@ -23,6 +23,6 @@ def main(argv: Sequence[str]) -> int:
         return 0
     output = arguments.choice(OUTPUT, FORMATS)
     with progress() as update:
-        report = outcome_of(arguments, update)[0].report()
+        report = outcome_of(arguments, update, proves_bound=True)[0].report()
     show(report, output, partial(texts.of_plan, report, wide=output == "wide"))
     return 0

@@ -9,6 +9,7 @@ from dataclasses import replace
 from nodetide.cli.arguments import CONTEXT, FILES, LIVE, MANAGEMENT_CONTEXT, NAMESPACE, OUTPUT, Arguments
 from nodetide.kube.credentials import Clusters, find_clusters
 from nodetide.kube.files import FileObject
+from nodetide.kube.files.prices import read_price_file
 from nodetide.kube.files.snapshots import Header
 from nodetide.model.errors import UsageError, UserError
 from nodetide.model.kinds import Kind
@@ -49,14 +50,24 @@ def read_cluster(
                 apart = connect(clusters.management, run.connection, "the management cluster")
                 management = ClusterReader(await stack.enter_async_context(apart), progress)
             live = LiveRead(workload, take)
-            return await live.run(run.provider.offline(), management, run.report.status_name, namespaces)
+            return await live.run(
+                run.provider.offline(),
+                management,
+                run.report.status_name,
+                namespaces,
+                run.loop.price_config_map,
+            )
 
     header = asyncio.run(read())
     header.context, header.cloud_provider = clusters.context, run.provider_name
+    if run.loop.price_file:
+        header.prices = read_price_file(run.loop.price_file)
     return header
 
 
-def outcome_of(arguments: Arguments, progress: Progress) -> tuple[Outcome, str]:
+def outcome_of(
+    arguments: Arguments, progress: Progress, *, proves_bound: bool = False
+) -> tuple[Outcome, str]:
     """The decision, and the namespace that is meant where none is named. Raises UserError."""
     inventory, paths, namespace = Inventory(), arguments.given.get(FILES.name, []), ""
     if paths:
@@ -73,7 +84,7 @@ def outcome_of(arguments: Arguments, progress: Progress) -> tuple[Outcome, str]:
         namespace = clusters.namespace
     progress("Planning")
     premises = arguments.premises(namespace)
-    return decide(inventory, premises), premises.namespace
+    return decide(inventory, premises, proves_bound=proves_bound), premises.namespace
 
 
 def _wants_cluster(arguments: Arguments, inventory: Inventory) -> bool:

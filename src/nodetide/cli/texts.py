@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from nodetide.cli.terminal import table
 from nodetide.model.duration import format_duration
 from nodetide.model.reasons import WaitReason
+from nodetide.report.cost import cost_lines
 from nodetide.report.documents import (
     Basis,
     GroupExplanation,
@@ -94,6 +95,7 @@ def of_plan(report: PlanReport, *, wide: bool) -> Iterator[str]:
             + ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
             + "."
         )
+    yield from cost_lines(report.cost)
 
 
 def of_pod(pod: PodExplanation) -> Iterator[str]:

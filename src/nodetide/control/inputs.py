@@ -1,4 +1,4 @@
-"""Everything that a decision reads: the workload cluster, the node groups and the capacity resources."""
+"""Everything that a decision reads: the workload cluster, the node groups, prices and capacity resources."""
 
 import asyncio
 import math
@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from nodetide.capacity.service import Capacity
+from nodetide.control.prices import PriceFeed
 from nodetide.control.view import ClusterView
 from nodetide.kube.pacing import loop_time
 from nodetide.model.kinds import Kind
@@ -19,17 +20,18 @@ _FRESH_FOR_IF_UNUSED = 30.0
 
 
 class Inputs:
-    def __init__(self, view: ClusterView, provider: Provider, capacity: Capacity) -> None:
+    def __init__(self, view: ClusterView, provider: Provider, capacity: Capacity, prices: PriceFeed) -> None:
         self.view = view
         self.provider = provider
         self.capacity = capacity
+        self._prices = prices
         self.on_groups_change: Callable[[], None] = lambda: None
         self._groups_revision = 0
 
     @property
     def revision(self) -> tuple[int, ...]:
         """The value changes whenever a decision could see something new."""
-        return self.view.revision, self._groups_revision, self.capacity.revision
+        return self.view.revision, self._groups_revision, self.capacity.revision, self._prices.revision
 
     async def run(self) -> None:
         """Keep the caches current until cancelled. A standby does too, so that it can take over at once."""
@@ -37,18 +39,21 @@ class Inputs:
             tasks.create_task(self.view.run())
             tasks.create_task(self.provider.run(self._groups_changed))
             tasks.create_task(self.capacity.watch())
+            tasks.create_task(self._prices.run())
 
     async def synced(self) -> None:
         await self.view.synced()
         await self.provider.synced()
         await self.capacity.synced()
+        await self._prices.synced()
 
     @contextmanager
     def frozen(self, timed: Stopwatch) -> Iterator[Snapshot]:
-        """Yield a snapshot of all three, which does not change until the block ends."""
+        """Yield a snapshot of them all, which does not change until the block ends."""
         with self.view.frozen() as snapshot:
             with timed(Step.LIST_GROUPS):
                 snapshot.listing = self.provider.listing(self.view.items(Kind.NODE))
+            snapshot.price_list = self._prices.prices
             snapshot.buffers = self.capacity.buffers.demands()
             snapshot.requests = self.capacity.requests.live()
             snapshot.quotas = self.capacity.quotas.limits()

@@ -17,6 +17,7 @@ from nodetide.model.kinds import Kind
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan, Removal
 from nodetide.model.pod import Pod
+from nodetide.model.reasons import WaitReason
 from nodetide.model.settings import Settings
 from nodetide.planning.queue import is_pending
 from nodetide.planning.scale_up.expanders import priority_problem
@@ -56,6 +57,7 @@ class Loop:
         self._state = state
         self._memory = Memory()
         self._synced = False
+        self._awaits_bindings = False
         self._priorities_checked: Priorities | None = None
         inputs.on_groups_change = self._retry_waiting_pods
         inputs.view.on_change = self._cluster_changed
@@ -90,6 +92,7 @@ class Loop:
         removing = await self._actuator.prepare(self._memory, scan=scan)
         plan = await self._decide(removing, scan=scan)
         self._check_priorities(plan)
+        self._awaits_bindings = any(each.reason is WaitReason.NODES_FILLING for each in plan.scale_up.waiting)
         self._capacity.buffers.planned(plan.scale_up)
         await self._actuator.act(plan, self._memory, scan=scan)
         if scan and not plan.stale:
@@ -150,11 +153,12 @@ class Loop:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         self._capacity.pod_changed(old, new)
+        binding_matters = self._awaits_bindings or self._capacity.buffers.hold_room
         if new and not new.node_name:
             pods = self._settings.pods
             if is_pending(new, pods) and not (old and old.uid == new.uid and is_pending(old, pods)):
                 self._pacer.pod_turned_pending(new, just_arrived=self._synced)
-        elif new and self._capacity.buffers.hold_room and not (old and old.node_name == new.node_name):
+        elif new and binding_matters and not (old and old.node_name == new.node_name):
             self._pacer.scale_up_within(_REFILL_WITHIN)
 
     def _retry_waiting_pods(self) -> None:

@@ -12,6 +12,7 @@ from nodetide.control.inputs import Inputs
 from nodetide.control.loop import Loop
 from nodetide.control.pacing import Pacer, WallClock
 from nodetide.control.planner import Ask, Planner
+from nodetide.control.prices import PriceFeed
 from nodetide.control.provisioning import RequestActuator
 from nodetide.control.removal.remover import Remover
 from nodetide.control.removal.steps import RemovalSteps
@@ -52,7 +53,8 @@ def build_loop(
         reporting.metrics.include(collector)
     reporting.page.follow(view.items(Kind.POD), capacity.buffers.states, capacity.quotas.invalid)
 
-    inputs, pacer, background = Inputs(view, provider, capacity), Pacer(pace), Background()
+    inputs = Inputs(view, provider, capacity, PriceFeed(client, pace))
+    pacer, background = Pacer(pace), Background()
     make_plan = DryRunPlanner().plan if pace.dry_run else plan
     ask = _external_expander(client, pace, reporting) if "grpc" in settings.scale_up.expanders else None
     planner = Planner(inputs, settings, pacer, clock, reporting.loop.timed, make_plan, ask)

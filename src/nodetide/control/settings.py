@@ -13,6 +13,8 @@ class LoopSettings:
     dry_run: bool = False
     expander_url: str = ""
     expander_cert: str = ""
+    price_file: str = ""
+    price_config_map: str = ""
 
 
 @dataclass(frozen=True, slots=True)

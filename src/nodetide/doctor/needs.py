@@ -58,10 +58,21 @@ class Permission:
 
 
 def workload_needs(setup: Setup, state: WorkloadState) -> list[Permission]:
-    needs = [*_to_decide(setup, state), *_for_buffers(setup, state), *_for_batches(setup)]
+    needs = [
+        *_to_decide(setup, state),
+        *_for_buffers(setup, state),
+        *_for_batches(setup),
+        *_for_prices(setup),
+    ]
     if not setup.dry_run:
         needs += [*_to_act(setup), *_to_keep_buffers(setup)]
     return merge_needs(needs)
+
+
+def _for_prices(setup: Setup) -> Iterator[Permission]:
+    if name := setup.price_config_map:
+        without = "the price list is not read"
+        yield Permission(resources.CONFIG_MAPS, FOLLOW, without, namespace=setup.namespace, name=name)
 
 
 def _to_decide(setup: Setup, state: WorkloadState) -> Iterator[Permission]:

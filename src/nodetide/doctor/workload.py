@@ -45,6 +45,7 @@ class Setup:
     status: str
     """The ConfigMap's name is empty if it writes none."""
     dry_run: bool
+    price_config_map: str = ""
 
     @property
     def uses_priorities(self) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from nodetide.fit.arrays import Mask, Rows
+from nodetide.fit.arrays import Floats, Mask, Rows, as_rows
 from nodetide.fit.columns import UNKNOWN_NODE, Columns
 from nodetide.fit.devices.allocations import Allocations
 from nodetide.fit.pod_index import PodIndex
@@ -25,7 +25,7 @@ from nodetide.model.devices import DeviceClass
 from nodetide.model.frozen import FOR_A_WHOLE_CLUSTER, Memo
 from nodetide.model.node import Node, NodeTemplate
 from nodetide.model.pod import Pod, PodShape
-from nodetide.model.quantity import PODS, add_resources
+from nodetide.model.quantity import CPU, MEMORY, PODS, add_resources
 from nodetide.model.reasons import Cause, RefusalReason
 from nodetide.model.storage import CsiNode
 from nodetide.model.taints import Taint
@@ -168,11 +168,28 @@ class Cluster:
     def needs_only_room(self, pod: Pod) -> bool:
         """Returns whether the pod fits on any admitting row that has its footprint free."""
         yields = self.columns.yields_to_expendable_pods(pod.shape)
+        return not (yields or self._is_lenient(pod) or any(rule.concerns(pod) for rule in self._beyond_room))
+
+    def is_bound_by_requests(self, pod: Pod) -> bool:
+        """Returns whether the pod fits on no row that lacks its requests, and takes them where it goes."""
+        by_devices = any(name in self.devices.inventory.extended for name in pod.shape.requests)
+        is_expendable = pod.shape.priority < self.columns.expendable_below
+        yields = self.columns.yields_to_expendable_pods(pod.shape)
+        return not (by_devices or is_expendable or yields or self._is_lenient(pod))
+
+    def _is_lenient(self, pod: Pod) -> bool:
         profile = self.columns.profiles.get(pod.shape.scheduler)
-        lenient = profile and (
+        return profile is not None and (
             Resources.plugin in profile.disabled or any(map(profile.ignores, pod.shape.requests))
         )
-        return not (yields or lenient or any(rule.concerns(pod) for rule in self._beyond_room))
+
+    def amounts(self, shapes: Sequence[PodShape], rows: Rows) -> tuple[list[str], Floats, Floats]:
+        """Returns resources, CPU and memory first, with what each shape asks and each row has free."""
+        names = list(dict.fromkeys([CPU, MEMORY, PODS, *(name for each in shapes for name in each.requests)]))
+        indexes = as_rows([self.columns.resource(name) for name in names])
+        asked = [[each.requests.get(name, name == PODS) for name in names] for each in shapes]
+        free = np.maximum(self.columns.free[np.ix_(indexes, rows)].T, 0)
+        return names, np.array(asked, np.float64).reshape(-1, len(names)), free.astype(np.float64)
 
     def has_room(self, pod: Pod, row: int) -> bool:
         needs = self.footprints[pod.shape].needs

@@ -1,6 +1,6 @@
 """The cluster's storage objects, indexed as the volume rules read them."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,10 +11,13 @@ from nodetide.model.node import HOSTNAME, Node
 from nodetide.model.pod import Pod
 from nodetide.model.selectors import matches
 from nodetide.model.storage import (
+    IN_TREE_DRIVERS,
     Attachment,
     Claim,
     ClaimRef,
     CsiDriver,
+    Disk,
+    Handle,
     StorageCapacity,
     StorageClass,
     Volume,
@@ -78,6 +81,27 @@ class StorageIndex:
             return reference
         future = replace(claim, key=f"{claim.key} (next)", volume_name="", bound=False, selected_node=None)
         return replace(reference, future=future) if self.waits_for_consumer(future) else reference
+
+    def handles_of(self, pod: Pod) -> Iterator[Handle]:
+        for volume in pod.volumes:
+            if isinstance(volume, Disk):
+                handle = volume.handle
+            else:
+                claim = self.claim(volume)
+                handle = self._handle_of(claim) if claim else None
+            if handle:
+                yield handle
+
+    def _handle_of(self, claim: Claim) -> Handle | None:
+        if volume := self.volumes.get(claim.volume_name):
+            return volume.handle
+        if storage_class := self.classes.get(claim.storage_class):
+            provisioner, future_id = storage_class.provisioner, f"(claim {claim.key})"
+            if provisioner in IN_TREE_DRIVERS:
+                return Handle(IN_TREE_DRIVERS[provisioner], future_id, provisioner)
+            # The other in-tree provisioners have no driver of that name, so no limit applies to them.
+            return Handle(provisioner, future_id)
+        return None
 
     def waits_for_consumer(self, claim: Claim) -> bool:
         storage_class = self.classes.get(claim.storage_class)

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from nodetide.model.frozen import Value
+from nodetide.model.frozen import FrozenMap, Value, empty_map
 from nodetide.model.node import NodeTemplate
 from nodetide.model.patterns import Pattern
 
@@ -117,6 +117,10 @@ class NodeGroup(Value, frozen=True):
     """Who has put the target below the last one that this process wrote. Empty if nobody has."""
     withheld: str = ""
     """Why an edit of its definition does not reach new nodes."""
+    price: float | None = None
+    """What its owner says that one node costs an hour."""
+    quoted_price: float | None = None
+    """What its provider says."""
 
     @property
     def frozen(self) -> bool:
@@ -164,6 +168,8 @@ class GroupListing(Value, frozen=True):
     gpu_label: str = ""
     """The node label whose value is the GPU type."""
     keys: GroupKeys = GroupKeys()
+    rates: FrozenMap[str, float] = empty_map()
+    """What the provider charges an hour for a unit of each resource that a pod requests."""
 
 
 class Priorities(Value, frozen=True):

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+import msgspec
+
 from nodetide.model.demand import Demand, Share
 from nodetide.model.expansion import Question
 from nodetide.model.frozen import Value
@@ -10,6 +12,7 @@ from nodetide.model.health import Health
 from nodetide.model.memory import Memory
 from nodetide.model.node import Node
 from nodetide.model.pod import Pod
+from nodetide.model.prices import Prices
 from nodetide.model.quotas import QuotaUse
 from nodetide.model.reasons import Kept, Refusal, WaitReason
 from nodetide.model.requests import Answer, Request
@@ -71,6 +74,8 @@ class ScaleUp(Value, frozen=True):
     """To the requests that were due, each of which counts on those before it."""
     question: Question | None = None
     """With the external expander's answer to this, deciding again would get further."""
+    lower_bound: float | None = None
+    """No new nodes that serve the same pods cost less an hour. It is proved only on request."""
 
 
 class RemovalKind(StrEnum):
@@ -188,6 +193,7 @@ class Plan(Value, frozen=True):
     quotas: tuple[QuotaUse, ...] = ()
     requests: tuple[Request, ...] = ()
     group_keys: GroupKeys = GroupKeys()
+    prices: Prices = msgspec.field(default_factory=Prices)
 
     @property
     def acts(self) -> bool:

@@ -21,6 +21,7 @@ class WaitReason(StrEnum):
     """See each group's refusal."""
     MAX_NODES_TOTAL = "MaxNodesTotalReached"
     NEXT_DECISION = "MaxNodesPerScaleUp"
+    NODES_FILLING = "NewNodesFilling"
     EXPANDER_PENDING = "AwaitsExpander"
     EXPANDER_VETO = "VetoedByExpander"
     CLUSTER_UNHEALTHY = "ClusterUnhealthy"

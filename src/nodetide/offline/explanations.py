@@ -106,7 +106,7 @@ def _verdicts(
     outcome: Outcome, pod: Pod, planned: Iterable[Refusal], chosen: str | None
 ) -> list[GroupVerdict]:
     """Gives the Plan's own refusals, where it has any. For the rest, the same rules judge the pod alone."""
-    alone = refusals_alone(outcome.snapshot, outcome.plan.health, pod)
+    alone = refusals_alone(outcome.snapshot, outcome.plan, pod)
     numbers = {(group_id, each.cause): each.detail for each in alone for group_id in each.groups}
     verdicts = []
     for refusal in planned or alone:

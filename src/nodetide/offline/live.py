@@ -15,6 +15,7 @@ from nodetide.kube.decode.readers import READERS, Reader
 from nodetide.kube.decode.wire import Identity, Wire
 from nodetide.kube.errors import ApiError, Forbidden, NotFound
 from nodetide.kube.files import FileObject
+from nodetide.kube.files.prices import text_in_config_map
 from nodetide.kube.files.snapshots import Header
 from nodetide.kube.resources import CONFIG_MAPS, UNFINISHED
 from nodetide.kube.version import server_minor
@@ -46,6 +47,7 @@ class LiveRead:
         management: ClusterReader,
         status_name: str,
         namespaces: Sequence[str],
+        price_config_map: str = "",
     ) -> Header:
         """The autoscaler's ConfigMaps are looked for in `namespaces`, in order. Raises UserError."""
         try:
@@ -62,6 +64,10 @@ class LiveRead:
                     await self._list(reader)
             if raw := await self._config_map(CONFIG_MAP, homes):
                 self._take(served_object(READERS[Kind.PRIORITIES], raw))
+            if raw := await self._config_map(price_config_map, homes):
+                self._header.prices = text_in_config_map(raw)
+            elif price_config_map:
+                self._header.warnings.append(f"the prices of the ConfigMap {price_config_map} cannot be read")
         except ApiError as error:
             raise UserError(f"cannot read the cluster: {error}") from error
         return self._header
@@ -81,7 +87,8 @@ class LiveRead:
 
     async def _saved_state(self, name: str, namespaces: Sequence[str]) -> list[str]:
         """Returns the namespaces that may be the autoscaler's."""
-        if not (raw := await self._config_map(name, namespaces)):
+        lost = "the autoscaler's timers, backoff and learned templates are not known"
+        if not (raw := await self._config_map(name, namespaces, lost)):
             return list(filter(None, namespaces))
         status = msgspec.json.decode(raw, type=_ConfigMap)
         if text := status.data.get(STATE_KEY):
@@ -93,8 +100,8 @@ class LiveRead:
                 self._header.saved_state = saved_state.envelope(saved_state.pack(memory), memory.decided_at)
         return [status.metadata.namespace]
 
-    async def _config_map(self, name: str, namespaces: Sequence[str]) -> Raw | None:
-        """The loop gets one of its two by name and lists the other, so either permission will do."""
+    async def _config_map(self, name: str, namespaces: Sequence[str], if_denied: str = "") -> Raw | None:
+        """The loop gets its status by name and lists the others, so either permission will do."""
         client, only = self._workload.client, {"fieldSelector": f"metadata.name={name}"}
         permitted = False
         for namespace in namespaces if name else ():
@@ -110,9 +117,6 @@ class LiveRead:
                 permitted = True
                 if len(found) == 1:
                     return found[0]
-        if name and name != CONFIG_MAP and not permitted:
-            self._header.warnings.append(
-                f"no permission to get the ConfigMap {name}, so the autoscaler's timers, backoff "
-                "and learned templates are not known"
-            )
+        if name and if_denied and not permitted:
+            self._header.warnings.append(f"no permission to get the ConfigMap {name}, so {if_denied}")
         return None

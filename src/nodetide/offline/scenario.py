@@ -9,11 +9,13 @@ from nodetide.capacity.quotas.objects import QUOTAS
 from nodetide.capacity.requests.objects import REQUESTS
 from nodetide.kube.decode.readers import READERS
 from nodetide.kube.decode.wire import seconds
+from nodetide.kube.files.prices import parse_price_list, read_price_file
 from nodetide.kube.files.snapshots import Header
 from nodetide.model.errors import UserError
 from nodetide.model.kinds import Kind
 from nodetide.model.memory import Memory
 from nodetide.model.plan import Plan
+from nodetide.model.prices import PriceList
 from nodetide.model.reasons import KeepReason, Kept
 from nodetide.model.settings import BufferSettings, Settings
 from nodetide.offline.applying import apply_files
@@ -47,6 +49,7 @@ class WhatIfFlags:
     quotas_of_files: bool = True
     requests_of_files: bool = True
     provider_name: str = "clusterapi"
+    price_file: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +66,7 @@ class Outcome:
         return plan_report(self.plan, self.basis, self.warnings, self.after_timers)
 
 
-def decide(inventory: Inventory, premises: WhatIfFlags) -> Outcome:
+def decide(inventory: Inventory, premises: WhatIfFlags, *, proves_bound: bool = False) -> Outcome:
     """Raises UserError."""
     header, settings = inventory.header, premises.settings
     if header and (name := header.cloud_provider) != premises.provider_name:
@@ -80,6 +83,7 @@ def decide(inventory: Inventory, premises: WhatIfFlags) -> Outcome:
             snapshot.put(kind, key, item)
     snapshot.set_version(header.kubernetes_minor if header else 0)
     snapshot.listing = premises.provider.list_groups(layers, header, snapshot.nodes)
+    snapshot.price_list = _price_list(header, premises.price_file)
     snapshot.buffers = BufferDemands(draft, premises.buffers, premises.buffers_of_files).demands()
     snapshot.quotas = tuple(
         quotas_in(layers, of_cluster=settings.limits.quotas, of_files=premises.quotas_of_files)
@@ -96,7 +100,7 @@ def decide(inventory: Inventory, premises: WhatIfFlags) -> Outcome:
         layers.warn(f"the saved state has an impossible value, so the {entry} is ignored")
     drop_untrustworthy_timers(memory, now, premises.scan_interval)
     adopt_soft_taints(memory, snapshot.nodes.values(), now, settings.scale_down.candidate_ttl)
-    decided = plan(snapshot, memory, settings, now)
+    decided = plan(snapshot, memory, settings, now, proves_bound=proves_bound)
 
     for problem in decided.problems:
         layers.warn(f"{problem.group_id}: {problem.message}" if problem.group_id else problem.message)
@@ -117,6 +121,19 @@ def decide(inventory: Inventory, premises: WhatIfFlags) -> Outcome:
     )
     after_timers = _after_timers(snapshot, memory, settings, decided)
     return Outcome(decided, snapshot, settings, basis, tuple(warnings), after_timers)
+
+
+def _price_list(header: Header | None, price_file: str) -> PriceList:
+    if price_file:
+        return parse_price_list(read_price_file(price_file), price_file)
+    try:
+        return (
+            parse_price_list(header.prices, "the cluster's price list")
+            if header and header.prices
+            else PriceList()
+        )
+    except UserError as error:
+        return PriceList(faults=(str(error),))
 
 
 def _note_denials(

@@ -34,11 +34,13 @@ def plan(
     earlier: ScaleDown | None = None,
     timed: Stopwatch = nullcontext,
     checkpoint: Callable[[], None] = never,
+    proves_bound: bool = False,
 ) -> Plan:
     """Decides what to do. Neither the snapshot nor the memory is changed: the next memory is in the Plan.
 
     Given an `earlier` verdict on the nodes, it repeats that and removes none, which is much quicker.
     `checkpoint` is called as each node is judged, and may raise to drop the decision.
+    `proves_bound` adds a lower bound on the cost of the new nodes, which takes time and changes no decision.
     """
     clock, cluster = Clock(now), snapshot.cluster
     cluster.forget_unused()
@@ -53,7 +55,9 @@ def plan(
             queue = build_queue(snapshot, settings.pods, clock)
         leaving = removals.leaving_nodes(state, begun) if queue.demands else []
         with timed(Step.SCALE_UP):
-            scale_up, memory = plan_scale_up(state, queue.demands, leaving, memory, seed)
+            scale_up, memory = plan_scale_up(
+                state, queue.demands, leaving, memory, seed, proves_bound=proves_bound
+            )
         begun = removals.keep_needed_nodes(state, begun, leaving, scale_up.placements)
         if earlier and settings.scale_down.enabled and not state.health.fault:
             still_here = {name: kept for name, kept in earlier.kept.items() if name in snapshot.nodes}
@@ -82,6 +86,7 @@ def plan(
         quotas,
         snapshot.requests,
         snapshot.listing.keys,
+        state.prices,
     )
 
 

@@ -17,6 +17,7 @@ from nodetide.model.kinds import CONTROLLER_KINDS, Kind
 from nodetide.model.node import Node
 from nodetide.model.plan import Removal
 from nodetide.model.pod import Pod, Stage
+from nodetide.model.prices import PriceList
 from nodetide.model.quotas import Quota
 from nodetide.model.requests import Request
 from nodetide.model.selectors import Selector
@@ -48,6 +49,7 @@ class Snapshot:
         self.priorities: Priorities | None = None
 
         self.listing = GroupListing()
+        self.price_list = PriceList()
         self.buffers: tuple[Demand, ...] = ()
         self.requests: tuple[Request, ...] = ()
         """In the order in which they are to be answered."""

@@ -15,6 +15,7 @@ from nodetide.model.plan import Discard, Plan, Removal, Resize
 from nodetide.model.pod import Pod
 from nodetide.model.requests import Request
 from nodetide.report import wording
+from nodetide.report.cost import change_facts
 from nodetide.report.decision_log import DecisionLog
 from nodetide.report.events import Event, EventSink, Lane, node_ref, pod_ref
 from nodetide.report.metrics import PROVIDER_ERROR, Metrics
@@ -48,6 +49,7 @@ class ScaleUpReporter(_ActionReporter):
             new=resize.target,
             max=resize.max_size,
             **trial,
+            **change_facts(plan, resize.group_id, resize.target - resize.current),
         )
         self._metrics.resized(plan, resize)
         self._events.on_status(
@@ -156,7 +158,8 @@ class ScaleDownReporter(_ActionReporter):
 
     def removed(self, plan: Plan, removal: Removal) -> None:
         name = removal.node.name
-        self._decisions.info("node removed", node=name, group=removal.group_id)
+        cost = change_facts(plan, removal.group_id, -1)
+        self._decisions.info("node removed", node=name, group=removal.group_id, **cost)
         self._metrics.removed(plan, removal)
         self._events.record(Event(node_ref(removal.node), "ScaleDown", "nodes removed by cluster autoscaler"))
         if removal.pods:

@@ -60,6 +60,7 @@ _BY_WAIT = {
     WaitReason.MAX_NODES_TOTAL: RAISE_MAX_NODES,
     WaitReason.TRIAL_NODE: "wait for that node, or declare in the group all that the pod asks for",
     WaitReason.NEXT_DECISION: "wait for the next decision, or raise --max-nodes-per-scaleup",
+    WaitReason.NODES_FILLING: "wait for the next decision",
     WaitReason.EXPANDER_PENDING: "wait for the next decision",
     WaitReason.EXPANDER_VETO: "see the log of the server at --grpc-expander-url",
     WaitReason.CLUSTER_UNHEALTHY: "repair the unready nodes, or raise --max-total-unready-percentage",

@@ -20,7 +20,12 @@ T = TypeVar("T")
 
 MOST_ENTRIES = 1000
 MOST_LINES = 20
-_IN_HAND = (WaitReason.FITS_EXISTING_NODE, WaitReason.NODE_ARRIVING, WaitReason.UNTRIED)
+_IN_HAND = (
+    WaitReason.FITS_EXISTING_NODE,
+    WaitReason.NODE_ARRIVING,
+    WaitReason.UNTRIED,
+    WaitReason.NODES_FILLING,
+)
 
 
 class LogEntry(Value, frozen=True):

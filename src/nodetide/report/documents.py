@@ -45,6 +45,26 @@ class GroupResize(Document, frozen=True, omit_defaults=True):
     """One node is added to learn whether it suits them. More may follow."""
 
 
+class GroupPrice(Document, frozen=True):
+    hourly: float
+    """It is for one node."""
+    source: Literal["Group", "PriceList", "Provider", "Estimate"]
+
+
+class Cost(Document, frozen=True):
+    """Amounts are for one hour, and count the machines that node groups ask for."""
+
+    relative: bool
+    """No price is known, so the amounts are weights and not money."""
+    current: float
+    added: float
+    removable: float
+    """What the nodes that could go cost."""
+    lower_bound: float | None
+    """No new nodes that serve the same pods cost less. It is None where nothing is proved."""
+    prices: dict[str, GroupPrice]
+
+
 class GroupVerdict(Document, frozen=True):
     group: str
     verdict: Literal["Chosen", "Fits", "Refused"]
@@ -135,6 +155,7 @@ class PlanReport(TopLevelDocument, frozen=True, tag="Plan"):
     repairs: list[Repair]
     quotas: list[QuotaLimit]
     requests: list[RequestStatus]
+    cost: Cost
 
 
 class PodExplanation(TopLevelDocument, frozen=True, tag="PodExplanation"):

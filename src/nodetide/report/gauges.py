@@ -13,6 +13,7 @@ from nodetide.model.quotas import UNREAD
 from nodetide.model.reasons import KeepReason
 from nodetide.model.settings import GIB, Bounds, Settings, TemplateSettings
 from nodetide.model.taints import HARD_TAINT, PASSING_TAINTS
+from nodetide.report.cost import cost_of
 from nodetide.report.documents import RequestVerdict
 from nodetide.report.requests import request_statuses
 
@@ -62,6 +63,7 @@ def plan_gauges(plan: Plan, settings: Settings) -> Gauges:
     yield from _node_gauges(plan, settings)
     yield from _scale_up_gauges(plan, settings)
     yield from _scale_down_gauges(plan)
+    yield from _cost_gauges(plan)
     if settings.limits.quotas:
         yield from _quota_gauges(plan)
     if settings.requests.enabled:
@@ -128,6 +130,20 @@ def _scale_down_gauges(plan: Plan) -> Gauges:
     yield _by("reason", "unremovable_nodes_count", "Nodes that stay, by reason.", known)
     every = {reason.value: kept[reason] for reason in KeepReason}
     yield _by("reason", "kept_nodes", "Nodes that stay, by each of Nodetide's reasons.", every, "nodetide_")
+
+
+def _cost_gauges(plan: Plan) -> Gauges:
+    cost = cost_of(plan)
+    unit = "relative" if cost.relative else "price"
+    yield _by("unit", "hourly_cost", "What the groups' machines cost.", {unit: cost.current}, "nodetide_")
+    change = GaugeMetricFamily(
+        "nodetide_hourly_cost_change",
+        "What the latest decision adds, and what its unneeded nodes cost.",
+        labels=("unit", "nodes"),
+    )
+    change.add_metric((unit, "added"), cost.added)
+    change.add_metric((unit, "removable"), cost.removable)
+    yield change
 
 
 def group_gauges(groups: Mapping[str, GroupHealth]) -> Gauges:

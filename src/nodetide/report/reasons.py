@@ -81,6 +81,7 @@ _WAITS = {
     WaitReason.MAX_NODES_TOTAL: "It gets no node, as the cluster is at --max-nodes-total.",
     WaitReason.TRIAL_NODE: "It fits no template, so one node is being tried to learn what a group delivers.",
     WaitReason.NEXT_DECISION: "It is left for the next decision, as this one is at --max-nodes-per-scaleup.",
+    WaitReason.NODES_FILLING: "It gets a node once the scheduler has filled those that were just added.",
     WaitReason.EXPANDER_PENDING: "It is left for the next decision, which asks the gRPC expander about it.",
     WaitReason.EXPANDER_VETO: "The gRPC expander allows none of the groups that could help it.",
     WaitReason.CLUSTER_UNHEALTHY: "Nothing is scaled while the cluster is unhealthy.",

@@ -17,6 +17,7 @@ from nodetide.model.quantity import format_amount
 from nodetide.model.quotas import Quota
 from nodetide.model.reasons import KeepReason, Kept, Refusal, WaitReason
 from nodetide.report import advice
+from nodetide.report.cost import cost_of
 from nodetide.report.documents import (
     VERSION,
     Basis,
@@ -103,6 +104,7 @@ def plan_report(
         repairs=repairs,
         quotas=list(quota_limits(plan)),
         requests=[status for _, status in request_statuses(plan)],
+        cost=cost_of(plan),
     )
 
 

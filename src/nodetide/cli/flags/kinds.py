@@ -9,9 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from nodetide.kube.files.prices import parse_price_list, read_price_file
 from nodetide.kube.files.scheduler_config import read_scheduler_config
 from nodetide.model.duration import format_duration, parse_duration
-from nodetide.model.errors import did_you_mean
+from nodetide.model.errors import UserError, did_you_mean
 from nodetide.model.quantity import parse_quantity
 from nodetide.model.settings import Bounds, DrainTier
 from nodetide.report.settings import Address
@@ -41,8 +42,7 @@ _SEVERITIES = {
     "ERROR": logging.ERROR,
     "FATAL": logging.FATAL,
 }
-_EXPANDERS = ("least-waste", "least-nodes", "most-pods", "priority", "grpc", "random")
-_MISSING_EXPANDERS = {"price": "Cluster API has no prices"}
+_EXPANDERS = ("least-waste", "cheapest", "least-nodes", "most-pods", "price", "priority", "grpc", "random")
 
 
 def _boolean(text: str) -> bool:
@@ -136,8 +136,6 @@ def _expanders(text: str) -> tuple[str, ...]:
     names = tuple(text.split(","))
     choices = f"; choose from {', '.join(_EXPANDERS)}"
     for name in names:
-        if name in _MISSING_EXPANDERS:
-            raise ValueError(f"{name} is not supported, as {_MISSING_EXPANDERS[name]}{choices}")
         if name not in _EXPANDERS:
             raise ValueError(f"there is no expander {name!r}{did_you_mean(name, _EXPANDERS) or choices}")
         if names.count(name) > 1:
@@ -145,6 +143,15 @@ def _expanders(text: str) -> tuple[str, ...]:
     if "random" in names[:-1]:
         raise ValueError("list random last, as it leaves nothing to choose from")
     return names
+
+
+def _price_file(path: str) -> str:
+    try:
+        if path:
+            parse_price_list(read_price_file(path), path)
+    except UserError as error:
+        raise ValueError(str(error)) from error
+    return path
 
 
 def _address(text: str) -> Address:
@@ -212,6 +219,7 @@ TEXT = FlagType("string", "TEXT", str)
 NAME = replace(TEXT, placeholder="NAME")
 FILE = replace(TEXT, placeholder="FILE")
 SCHEDULER_CONFIG = replace(FILE, parse=read_scheduler_config, show=lambda config: config.path)
+PRICE_FILE = replace(FILE, parse=_price_file)
 URL = replace(TEXT, placeholder="URL")
 ADDRESS = FlagType("string", "HOST:PORT", _address)
 BOUNDS = FlagType("string", "MIN:MAX", _bounds, lambda bounds: f"{bounds.minimum}:{bounds.maximum}")

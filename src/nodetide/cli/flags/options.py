@@ -117,6 +117,8 @@ def _check_together(options: RunOptions) -> None:
         options.loop.expander_url and options.loop.expander_cert
     ):
         raise UsageError("--expander=grpc needs --grpc-expander-url and --grpc-expander-cert; set both")
+    if options.loop.price_file and options.loop.price_config_map:
+        raise UsageError("--price-file and --price-config-map are two ways to give one list; remove one")
     for name, value in (
         ("namespace", options.loop.namespace),
         ("status-config-map-name", options.report.status_name or not options.report.write_status),

@@ -81,8 +81,12 @@ GROUPS: dict[str, tuple[Flag, ...]] = {
     ),
     "Scale-up": (
         Honoured("expander", k.EXPANDERS, "scale_up.expanders",
-                 "How to choose among groups: least-waste, least-nodes, most-pods, priority, grpc or random. "
-                 "Each breaks the ties of the one before. price is refused."),
+                 "How to choose among groups: least-waste, cheapest, least-nodes, most-pods, price, "
+                 "priority, grpc or random. Each breaks the ties of the one before."),
+        Honoured("price-file", k.PRICE_FILE, "loop.price_file",
+                 "A list of hourly prices by instance type. It is read again at each scan."),
+        Honoured("price-config-map", k.NAME, "loop.price_config_map",
+                 "A ConfigMap in --namespace that has such a list under the key prices."),
         Honoured("grpc-expander-url", k.URL, "loop.expander_url",
                  "The host:port of the server that --expander=grpc asks."),
         Honoured("grpc-expander-cert", k.FILE, "loop.expander_cert",

@@ -19,7 +19,7 @@ from nodetide.fit.verdict import Verdict
 from nodetide.model import versions
 from nodetide.model.pod import Pod, PodShape
 from nodetide.model.reasons import Cause, RefusalReason
-from nodetide.model.storage import IN_TREE_DRIVERS, Claim, CsiNode, Disk, Handle
+from nodetide.model.storage import CsiNode, Handle
 
 _PORTWORX = "kubernetes.io/portworx-volume"
 
@@ -48,7 +48,7 @@ class VolumeLimits(Rule):
 
     def check(self, pod: Pod, verdict: Verdict) -> None:
         by_driver: dict[str, dict[str, Handle]] = {}
-        for handle in self._handles(pod):
+        for handle in self.storage.handles_of(pod):
             known = by_driver.setdefault(handle.driver, {})
             if handle.id not in known or not handle.in_tree_plugin:
                 known[handle.id] = handle
@@ -96,7 +96,7 @@ class VolumeLimits(Rule):
             (handle.driver, handle.id)
             for pod in self.columns.residents[row]
             if pod.volumes
-            for handle in self._handles(pod)
+            for handle in self.storage.handles_of(pod)
             if self._counts_on(handle, csi_node)
         }
         for handle in used:
@@ -111,27 +111,6 @@ class VolumeLimits(Rule):
             volume = self.storage.volumes.get(attachment.volume_name)
             if volume and volume.handle and not volume.handle.in_tree_plugin:
                 yield attachment.driver, volume.handle.id
-
-    def _handles(self, pod: Pod) -> Iterator[Handle]:
-        for volume in pod.volumes:
-            if isinstance(volume, Disk):
-                handle = volume.handle
-            else:
-                claim = self.storage.claim(volume)
-                handle = self._handle_of(claim) if claim else None
-            if handle:
-                yield handle
-
-    def _handle_of(self, claim: Claim) -> Handle | None:
-        if volume := self.storage.volumes.get(claim.volume_name):
-            return volume.handle
-        if storage_class := self.storage.classes.get(claim.storage_class):
-            provisioner, future_id = storage_class.provisioner, f"(claim {claim.key})"
-            if provisioner in IN_TREE_DRIVERS:
-                return Handle(IN_TREE_DRIVERS[provisioner], future_id, provisioner)
-            # The other in-tree provisioners have no driver of that name, so no limit applies to them.
-            return Handle(provisioner, future_id)
-        return None
 
     def _shortfall(self, driver: str, row: int) -> str:
         limit = (self.columns.csi_nodes[row] or CsiNode()).limits.get(driver)

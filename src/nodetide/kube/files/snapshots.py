@@ -39,6 +39,8 @@ class Header(_Stored):
     cloud_provider: str = "clusterapi"
     kubernetes_minor: int = 0
     """It is 37 for a cluster of version 1.37, and 0 where that is not known."""
+    prices: str = ""
+    """The text of the price list that it was read with."""
 
 
 class _Versioned(_Stored):

@@ -13,7 +13,7 @@ from nodetide.model.reasons import WaitReason
 from nodetide.model.requests import Answer, Request, RequestStage
 from nodetide.planning.queue import QueuedDemand
 from nodetide.planning.removals import hide_deleted_nodes, offer_leaving_nodes
-from nodetide.planning.scale_up import capacity_bound, requests
+from nodetide.planning.scale_up import capacity_bound, requests, second_round
 from nodetide.planning.scale_up.expanders import Expander, ExternalExpander
 from nodetide.planning.scale_up.orchestrator import Orchestrator
 from nodetide.planning.scale_up.refinements import best_packing
@@ -25,7 +25,13 @@ from nodetide.planning.work_budgets import WorkBudgets
 
 
 def plan_scale_up(
-    state: ClusterState, queue: Sequence[QueuedDemand], leaving: Sequence[str], memory: Memory, seed: int
+    state: ClusterState,
+    queue: Sequence[QueuedDemand],
+    leaving: Sequence[str],
+    memory: Memory,
+    seed: int,
+    *,
+    proves_bound: bool,
 ) -> tuple[ScaleUp, Memory]:
     """The removal of the `leaving` nodes can still be called off.
 
@@ -51,12 +57,41 @@ def plan_scale_up(
             # An answer to a request is final, so it may not rest on a removal that has yet to be called off.
             offered = [] if due else offer_leaving_nodes(snapshot, leaving, affordable)
             hide_deleted_nodes(state, offered)
-            planned, hints = _plan(state, affordable, answerable, offered, memory, seed)
+            planned, hints = _plan_or_wait(state, affordable, answerable, offered, memory, seed)
+            if proves_bound:
+                planned = _with_bound(planned, Simulation(state, (), offered))
         if not budgets.refuse_exceeded():
             break
     waiting, answers = (*planned.waiting, *budgets.waiting(groups)), (*planned.answers, *refused.values())
     memory = replace(memory, placement_hints=hints, too_costly=budgets.refused)
     return replace(planned, waiting=waiting, answers=answers), memory
+
+
+def _with_bound(planned: ScaleUp, untouched: Simulation) -> ScaleUp:
+    """A trial node may turn out larger than its template, so nothing is proved beside one."""
+    if not planned.resizes or any(each.trial for each in planned.resizes):
+        return planned
+    from nodetide.planning.scale_up.cost_bound import cost_bound  # It loads the solver.
+
+    return replace(planned, lower_bound=cost_bound(untouched, planned.placements))
+
+
+def _plan_or_wait(
+    state: ClusterState,
+    queue: list[QueuedDemand],
+    due: list[Request],
+    leaving: list[str],
+    memory: Memory,
+    seed: int,
+) -> tuple[ScaleUp, PlacementHints]:
+    queue, cluster = second_round.marked(state, queue, memory), state.snapshot.cluster
+    if waiting := second_round.held_back(state, queue):
+        with cluster.trial():
+            planned, hints = _plan(state, waiting, due, leaving, memory, seed)
+        if second_round.is_still_filling(planned, queue):
+            return planned, hints
+    with cluster.trial():
+        return _plan(state, queue, due, leaving, memory, seed)
 
 
 def _plan(
@@ -67,7 +102,7 @@ def _plan(
     memory: Memory,
     seed: int,
 ) -> tuple[ScaleUp, PlacementHints]:
-    settings, hints = state.settings.scale_up, memory.placement_hints
+    settings = state.settings.scale_up
     minimums = {
         group_id: short
         for group_id, each in state.health.groups.items()
@@ -78,12 +113,12 @@ def _plan(
     if not (queue or due or minimums):
         return ScaleUp(), {}
     simulation = Simulation(state, memory.unneeded_since, leaving)
-    results = Results(simulation)
+    results, hints = Results(simulation), simulation.following_arrivals(memory.placement_hints)
     external = None
     if "grpc" in settings.expanders:
         templates = {option.id: option.template.node for option in simulation.options}
         external = ExternalExpander(state.snapshot.expander_answers, templates)
-    expander = Expander(settings.expanders, state.snapshot.priorities, Random(seed), external)
+    expander = Expander(state, Random(seed), external)
     unbounded = Orchestrator(simulation, expander)
     bounded = dataclasses.replace(unbounded, most_nodes=settings.max_nodes_per_scale_up)
     for each in queue:

@@ -2,28 +2,33 @@
 
 It goes in rounds. Each group that could help is tried out, the expander picks one, its nodes and pods
 join the cluster, and the next round deals with the pods that are left. An estimate is kept for as long
-as no round touches its pods. Where there is nothing to choose, the estimates are skipped.
+as no round touches its pods. Where there is nothing to choose, the estimates are skipped. Where there is
+too much, only the groups that pass a screening are tried out.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
-from nodetide.fit.arrays import PLENTY, Rows, as_rows
+from nodetide.fit.arrays import PLENTY, Ints, Rows, as_rows
 from nodetide.fit.cluster import Cluster
-from nodetide.model.quantity import CPU, MEMORY
+from nodetide.model.prices import worth
+from nodetide.model.quantity import CPU, GPU_RESOURCES, MEMORY
 from nodetide.planning.queue import QueuedDemand
 from nodetide.planning.scale_up.binpack import BinPacker
 from nodetide.planning.scale_up.expanders import Estimate, Expander
 from nodetide.planning.scale_up.ordering import Batch, wide_keys
+from nodetide.planning.scale_up.screening import Screening, is_too_much_to_try
 from nodetide.planning.scale_up.simulation import Packing
 from nodetide.planning.scale_up.supply import Additions, ExpansionOption, GroupSupply, PlannedNodes, rows_of
 
 _Similar = tuple[ExpansionOption, ...]
 """Groups that grow together, so that they stay balanced."""
+_Suitable = dict[Batch, set[ExpansionOption]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,33 +71,65 @@ class Estimator:
         self._similar = similar
         self._expander = expander
         self._most_nodes = most_nodes or PLENTY
-        self._suitable: dict[Batch, set[ExpansionOption]] = {}
+        self._possible: _Suitable = {}
+        self._suitable: _Suitable = {}
+        """The groups that may grow for each batch at this stage."""
         self._trials: dict[_Similar, _Trial | None] = {}
+        self._screening: Screening | None = None
 
     def add_nodes_for(self, batches: Sequence[Batch]) -> None:
-        self._suitable = {batch: self._suiting(batch) for batch in batches if not batch.queued.no_scale_up}
-        if self._expander.external or not self._add_without_choice():
+        options, packing = list(self._options.values()), self._packing
+        rows = rows_of(options)
+        room = {batch: self._room(batch, rows) for batch in batches if not batch.queued.no_scale_up}
+        self._possible = {batch: set(compress(options, each.tolist())) for batch, each in room.items()}
+        for stage in self._stages():
+            self._suitable, self._trials = self._unfinished(stage), {}
+            if not self._expander.external and self._add_without_choice():
+                continue
+            if is_too_much_to_try(self._suitable) and not self._expander.external:
+                self._screening = Screening(
+                    self._cluster, packing, self._expander, self._suitable, room, options
+                )
             while trial := self._choose():
                 self._commit(trial)
+            self._screening = None
 
-    def _suiting(self, batch: Batch) -> set[ExpansionOption]:
-        """Returns the groups whose node takes the pod now, or may once other pods are placed."""
-        options = list(self._options.values())
+    def _room(self, batch: Batch, template_rows: Rows) -> Ints:
+        """Returns how many such pods each group's node takes now, or may once other pods are placed."""
         if batch.leader:
-            possible = self._cluster.admitting(batch.pod, rows_of(options))
-        else:
-            possible = self._cluster.check(batch.pod, rows_of(options)).room > 0
-        return {options[index] for index in possible.nonzero()[0].tolist()}
+            return self._cluster.admitting(batch.pod, template_rows) * PLENTY
+        return self._cluster.check(batch.pod, template_rows).room
+
+    def _stages(self) -> Iterator[_Suitable]:
+        """Pods that need GPU groups go first. The others fill their gaps, and get such a node last."""
+        rank = self._expander.rank
+        with_gpus = {each for each in self._options.values() if each.has_gpus and self._expander.spares_gpus}
+        leaders, plain = {batch.leader for batch in self._possible}, _Suitable()
+        for batch, options in self._possible.items() if with_gpus else ():
+            if (others := options - with_gpus) and not (batch.leader or batch.queued in leaders):
+                best = min(rank(each.id) for each in others)
+                plain[batch] = others | {each for each in options & with_gpus if rank(each.id) < best}
+        if any(len(options) < len(self._possible[batch]) for batch, options in plain.items()):
+            yield {batch: options for batch, options in self._possible.items() if batch not in plain}
+            yield self._possible | plain
+        yield self._possible
+
+    def _unfinished(self, suitable: _Suitable) -> _Suitable:
+        left, deferred = self._packing.pods.left, self._packing.deferred
+        return {
+            batch: options for batch, options in suitable.items() if left[batch] and batch not in deferred
+        }
 
     def _candidates(self) -> Iterator[tuple[ExpansionOption, _Similar]]:
         """Yields each group that suits some pod and can grow, with those that would grow beside it."""
-        can_grow = {key for key, option in self._options.items() if self._packing.nodes.room_for(option)}
-        wanted = {option.id for options in self._suitable.values() for option in options}
-        for key in sorted(wanted & can_grow, key=lambda key: (self._expander.rank(key), key)):
-            yield (
-                self._options[key],
-                tuple(self._options[each] for each in self._similar[key] if each in can_grow),
-            )
+        wanted = set[ExpansionOption]().union(*self._suitable.values())
+        for option in sorted(wanted, key=lambda each: (self._expander.rank(each.id), each.id)):
+            if self._packing.nodes.room_for(option):
+                yield option, self._peers(option)
+
+    def _peers(self, option: ExpansionOption) -> _Similar:
+        peers = (self._options[key] for key in self._similar[option.id] if key in self._options)
+        return tuple(filter(self._packing.nodes.room_for, peers))
 
     def _add_without_choice(self) -> bool:
         """If no pod has a choice and all find room, the order of the rounds makes no difference."""
@@ -104,23 +141,34 @@ class Estimator:
         ):
             return False
         mark, nodes, packers = self._cluster.mark(), self._packing.nodes.copy(), []
+        opened: list[tuple[int, ExpansionOption]] = []
         for groups in candidates:
-            packers.append(self._pack(_Variant(groups), nodes)[0])
-            if any(packers[-1].left.values()):
+            packer, supply = self._pack(_Variant(groups), nodes)
+            packers.append(packer)
+            opened += supply.opened.items()
+            if any(packer.left.values()):
                 self._cluster.roll_back(mark)
                 return False
         self._packing.nodes = nodes
         for packer in packers:
             self._packing.pods.adopt(packer)
+        self._fill_gaps(self._suitable, dict(opened))
         return True
 
     def _choose(self) -> _Trial | None:
         trials: dict[_Similar, _Trial] = {}
-        for option, groups in self._candidates():
+        screening, candidates = self._screening, self._candidates()
+        if screening:
+            candidates = (
+                (each, self._peers(each)) for each in screening.most_promising_first(self._suitable)
+            )
+        for option, groups in candidates:
             if groups not in self._trials:
                 self._trials[groups] = self._best_variant(option, groups)
             if trial := self._trials[groups]:
                 trials[groups] = trial
+            if screening and len(trials) >= screening.trials_per_round:
+                break
         fewest = min((each.stranded for each in trials.values()), default=0)
         by_estimate = {each.estimate: each for each in trials.values() if each.stranded == fewest}
         chosen = self._expander.choose(list(by_estimate))
@@ -131,20 +179,12 @@ class Estimator:
         packer, supply = self._pack(trial.variant, packing.nodes)
         first = len(packing.pods.placed)
         packing.pods.adopt(packer)
-        grown = set(supply.opened.values())
-        others = [
-            each for each, options in self._suitable.items() if each not in packer.left and options & grown
-        ]
-        packing.pods.pack(others, as_rows(list(supply.opened)))
+        self._fill_gaps(packer.left, supply.opened)
         if supply.cut_short:
             packing.deferred.update(batch for batch, count in packer.left.items() if count)
 
         served = {batch for batch, _ in packing.pods.placed[first:]}
-        self._suitable = {
-            batch: options
-            for batch, options in self._suitable.items()
-            if packing.pods.left[batch] and batch not in packing.deferred
-        }
+        self._suitable = self._unfinished(self._suitable)
         # A group that was of no use may become so for pods that depend on where others are.
         entangled = served and any(batch.pod.shape.spread or batch.leader for batch in self._suitable)
         touched = served | packing.deferred
@@ -154,10 +194,23 @@ class Estimator:
             if (touched.isdisjoint(kept.left) if kept else not entangled)
         }
 
+    def _fill_gaps(self, considered: Container[Batch], opened: Mapping[int, ExpansionOption]) -> None:
+        grown, rows = set(opened.values()), as_rows(list(opened))
+        others = [
+            batch
+            for batch, options in self._unfinished(self._possible).items()
+            if batch not in considered and not options.isdisjoint(grown)
+        ]
+        self._packing.pods.pack(
+            self._screening.with_room_on(rows, others) if self._screening else others, rows
+        )
+
     def _pack(self, variant: _Variant, nodes: PlannedNodes) -> tuple[BinPacker, GroupSupply]:
         batches = [
             batch for batch, options in self._suitable.items() if not options.isdisjoint(variant.groups)
         ]
+        if self._screening:
+            batches = self._screening.enough_for(variant.groups, batches)
         if variant.single_group_pods_first:
             batches.sort(key=lambda each: (-each.pod.shape.priority, self._has_other_groups(each, variant)))
         packer = BinPacker(self._cluster, {batch: self._packing.pods.left[batch] for batch in batches})
@@ -194,11 +247,16 @@ class Estimator:
         grown = set(supply.opened.values())
         bought = {each: nodes.bought(each) - before.bought(each) for each in grown}
         estimate = Estimate(
-            option.id,
+            option,
             before.size_of(option),
             sum(bought.values()),
             served.total(),
             _waste(packer, supply, bought),
+            sum(each.price * count for each, count in bought.items()),
+            sum(
+                worth(each.demand.sample.shape.requests, self._expander.rates) * n
+                for each, n in served.items()
+            ),
             tuple((queued.demand, count) for queued, count in served.items()),
         )
         filled = {
@@ -269,7 +327,7 @@ def _waste(packer: BinPacker, supply: GroupSupply, bought: Additions) -> float:
         for batch, placed in packer.placed
     ]
     waste = 0.0
-    for name in (CPU, MEMORY):
+    for name in (CPU, MEMORY, *GPU_RESOURCES):
         if capacity := sum(
             each.template.node.capacity.get(name, 0) * count for each, count in bought.items()
         ):

@@ -1,8 +1,9 @@
 """Choosing among the ways to grow."""
 
 import copy
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from random import Random
 
 from nodetide.model.demand import Demand
@@ -11,20 +12,44 @@ from nodetide.model.frozen import Memo
 from nodetide.model.groups import Priorities
 from nodetide.model.node import Node
 from nodetide.model.plan import Plan
+from nodetide.model.prices import worth
+from nodetide.model.quantity import CPU, MEMORY
 from nodetide.model.reasons import WaitReason
+from nodetide.planning.scale_up.supply import ExpansionOption
+from nodetide.planning.state.cluster_state import ClusterState
+
+_PREFERRED_CPUS = ((2, 1), (6, 2), (20, 4), (60, 8), (200, 16))
+"""For `price`: the size of node that suits a cluster of up to so many nodes."""
+_SMALL_POD = {CPU: 500, MEMORY: 500 * 2**20}
+_OVERSIZE = 2
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Estimate:
     """What growing one group, with any that must grow beside it, would achieve."""
 
-    group_id: str
+    option: ExpansionOption
     group_size: int
     nodes: int
     pods: int
     waste: float
-    """It is the unused fraction of the new nodes' CPU, plus that of their memory."""
-    placed: tuple[tuple[Demand, int], ...] = field(default=(), compare=False)
+    """It is the sum of the unused fractions of the new nodes' CPU, memory and GPUs."""
+    price: float
+    worth: float
+    """It is the price of what the pods request."""
+    placed: tuple[tuple[Demand, int], ...] = ()
+
+    @property
+    def group_id(self) -> str:
+        return self.option.id
+
+    @property
+    def weight(self) -> float:
+        return round(self.option.weight * self.nodes, 9)
+
+    def serves_all_of(self, other: "Estimate") -> bool:
+        served = {id(demand): count for demand, count in self.placed}
+        return all(served.get(id(demand), 0) >= count for demand, count in other.placed)
 
 
 class ExternalExpander:
@@ -54,25 +79,34 @@ class ExternalExpander:
 
 
 class Expander:
-    def __init__(
-        self,
-        chain: Sequence[str],
-        priorities: Priorities | None,
-        random: Random,
-        external: ExternalExpander | None = None,
-    ) -> None:
+    def __init__(self, state: ClusterState, random: Random, external: ExternalExpander | None = None) -> None:
         """`external` answers for `grpc` in the chain."""
+        chain, priorities = state.settings.scale_up.expanders, state.snapshot.priorities
         self.external = external
+        self.rates = state.prices.rates
+        self._cluster_size = len(state.snapshot.nodes)
         self._priority_of = Memo(priorities.of) if priorities and "priority" in chain else None
+        self._first = next((name for name in chain if name != "priority"), "")
+        self.goes_by_cost = self._first == "cheapest" and not external
+        """Whether the whole mix of groups may be chosen at once."""
         costs: dict[str, Callable[[Estimate], float]] = {
+            "cheapest": lambda each: round(each.price / (each.worth + 1e-3 * self._small_pod * each.pods), 9),
             "least-waste": lambda each: round(each.waste, 9),
             "least-nodes": lambda each: each.nodes,
             "most-pods": lambda each: -each.pods,
+            "price": self._price_score,
             "priority": lambda each: self.rank(each.group_id),
             "random": lambda each: random.random(),
         }
+        self._small_pod = worth(_SMALL_POD, self.rates)
         self._chain = [costs[name] for name in chain if name != "grpc"]
+        self._chain += [lambda each: each.weight] if "least-waste" in chain else []
         self._before_external = self._chain[: chain.index("grpc")] if external else []
+
+    @property
+    def spares_gpus(self) -> bool:
+        """Tells whether a group with GPUs is the last resort for a pod that another group would take."""
+        return self._first in ("least-waste", "cheapest")
 
     def after_most_pods(self) -> "Expander":
         """Returns one that finds a group which takes all pods that are left, whatever this one prefers."""
@@ -93,11 +127,31 @@ class Expander:
                 estimates = [each for each in estimates if cost(each) == least]
             if len(estimates) > 1 or not self._before_external:
                 estimates = self.external.narrow(estimates)
-        return min(
-            estimates,
-            key=lambda each: ([cost(each) for cost in self._chain], each.group_size, each.group_id),
-            default=None,
+        ranked = sorted(estimates, key=self.order)
+        if self._first != "least-waste":
+            return next(iter(ranked), None)
+        return next((each for each in ranked if not self._is_oversize(each, ranked)), None)
+
+    def order(self, estimate: Estimate) -> tuple[list[float], int, str]:
+        return [cost(estimate) for cost in self._chain], estimate.group_size, estimate.group_id
+
+    def _is_oversize(self, estimate: Estimate, others: Sequence[Estimate]) -> bool:
+        """Waste is a fraction, so a huge machine can show less of it than one that is plenty."""
+        return any(
+            each.weight * _OVERSIZE <= estimate.weight
+            and each.weight < estimate.weight
+            and self.rank(each.group_id) <= self.rank(estimate.group_id)
+            and each.serves_all_of(estimate)
+            for each in others
         )
+
+    def _price_score(self, estimate: Estimate) -> float:
+        """The Cluster Autoscaler's measure, which also favours a size of node that suits the cluster's."""
+        preferred = next((cpus for nodes, cpus in _PREFERRED_CPUS if self._cluster_size <= nodes), 32)
+        smaller, larger = sorted((preferred * 1000, max(estimate.option.size.get(CPU, 0), 1)))
+        unfitness = 1 + (larger / smaller - 1) * (1 - math.tanh((estimate.nodes - 1) / 15))
+        ratio = (estimate.price + self._small_pod) / (estimate.worth + self._small_pod)
+        return (1000 if estimate.option.has_gpus else unfitness) * ratio
 
 
 def priority_problem(priorities: Priorities | None, plan: Plan) -> tuple[str, str] | None:

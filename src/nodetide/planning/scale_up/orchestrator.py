@@ -77,6 +77,19 @@ class Orchestrator:
         self._place(packing, {}, by_priority=False, may_add=False)
         return packing
 
+    def within_limit(self, packing: Packing) -> Packing:
+        """Leaves a group's nodes beyond `most_nodes`, and their pods, to the next decision."""
+        wanted = packing.additions()
+        if not self.most_nodes or max(wanted.values(), default=0) <= self.most_nodes:
+            return packing
+        hints, left = self.hints_of(packing), packing.pods.left
+        cut = self._start(
+            list(left), {option: min(count, self.most_nodes) for option, count in wanted.items()}
+        )
+        self._place(cut, hints, by_priority=False, may_add=False)
+        cut.deferred = {batch for batch, count in cut.pods.left.items() if count > left[batch]}
+        return cut
+
     def hints_of(self, packing: Packing) -> PlacementHints:
         """Returns what it takes to place the pods the same way again. Call it before the commit."""
         new = self.simulation.upcoming_nodes(packing.new_rows())
@@ -92,9 +105,20 @@ class Orchestrator:
         simulation = self.simulation
         nodes = simulation.start(additions)
         pods = BinPacker(simulation.cluster, {batch: batch.count for batch in batches}, level=level)
-        packing = Packing(pods, nodes, as_rows(simulation.rows), self.options, self.minimums)
+        packing = Packing(pods, nodes, as_rows(simulation.rows), self.options, self.minimums, self._cost_of)
         simulation.show(packing, in_place=True)
         return packing
+
+    def _cost_of(self, additions: Additions) -> tuple[float, ...]:
+        """Spending less on the groups of lower priority comes first."""
+        if not self.expander.goes_by_cost:
+            return ()
+        by_rank = dict.fromkeys(
+            sorted({self.expander.rank(each.id) for each in self.options}, reverse=True), 0.0
+        )
+        for option, count in additions.items():
+            by_rank[self.expander.rank(option.id)] += option.price * option.group.rise_for(count)
+        return tuple(round(cost, 9) for cost in by_rank.values())
 
     def _place(self, packing: Packing, hints: PlacementHints, *, by_priority: bool, may_add: bool) -> None:
         """Real pods get both room and new nodes before any other origin gets either.
@@ -109,7 +133,8 @@ class Orchestrator:
             rows = as_rows(self.simulation.rows + packing.nodes.all_rows())
             packing.pods.pack(batches, rows, hints=self._hinted_rows(packing, batches, hints))
             if may_add and (left := [batch for batch in batches if packing.pods.left[batch]]):
-                self._estimator(packing).add_nodes_for(left)
+                cluster, similar = self.simulation.cluster, self.similar_groups()
+                Estimator(cluster, packing, similar, self.expander, self.most_nodes).add_nodes_for(left)
 
     def _hinted_rows(
         self, packing: Packing, batches: Iterable[Batch], hints: PlacementHints
@@ -124,12 +149,11 @@ class Orchestrator:
             for batch in batches
         }
 
-    def _estimator(self, packing: Packing) -> Estimator:
-        templates = {option.id: option.template for option in packing.options}
+    def similar_groups(self) -> dict[str, list[str]]:
+        templates = {option.id: option.template for option in self.options}
         state = self.simulation.state
         ignored = state.settings.balance.ignored_labels + state.snapshot.listing.keys.per_group_labels
-        similar = similar_groups(templates, replace(state.settings.balance, ignored_labels=ignored))
-        return Estimator(self.simulation.cluster, packing, similar, self.expander, self.most_nodes)
+        return similar_groups(templates, replace(state.settings.balance, ignored_labels=ignored))
 
     def _may_be_unsettled(self, packing: Packing, first_new: int) -> bool:
         """A new domain can unsettle pods that spread, and so can a new node's DaemonSet pods."""

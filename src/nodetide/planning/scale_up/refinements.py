@@ -4,6 +4,7 @@ A refinement proposes other packings, and the Score alone decides between them.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from nodetide.model.memory import PlacementHints
@@ -21,10 +22,12 @@ _REPACKING_WORK_WITH_RULES = 20_000
 def best_packing(
     orchestrator: Orchestrator, demands: Sequence[QueuedDemand], hints: PlacementHints
 ) -> Packing:
-    search = _Search(orchestrator, demands, hints)
+    by_cost = orchestrator.expander.goes_by_cost
+    # The cheapest mix is found for all pods, and only then cut to what one decision may add.
+    search = _Search(replace(orchestrator, most_nodes=0) if by_cost else orchestrator, demands, hints)
     for refine in _REFINEMENTS:
         refine(search)
-    return search.best
+    return orchestrator.within_limit(search.best) if by_cost else search.best
 
 
 class _Search:
@@ -148,12 +151,24 @@ def _add_nodes_for_the_rest(search: _Search) -> None:
         search.propose(orchestrator.pack(list(best.pods.left), hints, best.additions(), by_priority=True))
 
 
+def _buy_the_cheapest_mix(search: _Search) -> None:
+    """For a single pod, the expander's own choice is the cheapest."""
+    best, orchestrator = search.best, search.orchestrator
+    new = {row for rows in best.nodes.rows.values() for row in rows}
+    on_new = [pods for _, placed in best.pods.placed for row, pods in placed.items() if row in new]
+    if orchestrator.expander.goes_by_cost and new and sum(on_new) + best.unserved().total() > 1:
+        from nodetide.planning.scale_up.cheapest import cheapest_packing  # It loads the solver.
+
+        search.propose(cheapest_packing(orchestrator, best), tie_wins=True)
+
+
 _REFINEMENTS: tuple[Callable[[_Search], None], ...] = (
     _serve_priorities_in_order,
     _serve_constrained_pods_first,
     _remove_surplus_nodes,
     _use_empty_zones,
     _add_nodes_for_the_rest,
+    _buy_the_cheapest_mix,
 )
 
 

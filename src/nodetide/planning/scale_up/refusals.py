@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from nodetide.fit.cluster import Cluster
 from nodetide.model.duration import format_duration
 from nodetide.model.health import GroupHealth, Health
+from nodetide.model.plan import Plan
 from nodetide.model.pod import Pod
 from nodetide.model.quotas import NODES, UNREAD
 from nodetide.model.reasons import Cause, ExceededQuota, Refusal, RefusalReason
@@ -65,10 +66,11 @@ class Refusals:
         return Cause(RefusalReason.QUOTA if quotas else RefusalReason.DECISION_FULL, quotas=quotas), ""
 
 
-def refusals_alone(snapshot: Snapshot, health: Health, pod: Pod) -> tuple[Refusal, ...]:
+def refusals_alone(snapshot: Snapshot, plan: Plan, pod: Pod) -> tuple[Refusal, ...]:
     """Judges the pod as if no other were pending, and the cluster had no limits."""
     with snapshot.cluster.trial():
-        return Refusals(snapshot.cluster, health, expansion_options(snapshot, health), None).of(pod)
+        options = expansion_options(snapshot, plan.health, plan.prices)
+        return Refusals(snapshot.cluster, plan.health, options, None).of(pod)
 
 
 def obstacle_to(health: GroupHealth) -> Refusal | None:

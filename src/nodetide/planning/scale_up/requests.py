@@ -23,6 +23,7 @@ from nodetide.planning.scale_up.simulation import Packing
 
 _SERVED_LATER = (
     WaitReason.TOO_NEW,
+    WaitReason.NODES_FILLING,
     WaitReason.UNTRIED,
     WaitReason.NEXT_DECISION,
     WaitReason.EXPANDER_PENDING,

@@ -5,13 +5,14 @@ another takes that one out again, so no caller rolls anything back.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nodetide.fit.arrays import Rows
 from nodetide.model.groups import UpcomingNode
 from nodetide.model.health import NodeClass
+from nodetide.model.memory import PlacementHints
 from nodetide.model.plan import Resize
 from nodetide.model.quantity import CPU
 from nodetide.planning.queue import QueuedDemand
@@ -23,10 +24,12 @@ from nodetide.planning.state.cluster_state import ClusterState
 
 
 class Score(NamedTuple):
-    """The lower score is the better: pods are served by origin and priority first, then on fewer nodes."""
+    """The lower score is the better: pods are served by origin and priority first, then most cheaply."""
 
     unserved: tuple[int, ...]
     """It counts the pods that may trigger scale-up and got no room, the most important first."""
+    cost: tuple[float, ...]
+    """It is empty unless the expander goes by cost."""
     nodes: int
 
 
@@ -41,6 +44,7 @@ class Packing:
     """Only these may grow for it."""
     minimums: Mapping[str, int]
     """So many nodes are to be added in any case, by group."""
+    cost_of: Callable[[Additions], tuple[float, ...]]
     deferred: set[Batch] = field(default_factory=set)
     """These are left for the next decision, as one choice of the expander may add only so many nodes."""
 
@@ -69,7 +73,8 @@ class Packing:
         by_rank = dict.fromkeys(sorted({batch.queued.rank for batch in self.pods.left}), 0)
         for queued, count in self.unserved().items():
             by_rank[queued.rank] += count
-        return Score(tuple(by_rank.values()), sum(self.additions().values()))
+        additions = self.additions()
+        return Score(tuple(by_rank.values()), self.cost_of(additions), sum(additions.values()))
 
     def exhausted(self) -> frozenset[str]:
         """Returns the resources whose limit keeps a group from growing while pods are left."""
@@ -89,7 +94,7 @@ class Simulation:
         self.upcoming = {row: node for node, row in state.add_upcoming_nodes({}).items()}
         """It has the nodes that are arriving, and then those that have been committed."""
         self.arriving = [*starting, *self.upcoming]
-        self.options = expansion_options(state.snapshot, state.health)
+        self.options = expansion_options(state.snapshot, state.health, state.prices)
         self.added: Counter[str] = Counter()
         self.trials: set[str] = set()
         self.committed = PlannedNodes(state, state.headroom())
@@ -152,6 +157,26 @@ class Simulation:
             for option, rows in new_rows.items()
             for ordinal, row in enumerate(rows, start=option.health.arriving + self.added[option.id])
         }
+
+    def following_arrivals(self, hints: PlacementHints) -> PlacementHints:
+        """Gives the pods of upcoming nodes that are no more to their group's newest nodes that have none."""
+        health, nodes = self.state.health, self.state.snapshot.nodes
+        hinted = {node for hint in hints.values() for node in hint}
+        gone = sorted(each for each in hinted - set(self.upcoming.values()) if not isinstance(each, str))
+        newest: dict[str, list[str]] = {each.group_id: [] for each in gone}
+        for name, group_id in health.group_of_node.items() if gone else ():
+            if group_id in newest and name not in hinted:
+                newest[group_id].append(name)
+        for names in newest.values():
+            names.sort(key=lambda name: (nodes[name].created, name))
+        real: dict[str | UpcomingNode, str] = {
+            each: newest[each.group_id].pop() for each in gone if newest[each.group_id]
+        }
+        return (
+            {key: {real.get(node, node): n for node, n in hint.items()} for key, hint in hints.items()}
+            if real
+            else hints
+        )
 
     def node_at(self, row: int) -> str | UpcomingNode:
         return self.upcoming.get(row) or self.cluster.columns.names[row]

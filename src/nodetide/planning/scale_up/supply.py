@@ -10,10 +10,12 @@ from nodetide.fit.arrays import Rows, as_rows
 from nodetide.model.groups import NodeGroup
 from nodetide.model.health import GroupHealth, Health
 from nodetide.model.node import NodeTemplate
+from nodetide.model.prices import Prices
 from nodetide.planning.scale_up.ordering import Batch
 from nodetide.planning.snapshot import Snapshot
 from nodetide.planning.state.cluster_state import ClusterState
 from nodetide.planning.state.limits import Headroom, Usage, size_of, usage_of
+from nodetide.planning.state.prices import gpus_of, weight_of
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -26,6 +28,10 @@ class ExpansionOption:
     """Rules can be asked about this row, but no other row sees it."""
     size: dict[str, int]
     usage: Usage
+    price: float
+    weight: float
+    """It is what the node would cost by the default weights."""
+    has_gpus: bool
 
     @property
     def id(self) -> str:
@@ -43,17 +49,18 @@ Additions = dict[ExpansionOption, int]
 """How many nodes to add to each group."""
 
 
-def expansion_options(snapshot: Snapshot, health: Health) -> list[ExpansionOption]:
+def expansion_options(snapshot: Snapshot, health: Health, prices: Prices) -> list[ExpansionOption]:
     """Call it inside a trial, as it adds a template row for each."""
     options, gpu_label = [], snapshot.listing.gpu_label
     for group_id, each in sorted(health.groups.items()):
         if template := each.template:
             (row,) = snapshot.cluster.add_nodes(template, [f"a new node of {group_id}"], template_row=True)
-            size, usage = (
-                size_of(template.node, gpu_label),
-                usage_of(template.node, gpu_label, snapshot.quotas),
+            node, price = template.node, prices.of_groups[group_id].hourly
+            size, usage = size_of(node, gpu_label), usage_of(node, gpu_label, snapshot.quotas)
+            has_gpus = bool(gpus_of(node)) or gpu_label in node.labels
+            options.append(
+                ExpansionOption(each, template, row, size, usage, price, weight_of(node), has_gpus)
             )
-            options.append(ExpansionOption(each, template, row, size, usage))
     return options
 
 

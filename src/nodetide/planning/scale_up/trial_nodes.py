@@ -104,7 +104,7 @@ def _buy(
             for key, share in shares.items()
         }
     placed = tuple((shares[key].demand, count) for key, count in counts.items() if count)
-    estimate = Estimate(option.id, option.group.target, 1, sum(counts.values()), 0.0, placed)
+    estimate = Estimate(option, option.group.target, 1, sum(counts.values()), 0.0, option.price, 1.0, placed)
     if not (placed and orchestrator.expander.choose([estimate])):
         return {}
     simulation.committed.reserve(option)

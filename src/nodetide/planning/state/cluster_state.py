@@ -14,6 +14,7 @@ from nodetide.model.health import GroupHealth, Health, NodeClass, NodeCounts
 from nodetide.model.memory import Backoff, Memory
 from nodetide.model.node import Node, NodeTemplate
 from nodetide.model.plan import Incident, Repairs
+from nodetide.model.prices import Prices
 from nodetide.model.quotas import QuotaUse
 from nodetide.model.settings import HealthSettings, Settings
 from nodetide.planning import outcomes
@@ -21,6 +22,7 @@ from nodetide.planning.clock import Clock
 from nodetide.planning.snapshot import Snapshot
 from nodetide.planning.state import limits
 from nodetide.planning.state.observation import NodeObserver
+from nodetide.planning.state.prices import group_prices
 from nodetide.planning.state.provisioning import Progress, ProvisioningCheck, timed_out
 from nodetide.planning.state.readiness import Readiness
 from nodetide.planning.state.templates import GroupTemplate, template_of
@@ -66,6 +68,10 @@ class ClusterState:
     repairs: Repairs
     incidents: tuple[Incident, ...]
     problems: tuple[GroupProblem, ...]
+
+    @cached_property
+    def prices(self) -> Prices:
+        return group_prices(self.health.groups, self.snapshot.price_list, self.snapshot.listing.rates)
 
     @cached_property
     def quotas(self) -> tuple[QuotaUse, ...]:
@@ -162,6 +168,7 @@ def build_state(
     problems = snapshot.listing.problems + tuple(
         GroupProblem(group_id, text) for group_id, each in groups.items() for text in each.progress.problems
     )
+    problems += tuple(GroupProblem("", text) for text in snapshot.price_list.faults)
     state = ClusterState(
         snapshot, settings, clock, readiness, health, members, starting, repairs, incidents, problems
     )

@@ -33,6 +33,7 @@ _BUSY = (
     "ResourceContention",
     "ScalingActivityInProgress",
 )
+_PRICING_REGIONS = {"cn": "cn-northwest-1", "eu": "eu-central-1", "ap": "ap-south-1"}
 _GIVE_CREDENTIALS = "give the pod a role, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
 
 
@@ -97,6 +98,12 @@ class Aws:
         finally:
             self.durations.labels(operation, status).observe(time.monotonic() - began)
 
+    def _region_of(self, service: str) -> str:
+        """Only a few regions serve prices, each for all regions of its partition."""
+        if service != "pricing":
+            return self.region
+        return _PRICING_REGIONS.get(self.region.partition("-")[0], "us-east-1")
+
     def _client(self, service: str, writes: bool) -> Any:
         with self._creating:
             if (service, writes) not in self._clients:
@@ -105,7 +112,7 @@ class Aws:
                 endpoint = self._endpoints.get(service)
                 self._clients[service, writes] = self._session.create_client(
                     service,
-                    region_name=endpoint.signing_region if endpoint else self.region,
+                    region_name=endpoint.signing_region if endpoint else self._region_of(service),
                     endpoint_url=endpoint.url if endpoint else None,
                     config=Config(connect_timeout=5, read_timeout=15, retries=retries),
                 )

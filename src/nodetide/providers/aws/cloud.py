@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
 from prometheus_client.registry import Collector
 
 from nodetide.model.node import Node
@@ -10,6 +11,7 @@ from nodetide.model.settings import Bounds
 from nodetide.providers.aws import groups
 from nodetide.providers.aws.api import Aws, Reply
 from nodetide.providers.aws.instance_types import Definitions
+from nodetide.providers.aws.prices import PriceBook, Purchase, purchase_of
 from nodetide.providers.aws.settings import Selection
 from nodetide.providers.aws.tags import PREFIX, Declared
 from nodetide.providers.polled.cloud import (
@@ -41,8 +43,10 @@ class AwsCloud:
     poll_interval = 60.0
     applies_within = 60.0
 
-    def __init__(self, aws: Aws, selection: Selection) -> None:
+    def __init__(self, aws: Aws, selection: Selection, prices: PriceBook | None = None) -> None:
         self._aws = aws
+        self._prices = prices
+        self._purchases: dict[str, Purchase] = {}
         self._selection = selection
         self._definitions = Definitions(aws)
         self._short_since: dict[str, float] = {}
@@ -67,15 +71,26 @@ class AwsCloud:
             found |= await self._describe(AutoScalingGroupNames=names[first : first + _PAGE])
         self._short_since = {name: since for name, since in self._short_since.items() if name in found}
         absent = Problem(f"there is no such Auto Scaling group in {self._aws.region}", "correct --nodes")
-        read: list[Group | Unreadable] = [
-            await self._group(each, self._definitions) for _, each in sorted(found.items())
-        ]
-        read += [Unreadable(name, absent) for name in names if name not in found]
-        return Inventory(tuple(read), GPU_LABEL, (_MERGED,) if selection.is_merged else ())
+        self._purchases = {name: each for name, each in self._purchases.items() if name in found}
+        read = [await self._group(each, self._definitions) for _, each in sorted(found.items())]
+        problems = [_MERGED] if selection.is_merged else []
+        if self._prices:
+            await self._prices.follow(self._purchases.values())
+            problems += self._prices.problems
+        unreadable = (Unreadable(name, absent) for name in names if name not in found)
+        return Inventory((*map(self._priced, read), *unreadable), GPU_LABEL, tuple(problems))
 
     async def read(self, group_id: str, nodes: Mapping[str, Node]) -> Group | None:
         found = (await self._describe(AutoScalingGroupNames=[group_id])).get(group_id)
-        return await self._group(found, self._definitions.no_older_than(_FRESH_FOR)) if found else None
+        return (
+            self._priced(await self._group(found, self._definitions.no_older_than(_FRESH_FOR)))
+            if found
+            else None
+        )
+
+    def _priced(self, group: Group) -> Group:
+        purchase = self._purchases.get(group.id)
+        return replace(group, quoted_price=self._prices.of(purchase)) if self._prices and purchase else group
 
     async def _describe(self, **which: object) -> dict[str, Reply]:
         action, selection = "autoscaling:DescribeAutoScalingGroups", self._selection
@@ -111,6 +126,7 @@ class AwsCloud:
             cannot_grow=groups.why_suspended(found, "Launch"),
             cannot_shrink=groups.why_suspended(found, "Terminate"),
             problems=(*filter(None, [frozen]), *declared.problems, *groups.warnings_of(found)),
+            hourly_price=declared.price,
         )
 
     async def _template(self, found: Reply, declared: Declared, definitions: Definitions) -> Template | str:
@@ -129,6 +145,8 @@ class AwsCloud:
         except ProviderError as error:
             if isinstance(error, Unavailable) or not {"cpu", "memory"} <= declared.resources.keys():
                 return f"{error}; or tag it {PREFIX}resources/cpu and memory"
+        if machine and declared.price is None:
+            self._purchases[found["AutoScalingGroupName"]] = purchase_of(found, machine, declared.labels)
         return groups.template_of(found, machine, declared, self._aws.region)
 
     async def _failed_launches(self, found: Reply, problems: list[Problem]) -> tuple[Machine, ...]:

@@ -3,7 +3,7 @@
 import copy
 import json
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -30,6 +30,9 @@ class MachineType:
     gpus: dict[str, int]
     version: str = ""
     """It names the version of the launch template or configuration."""
+    alternatives: tuple[str, ...] = ()
+    """These are all the types that it may be. It is empty where requirements decide."""
+    is_spot: bool = False
 
     @property
     def capacity(self) -> dict[str, str]:
@@ -73,7 +76,8 @@ class Definitions:
                 "autoscaling:DescribeLaunchConfigurations", LaunchConfigurationNames=[name]
             )
             found = _only(reply.get("LaunchConfigurations"), f"the launch configuration {name}")
-            return await self._smallest([found["InstanceType"]], name)
+            machine = await self._smallest([found["InstanceType"]], name)
+            return replace(machine, is_spot=bool(found.get("SpotPrice")))
         policy = group.get("MixedInstancesPolicy", {}).get("LaunchTemplate", {})
         overrides = policy.get("Overrides") or [{}]
         types = [each["InstanceType"] for each in overrides if each.get("InstanceType")]
@@ -88,9 +92,9 @@ class Definitions:
             wanted := overrides[0].get("InstanceRequirements") or data.get("InstanceRequirements")
         ):
             return await self._by_requirements(wanted, data.get("ImageId", ""), version)
-        return await self._smallest(
-            types or [_only([data.get("InstanceType")], "an instance type in its launch template")], version
-        )
+        types = types or [_only([data.get("InstanceType")], "an instance type in its launch template")]
+        is_spot = data.get("InstanceMarketOptions", {}).get("MarketType") == "spot"
+        return replace(await self._smallest(types, version), is_spot=is_spot)
 
     async def _launch_template(self, launched: Reply) -> tuple[Reply, str]:
         key = "LaunchTemplateId" if launched.get("LaunchTemplateId") else "LaunchTemplateName"
@@ -148,6 +152,7 @@ class Definitions:
             min(each["MemoryInfo"]["SizeInMiB"] for each in found),
             {name: min(each.get(name, 0) for each in gpus) for name in gpus[0]},
             version,
+            tuple(names),
         )
 
     async def _call(self, action: str, **parameters: Any) -> Reply:

@@ -33,13 +33,18 @@ _KEYS = GroupKeys(
 
 def configure(flags: ProviderFlags, environ: Mapping[str, str]) -> Plugin:
     selection = parse_selection(flags.nodes, flags.discovery)
-    return PolledPlugin("aws", partial(_open, selection, flags.cloud_config, environ), _KEYS)
+    by_price = not {"cheapest", "price"}.isdisjoint(flags.settings.scale_up.expanders)
+    return PolledPlugin("aws", partial(_open, selection, flags.cloud_config, environ, by_price), _KEYS)
 
 
 @asynccontextmanager
-async def _open(selection: Selection, cloud_config: str, environ: Mapping[str, str]) -> AsyncIterator[Cloud]:
+async def _open(
+    selection: Selection, cloud_config: str, environ: Mapping[str, str], by_price: bool
+) -> AsyncIterator[Cloud]:
+    """Existing roles may not read prices, so they are read only for an expander that goes by them."""
     with needing_extra("aws"):
         from nodetide.providers.aws.api import Aws
         from nodetide.providers.aws.cloud import AwsCloud
-    with closing(Aws(cloud_config, environ)) as aws:
-        yield AwsCloud(aws, selection)
+        from nodetide.providers.aws.prices import PriceBook
+    with closing(Aws(cloud_config, environ)) as aws, closing(PriceBook(aws)) as prices:
+        yield AwsCloud(aws, selection, prices if by_price else None)

@@ -10,7 +10,7 @@ from nodetide.model.errors import UserError, quoted
 from nodetide.model.settings import Bounds
 
 _NODES = re.compile(r"([0-9]{1,9}):([0-9]{1,9}):(.+)")
-_SERVICES = ("autoscaling", "ec2", "eks")
+_SERVICES = ("autoscaling", "ec2", "eks", "pricing")
 
 
 @dataclass(frozen=True, slots=True)

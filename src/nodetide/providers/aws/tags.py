@@ -7,6 +7,7 @@ from typing import Any
 from nodetide.model.duration import parse_duration
 from nodetide.model.errors import quoted
 from nodetide.model.groups import GroupOptions
+from nodetide.model.prices import HOURLY_PRICE, parse_price
 from nodetide.model.quantity import parse_quantity
 from nodetide.model.taints import parse_taint
 from nodetide.providers.polled.cloud import Problem
@@ -57,6 +58,7 @@ class Declared:
     labels: dict[str, str] = field(default_factory=dict)
     taints: list[str] = field(default_factory=list)
     resources: dict[str, str] = field(default_factory=dict)
+    price: float | None = None
     problems: list[Problem] = field(default_factory=list)
     _options: dict[str, Any] = field(default_factory=dict)
 
@@ -66,7 +68,9 @@ class Declared:
 
     def add_tags(self, tags: Mapping[str, str]) -> None:
         for key, value in sorted(tags.items()):
-            if key.startswith("eks:"):
+            if key == HOURLY_PRICE:
+                self._add_price(value)
+            elif key.startswith("eks:"):
                 self.labels.setdefault(key.removeprefix("eks:"), value)
             elif key.startswith(PREFIX) and (
                 wanted := self._add(*key.removeprefix(PREFIX).partition("/")[::2], value)
@@ -85,7 +89,17 @@ class Declared:
             taint = f"{each.get('key')}={each.get('value', '')}:{_EKS_EFFECTS.get(each.get('effect'))}"
             self.taints += [] if taint in self.taints else [taint]
         tags = (node_group.get("tags") or {}).items()
-        self.add_tags({key: value for key, value in tags if key.startswith(f"{PREFIX}resources/")})
+        self.add_tags(
+            {key: value for key, value in tags if key.startswith((f"{PREFIX}resources/", HOURLY_PRICE))}
+        )
+
+    def _add_price(self, text: str) -> None:
+        try:
+            self.price = parse_price(text)
+        except ValueError as error:
+            self.problems.append(
+                Problem(f"the tag {HOURLY_PRICE} is {quoted(text)}, and is ignored", str(error))
+            )
 
     def _add(self, part: str, name: str, value: str) -> str:
         """Returns what a tag that cannot be used should be."""

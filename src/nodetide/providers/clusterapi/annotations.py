@@ -1,4 +1,4 @@
-"""A group's bounds and options, read from its annotations."""
+"""A group's bounds, price and options, read from its annotations."""
 
 import math
 import re
@@ -8,6 +8,7 @@ from typing import Any
 from nodetide.model.duration import parse_duration
 from nodetide.model.errors import quoted
 from nodetide.model.groups import GroupOptions
+from nodetide.model.prices import HOURLY_PRICE, parse_price
 from nodetide.providers.clusterapi.names import CAPACITY, Keys
 
 CAPACITY_NAMES = (
@@ -32,7 +33,7 @@ def known_keys(keys: Keys) -> tuple[str, ...]:
     """Every annotation that describes a group."""
     options = (keys.options + name for name in _OPTIONS)
     capacity = (CAPACITY + name for name in CAPACITY_NAMES)
-    return (keys.min_size, keys.max_size, *options, *capacity, *keys.older_capacity)
+    return (keys.min_size, keys.max_size, *options, *capacity, *keys.older_capacity, HOURLY_PRICE)
 
 
 def parse_count(text: str) -> int:
@@ -59,6 +60,16 @@ def read_bounds(annotations: Mapping[str, str], keys: Keys) -> tuple[int, int] |
         )
         raise ValueError(complaint(keys.min_size, annotations[keys.min_size], cause))
     return (least, most) if most else None
+
+
+def read_price(annotations: Mapping[str, str]) -> tuple[float | None, list[str]]:
+    """The hourly price of one node, or a complaint."""
+    if (text := annotations.get(HOURLY_PRICE)) is None:
+        return None, []
+    try:
+        return parse_price(text), []
+    except ValueError as error:
+        return None, [complaint(HOURLY_PRICE, text, f"ignored; {error}")]
 
 
 _THRESHOLD = (float, "a number such as 0.5")

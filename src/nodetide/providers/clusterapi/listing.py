@@ -16,7 +16,7 @@ from nodetide.model.groups import (
     NodeGroup,
 )
 from nodetide.model.node import Node
-from nodetide.providers.clusterapi.annotations import read_bounds, read_options
+from nodetide.providers.clusterapi.annotations import read_bounds, read_options, read_price
 from nodetide.providers.clusterapi.hints import fruitless
 from nodetide.providers.clusterapi.matching import AMBIGUOUS, NodeIndex, Ownership
 from nodetide.providers.clusterapi.members import Members, gather
@@ -202,7 +202,8 @@ class Lister:
         options, complaints = read_options(group.annotations, self._keys)
         source, withheld = source_of(members)
         declaration = self._declarations[source, facts.infrastructure]
-        complaints += declaration.complaints
+        price, about_price = read_price(group.annotations)
+        complaints += (*declaration.complaints, *about_price)
         if withheld:
             complaints.append(withheld)
         elif not members.replicas and facts.infrastructure != PENDING and declaration.undeclared:
@@ -239,6 +240,7 @@ class Lister:
             stall=stall_of(members),
             lowered_by=facts.lowered_by,
             withheld=withheld,
+            price=price,
         )
         if hold and hold.kind is HoldKind.FOREIGN:
             # It is not ours to criticise, nor to attach Events to.

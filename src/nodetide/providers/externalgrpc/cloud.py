@@ -11,6 +11,7 @@ from nodetide.model.node import Node
 from nodetide.providers.externalgrpc import decoding
 from nodetide.providers.externalgrpc import messages_pb2 as wire
 from nodetide.providers.externalgrpc.channel import Channel, Unimplemented
+from nodetide.providers.externalgrpc.pricing import Pricing
 from nodetide.providers.polled.cloud import (
     Group,
     Inventory,
@@ -36,6 +37,7 @@ class _Details:
 
     template: Template | str
     options: GroupOptions
+    price: float | Problem | None
     until: float
 
 
@@ -53,6 +55,7 @@ class GrpcCloud:
     def __init__(self, channel: Channel, defaults: wire.Options, timeout: float) -> None:
         self.applies_within = max(_SHORTEST_DOUBT, 3 * timeout)
         self._channel = channel
+        self._pricing = Pricing(channel)
         self._defaults = defaults
         self._details: dict[str, _Details] = {}
         self._answers: dict[tuple[str, str], _Answer] = {}
@@ -74,7 +77,11 @@ class GrpcCloud:
             except ProviderError as error:
                 return Unreadable(group.id, Problem(f"it cannot be read: {error}", "see the server's log"))
 
-        return Inventory(tuple(await asyncio.gather(*map(read, listed.values()))), self._gpu_label or "")
+        groups = tuple(await asyncio.gather(*map(read, listed.values())))
+        has_prices = any(isinstance(each.price, float) for each in self._details.values())
+        return Inventory(
+            groups, self._gpu_label or "", rates=await self._pricing.rates() if has_prices else {}
+        )
 
     async def read(self, group_id: str, nodes: Mapping[str, Node]) -> Group | None:
         listed = (await self._groups()).get(group_id)
@@ -122,6 +129,8 @@ class GrpcCloud:
             None if isinstance(template, str) else template,
             template if isinstance(template, str) else "",
             details.options,
+            problems=(details.price,) if isinstance(details.price, Problem) else (),
+            quoted_price=details.price if isinstance(details.price, float) else None,
         )
 
     async def _details_of(self, group_id: str) -> _Details:
@@ -139,7 +148,8 @@ class GrpcCloud:
             template = str(error)
         except ProviderError as error:
             template, lasts = known.template if known else str(error), 0.0
-        found = _Details(template, decoding.group_options(options), loop_time() + lasts)
+        price = await self._pricing.of_node(group_id, template) if isinstance(template, Template) else None
+        found = _Details(template, decoding.group_options(options), price, loop_time() + lasts)
         self._details[group_id] = found
         return found
 

@@ -178,6 +178,48 @@ class OptionsReply(_message.Message):
     options: Options
     def __init__(self, options: _Optional[_Union[Options, _Mapping]] = ...) -> None: ...
 
+class Timestamp(_message.Message):
+    __slots__ = ("seconds",)
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    seconds: int
+    def __init__(self, seconds: _Optional[int] = ...) -> None: ...
+
+class NodePriceRequest(_message.Message):
+    __slots__ = ("node", "old_start", "old_end", "start", "end")
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    OLD_START_FIELD_NUMBER: _ClassVar[int]
+    OLD_END_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    node: NodeRef
+    old_start: Timestamp
+    old_end: Timestamp
+    start: Timestamp
+    end: Timestamp
+    def __init__(self, node: _Optional[_Union[NodeRef, _Mapping]] = ..., old_start: _Optional[_Union[Timestamp, _Mapping]] = ..., old_end: _Optional[_Union[Timestamp, _Mapping]] = ..., start: _Optional[_Union[Timestamp, _Mapping]] = ..., end: _Optional[_Union[Timestamp, _Mapping]] = ...) -> None: ...
+
+class PodPriceRequest(_message.Message):
+    __slots__ = ("old_pod", "old_start", "old_end", "pod", "start", "end")
+    OLD_POD_FIELD_NUMBER: _ClassVar[int]
+    OLD_START_FIELD_NUMBER: _ClassVar[int]
+    OLD_END_FIELD_NUMBER: _ClassVar[int]
+    POD_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    old_pod: bytes
+    old_start: Timestamp
+    old_end: Timestamp
+    pod: bytes
+    start: Timestamp
+    end: Timestamp
+    def __init__(self, old_pod: _Optional[bytes] = ..., old_start: _Optional[_Union[Timestamp, _Mapping]] = ..., old_end: _Optional[_Union[Timestamp, _Mapping]] = ..., pod: _Optional[bytes] = ..., start: _Optional[_Union[Timestamp, _Mapping]] = ..., end: _Optional[_Union[Timestamp, _Mapping]] = ...) -> None: ...
+
+class Price(_message.Message):
+    __slots__ = ("price",)
+    PRICE_FIELD_NUMBER: _ClassVar[int]
+    price: float
+    def __init__(self, price: _Optional[float] = ...) -> None: ...
+
 class GpuLabel(_message.Message):
     __slots__ = ("label",)
     LABEL_FIELD_NUMBER: _ClassVar[int]

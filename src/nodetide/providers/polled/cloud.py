@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import Protocol
+from typing import Annotated, Protocol
 
 import msgspec
 
 from nodetide.model.groups import GroupOptions
 from nodetide.model.node import Node
+from nodetide.model.prices import LEAST_PRICE, MOST_PRICE
 from nodetide.providers.protocol import ProviderError
 
 
@@ -21,6 +22,9 @@ class Misconfigured(ProviderError):
 
 class _Value(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, forbid_unknown_fields=True):
     pass
+
+
+_Price = Annotated[float, msgspec.Meta(ge=LEAST_PRICE, le=MOST_PRICE)]
 
 
 class MachineState(StrEnum):
@@ -78,6 +82,10 @@ class Group(_Value, frozen=True):
     cannot_grow: str = ""
     cannot_shrink: str = ""
     problems: tuple[Problem, ...] = ()
+    hourly_price: _Price | None = None
+    """The group's owner states this for one node. It wins over the price list."""
+    quoted_price: _Price | None = None
+    """The cloud states this. The price list wins over it."""
 
 
 class Unreadable(_Value, frozen=True):
@@ -91,6 +99,8 @@ class Inventory(_Value, frozen=True):
     groups: tuple[Group | Unreadable, ...] = ()
     gpu_label: str = ""
     problems: tuple[Problem, ...] = ()
+    rates: dict[str, float] = {}
+    """The hourly price of what pods request: of a millicore, a byte and a GPU."""
 
 
 class Cloud(Protocol):

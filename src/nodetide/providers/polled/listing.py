@@ -102,6 +102,8 @@ def _node_group(group: Group, instances: list[Instance]) -> NodeGroup:
         group.options,
         hold,
         Stall(group.cannot_grow) if group.cannot_grow else None,
+        price=group.hourly_price,
+        quoted_price=group.quoted_price,
     )
 
 

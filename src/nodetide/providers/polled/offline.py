@@ -14,6 +14,7 @@ from nodetide.kube.files import FileObject
 from nodetide.kube.files.snapshots import Header
 from nodetide.kube.resources import NODES, Resource
 from nodetide.model.errors import UserError
+from nodetide.model.frozen import FrozenMap
 from nodetide.model.groups import GroupKeys, GroupListing
 from nodetide.model.node import Node
 from nodetide.offline.inventory import Layers, encoded
@@ -29,11 +30,12 @@ class _Object(Wire):
     metadata: Identity
     spec: Json
     gpu_label: str = ""
+    rates: dict[str, float] = {}
 
 
-def _decode(raw: Raw) -> tuple[Group, str]:
+def _decode(raw: Raw) -> tuple[Group, _Object]:
     found = msgspec.json.decode(raw, type=_Object)
-    return msgspec.convert(found.spec | {"id": found.metadata.name}, Group), found.gpu_label
+    return msgspec.convert(found.spec | {"id": found.metadata.name}, Group), found
 
 
 _READER = Reader(_GROUPS, False, _decode)
@@ -65,7 +67,12 @@ class OfflineCloud:
                 header.warnings.append(f"{group.id}: {group.problem.message}; {group.problem.fix}")
                 continue
             spec = {key: value for key, value in msgspec.to_builtins(group).items() if key != "id"}
-            stored = {"metadata": {"name": group.id}, "spec": spec, "gpuLabel": inventory.gpu_label}
+            stored = {
+                "metadata": {"name": group.id},
+                "spec": spec,
+                "gpuLabel": inventory.gpu_label,
+                "rates": inventory.rates,
+            }
             take(served_object(_READER, encoded(stored)))
 
     def redact(self, found: FileObject) -> Json:
@@ -78,6 +85,7 @@ class OfflineCloud:
         return GroupListing(
             tuple(Membership().groups(groups, nodes)),
             tuple(problem for group in groups for problem in problems_of(group.id, group.problems)),
-            next((label for _, label in found if label), ""),
+            next((each.gpu_label for _, each in found if each.gpu_label), ""),
             self.keys,
+            FrozenMap(next((each.rates for _, each in found if each.rates), {})),
         )

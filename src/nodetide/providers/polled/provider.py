@@ -11,6 +11,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from nodetide.kube.pacing import RetryPause, loop_time
+from nodetide.model.frozen import FrozenMap
 from nodetide.model.groups import GroupKeys, GroupListing, GroupProblem, InstanceState, NodeGroup
 from nodetide.model.node import Node
 from nodetide.providers import optional
@@ -99,7 +100,9 @@ class PolledProvider:
         # Before the first Nodes are known, every machine would seem to lack one.
         membership = Membership() if self._nodes is None else self._membership
         listed = membership.groups(groups, self._nodes or {})
-        return GroupListing(tuple(listed), tuple(problems), inventory.gpu_label, self._keys)
+        return GroupListing(
+            tuple(listed), tuple(problems), inventory.gpu_label, self._keys, FrozenMap(inventory.rates)
+        )
 
     def _shown(self) -> list[Group]:
         return [self._writes.applied_to(each) for _, each in sorted(self._groups.items())]

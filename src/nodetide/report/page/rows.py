@@ -19,6 +19,7 @@ _WORDS = {
     WaitReason.MAX_NODES_TOTAL: "Cluster is at its node limit",
     WaitReason.TRIAL_NODE: "Waits for a trial node",
     WaitReason.NEXT_DECISION: "Left for the next decision",
+    WaitReason.NODES_FILLING: "Waits while new nodes fill",
     WaitReason.EXPANDER_PENDING: "Waits for the gRPC expander",
     WaitReason.EXPANDER_VETO: "Vetoed by the gRPC expander",
     WaitReason.UNTRIED: "Not tried by the scheduler",

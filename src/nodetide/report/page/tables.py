@@ -9,8 +9,10 @@ from nodetide.model.demand import BufferState
 from nodetide.model.health import GroupHealth
 from nodetide.model.plan import Plan
 from nodetide.model.pod import Pod
+from nodetide.model.prices import PriceSource
 from nodetide.model.quantity import CPU, GPU_RESOURCES, MEMORY, format_amount
 from nodetide.model.quotas import UNREAD, InvalidQuota, QuotaUse
+from nodetide.report.cost import amount, cost_of
 from nodetide.report.decision_log import LogEntry
 from nodetide.report.page.demands import buffer_rows, waiting_rows
 from nodetide.report.page.nodes import node_rows
@@ -24,7 +26,7 @@ from nodetide.report.wording import UNHELPED
 class Tables:
     rows: dict[str, list[Row]]
     """Each section has its rows."""
-    totals: dict[str, int]
+    totals: dict[str, object]
 
 
 def tabulate(
@@ -45,7 +47,7 @@ def tabulate(
         "timeline": list(_timeline_rows(entries)),
     }
     waiting = [each.cells for each in rows["waiting"]]
-    totals = {
+    totals: dict[str, object] = {
         **Counter(str(each.cells["fate"]) for each in rows["nodes"]),
         "nodes": len(plan.nodes),
         "ready": plan.health.counts.ready,
@@ -54,8 +56,21 @@ def tabulate(
         "planned": sum(resize.target - resize.current for resize in plan.scale_up.resizes),
         "waiting": sum(each["count"] for each in waiting),
         "unhelped": sum(each["count"] for each in waiting if each["reason"] in UNHELPED),
+        "cost": _cost_tile(plan),
     }
     return Tables(rows, totals)
+
+
+def _cost_tile(plan: Plan) -> tuple[str, str, str]:
+    cost = cost_of(plan)
+    changes = f"{amount(cost.added)} being added, {amount(cost.removable)} could go"
+    return "Relative cost" if cost.relative else "Cost an hour", amount(cost.current), changes
+
+
+def _price(plan: Plan, group_id: str) -> str:
+    if plan.prices.are_relative or not (price := plan.prices.of_groups.get(group_id)):
+        return ""
+    return f"{amount(price.hourly)} an hour{', estimated' * (price.source is PriceSource.ESTIMATE)}"
 
 
 def _timeline_rows(entries: list[LogEntry]) -> Iterator[Row]:
@@ -86,6 +101,7 @@ def _group_rows(plan: Plan) -> Iterator[Row]:
             {
                 "id": key,
                 "node": amounts(template.node.capacity, (CPU, MEMORY, *GPU_RESOURCES)) if template else "",
+                "price": _price(plan, key),
                 "min": group.min_size,
                 "max": group.max_size,
                 "target": group.target,

@@ -37,7 +37,7 @@ export const SECTIONS = {
     empty: "No node group was found. Check the discovery flag, and the groups' max-size annotation.",
     columns: {
       Group: (group) => [el("strong", { title: group.id }, shortName(group.id)), note(origin(group.id))],
-      "New node": (group) => el("span.quiet", group.node || "unknown"),
+      "New node": (group) => [el("span.quiet", group.node || "unknown"), note(group.price)],
       "Size within its bounds": bounds,
       State: (group) => [tag(group.label, GROUP_TONES[group.reason]), note(group.detail, ends(group))],
     },

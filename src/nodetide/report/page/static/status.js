@@ -55,8 +55,9 @@ export function showTotals(totals, dryRun) {
       ? ["Would add", planned, `${number(coming)} already on the way`]
       : ["On the way", coming + planned, "nodes asked for, not yet ready"],
     ["Could go", unneeded + leaving, `${number(leaving)} ${dryRun ? "due or " : ""}leaving, ${number(blocked)} more blocked`],
-  ];
+  ].map(([label, value, more]) => [label, number(value), more]);
+  tiles.push(totals.cost);
   redraw(part("totals"), tiles, () =>
-    tiles.map(([label, value, more]) => el("div", el("dt", label), el("dd.figure", number(value)), el("dd.note", more))),
+    tiles.map(([label, value, more]) => el("div", el("dt", label), el("dd.figure", value), el("dd.note", more))),
   );
 }

@@ -1,0 +1,1 @@
+"""What the nodes cost that an autoscaler buys: `python -m benchmarks.cost`."""

@@ -1,0 +1,164 @@
+"""The search for the cheapest nodes, within a budget of steps.
+
+A small problem is solved exactly. Any other is packed node by node, by column generation where that may
+gain, and then improved by repacking a few nodes at a time. Among the solutions that cost nearly the
+least, the one that is expected to suffer least under the scheduler is chosen.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from nodetide.fit.arrays import Floats
+from nodetide.planning.cutting_stock.column_generation import ColumnGeneration
+from nodetide.planning.cutting_stock.patterns import Steps, every_pattern
+from nodetide.planning.cutting_stock.problem import Nodes, Problem, Solution
+from nodetide.planning.cutting_stock.programs import CoveringProgram, resource_prices
+from nodetide.planning.cutting_stock.sequential import pack_sequentially
+from nodetide.planning.cutting_stock.survival import expected_bill, fit_for_a_mix
+
+FEW_SHAPES = 8
+FEW_PATTERNS = 600
+MOST_BRANCHES = 200
+_MOST_SHAPES_FOR_COLUMNS = 200
+_NEAR_ENOUGH = 1.005
+_LARGE_FIRST = 1.04
+"""Values are raised to this power, so that small pods are kept for the gaps."""
+_PREMIUM = 1.028
+"""A solution that suits the scheduler may cost this many times what is proved to be the least."""
+_STEPS_TO_PACK_ONCE = 1_200_000
+
+
+def solve(problem: Problem, steps: Steps, *, at_any_premium: bool = False) -> Solution:
+    """Pods are left out only if a limit has no room for them, or if there are too many shapes."""
+    if not (search := _cheapest(problem, steps, _NEAR_ENOUGH)):
+        return []
+    return search.most_robust(at_any_premium=at_any_premium)
+
+
+def cheapest(problem: Problem, steps: Steps, near_enough: float = _NEAR_ENOUGH) -> Solution:
+    """It takes no account of the scheduler. It stops at `near_enough` times what seems to be the least."""
+    return search.best if (search := _cheapest(problem, steps, near_enough)) else []
+
+
+def _cheapest(problem: Problem, steps: Steps, near_enough: float) -> "_Search | None":
+    problem = replace(problem, counts=problem.counts * (problem.available @ problem.most_pods > 0))
+    if not problem.counts.any():
+        return None
+    search = _Search(problem, steps, near_enough)
+    if program := complete_program(problem):
+        search.propose(program.solve(MOST_BRANCHES)[0])
+    else:
+        search.generate_columns(steps.share(0.6))
+        search.improve(steps.share(0.4))
+    return search
+
+
+def complete_program(problem: Problem) -> CoveringProgram | None:
+    """Returns one with every pattern, if they are few."""
+    if np.count_nonzero(problem.counts) > FEW_SHAPES or not (
+        patterns := every_pattern(problem, FEW_PATTERNS)
+    ):
+        return None
+    program = CoveringProgram(problem)
+    program.add(patterns)
+    return program
+
+
+def rates_for(problem: Problem, steps: Steps) -> Floats:
+    """Returns a price for each resource. One that is in surplus gets a small one, so no pod is worthless."""
+    offered = problem.capacities / problem.prices[:, None]
+    rates: Floats = 0.95 * resource_prices(problem, steps) + 0.02 / np.maximum(offered.max(axis=0), 1e-9)
+    return rates
+
+
+class _Search:
+    def __init__(self, problem: Problem, steps: Steps, near_enough: float) -> None:
+        self._problem, self._steps, self._near_enough = problem, steps, near_enough
+        self._floor = float(problem.counts @ problem.sizes @ resource_prices(problem, steps))
+        self._rates = rates_for(problem, steps)
+        self._values = problem.sizes @ self._rates
+        self._random = np.random.default_rng(0)
+        self._proved = self._floor
+        first = Steps(_STEPS_TO_PACK_ONCE, steps)
+        self.best = pack_sequentially(problem, self._values**_LARGE_FIRST, self._rates, first)
+        self._steps_to_pack = _STEPS_TO_PACK_ONCE - first.left
+
+    def propose(self, solution: Solution) -> None:
+        if self._problem.cost_of(solution) < self._problem.cost_of(self.best):
+            self.best = solution
+
+    def generate_columns(self, steps: Steps) -> None:
+        problem = self._problem
+        shapes, nodes = np.count_nonzero(problem.counts), sum(each.times for each in self.best)
+        may_gain = nodes > 2 * shapes or problem.after(self.best).counts.any()
+        if self._is_near_enough() or not may_gain or shapes > _MOST_SHAPES_FOR_COLUMNS:
+            return
+        generation = ColumnGeneration(problem, self.best, steps)
+        if relaxation := generation.relax(problem):
+            self._floor = max(self._floor, relaxation.cost)
+            bought = generation.whole_nodes(relaxation)
+            rest = problem.after(bought)
+            if rest.counts.any() and (program := complete_program(rest)):
+                self.propose(bought + program.solve(MOST_BRANCHES)[0])
+            rest = replace(rest, prices=relaxation.prices)
+            for values in (self._values**_LARGE_FIRST, relaxation.values):
+                once = Steps(_STEPS_TO_PACK_ONCE, self._steps)
+                self.propose(bought + pack_sequentially(rest, values, self._rates, once))
+
+    def improve(self, steps: Steps) -> None:
+        """Repacks a few nodes at a time, the wasteful ones most often."""
+        while steps and self.best and not self._is_near_enough():
+            self.best = self._repacked(self.best, self._problem, steps)
+
+    def most_robust(self, *, at_any_premium: bool) -> Solution:
+        problem, steps = self._problem, self._steps
+        most = np.inf if at_any_premium else _PREMIUM * self._proved
+        is_trivial = np.count_nonzero(problem.counts) == 1 or sum(each.times for each in self.best) == 1
+        if is_trivial or problem.price_of(self.best) > most:
+            return self.best
+        left_out, bills = problem.after(self.best).counts, list[tuple[float, float, Solution]]()
+        seen = set[bytes]()
+        if steps.left < 2 * self._steps_to_pack:
+            return self.best
+        for solution in chain([self.best], self._alternatives()):
+            nodes, price = problem.nodes_by_machine(solution), problem.price_of(solution)
+            serves_all = (problem.after(solution).counts <= left_out).all()
+            if serves_all and price <= most and nodes.tobytes() not in seen:
+                seen.add(nodes.tobytes())
+                bills.append((expected_bill(problem, nodes, self._values, steps), price, solution))
+        return min(bills, key=lambda each: each[:2])[2]
+
+    def _alternatives(self) -> Iterator[Solution]:
+        """Packs again, with a rising surcharge on the types that suit only some of the pods."""
+        problem, steps = self._problem, self._steps
+        unfit = 1 - fit_for_a_mix(problem, self._rates)
+        for surcharge in (0.1, 0.03, 0.3, 1.0, 0.06, 0.2):
+            if steps.left < 1.5 * self._steps_to_pack:
+                return
+            biased = replace(problem, prices=problem.prices * (1 + surcharge * unfit))
+            rates = rates_for(biased, steps)
+            solution = pack_sequentially(biased, (problem.sizes @ rates) ** _LARGE_FIRST, rates, steps)
+            for _ in range(3 if solution else 0):
+                solution = self._repacked(solution, biased, steps)
+            yield solution
+
+    def _repacked(self, solution: Solution, problem: Problem, steps: Steps) -> Solution:
+        random = self._random
+        waste = np.array([problem.prices[each.machine] - each.pattern @ self._values for each in solution])
+        luck = (waste - waste.min() + 1e-9) * random.exponential(size=len(waste))
+        chosen = {*np.argsort(-luck)[: random.integers(1, 5)].tolist(), int(random.integers(len(waste)))}
+        kept = [
+            Nodes(machine, pattern, times - (index in chosen))
+            for index, (machine, pattern, times) in enumerate(solution)
+            if times > (index in chosen)
+        ]
+        values = (self._values * random.uniform(0.93, 1.07, len(self._values))) ** random.uniform(1, 1.2)
+        steps.spend(100 + 10 * len(solution))
+        other = kept + pack_sequentially(problem.after(kept), values, self._rates, steps)
+        return other if problem.cost_of(other) <= problem.cost_of(solution) else solution
+
+    def _is_near_enough(self) -> bool:
+        return bool(self._problem.cost_of(self.best) <= self._near_enough * self._floor)
