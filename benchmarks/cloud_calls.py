@@ -1,6 +1,6 @@
 """Count the calls that an idle autoscaler makes to a polled cloud. Prints one JSON line for each contender.
 
-A peer on AWS may try AWS itself, so run this under `unshare -rn`, with loopback up.
+A peer on AWS may try AWS itself, so run this under `unshare -rn`.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks import scenario
 from benchmarks.contender import NODETIDE, Contender, started
 from benchmarks.loading import for_each
+from conformance.network import require_loopback_only
 from nodetide.report.logs import configure_logging
 from nodetide.report.settings import LogSettings
 from nodetide.sandbox import manifests
@@ -55,6 +56,8 @@ def overrides(folder: str) -> str:
 
 async def measure(options: argparse.Namespace, folder: str) -> None:
     """Every group is at its minimum, so nothing is ever written."""
+    if options.peer and options.cloud == "aws":
+        require_loopback_only()
     groups: dict[str, tuple[int, list[str]]] = {}
     declared = MachineProfile(capacity=scenario.CAPACITY, labels={}, taints=())
     contenders = [NODETIDE, *([Contender("peer", options.peer.resolve())] if options.peer else [])]
@@ -70,8 +73,12 @@ async def measure(options: argparse.Namespace, folder: str) -> None:
         await for_each(nodes, lambda node: manifests.create(plane.api, node))
         provider = [*cloud.flags, *([overrides(folder)] if options.cloud == "aws" else [])]
         flags = f"--scan-interval={options.scan_interval}", "--leader-elect=false"
+        # The server has replaced these with its own.
+        environment = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
         for contender in contenders:
-            async with started(contender, plane.kubeconfig, *flags, provider=provider) as running:
+            async with started(
+                contender, plane.kubeconfig, *flags, provider=provider, environment=environment
+            ) as running:
                 await running.reach(_WARM_UP_LOOPS, asking_every=1)
                 cloud.server.calls.clear()
                 before = await running.loops()

@@ -8,12 +8,13 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import aiohttp
 
+from nodetide.model.frozen import EMPTY
 from nodetide.sandbox.control_plane import LOOPBACK
 from nodetide.sandbox.processes import Workspace
 
@@ -96,6 +97,7 @@ async def started(
     *flags: str,
     provider: Sequence[str] = _CLUSTER_API,
     http2: bool = True,
+    environment: Mapping[str, str] = EMPTY,
 ) -> AsyncIterator[Running]:
     with socket.create_server((LOOPBACK, 0)) as probe:
         port = probe.getsockname()[1]
@@ -109,5 +111,7 @@ async def started(
     ]
     with contextlib.closing(Workspace()) as workspace:
         async with aiohttp.ClientSession() as http:
-            workspace.start(contender.program, arguments, {} if http2 else {"DISABLE_HTTP2": "1"})
+            workspace.start(
+                contender.program, arguments, {**environment, **({} if http2 else {"DISABLE_HTTP2": "1"})}
+            )
             yield Running(workspace, contender.program.name, port, http)

@@ -19,7 +19,7 @@ def require_loopback_only() -> None:
         up = [name for _, name in socket.if_nameindex() if _flags(handle, name) & _UP]
         if others := [name for name in up if name != _LOOPBACK]:
             raise UserError(
-                f"Cluster API's manager would listen on {', '.join(others)}; "
+                f"the programs that this starts would use {', '.join(others)}; "
                 "run this inside `unshare -rn`, as `make conformance` does"
             )
         if not up:

@@ -129,6 +129,6 @@ def test_the_same_problem_and_steps_give_the_same_nodes():
 
 def test_nodes_that_hold_the_pods_in_only_one_way_are_expected_to_cost_more():
     given = problem([[6, 2], [2, 6], [3, 1], [1, 3]], [20] * 4, [[48, 16], [16, 48], [32, 32]], [1, 1, 1])
-    values, steps = given.sizes.sum(axis=1) / 64, Steps(0)
-    apart, alike = (expected_bill(given, np.array(nodes), values, steps) for nodes in ([4, 4, 0], [0, 0, 8]))
+    values = given.sizes.sum(axis=1) / 64
+    apart, alike = (expected_bill(given, np.array(nodes), values) for nodes in ([4, 4, 0], [0, 0, 8]))
     assert 8 <= alike < apart

@@ -8,7 +8,7 @@ import numpy as np
 from nodetide.fit.arrays import Floats, Ints
 from nodetide.planning.cutting_stock.problem import Problem
 
-_STEPS_PER_PASS = 25
+_STEPS_PER_PASS = 35
 _CELLS_PER_STEP = 250
 _MOST_SHAPES = 200
 """Among so many, there is one for any gap."""
@@ -48,17 +48,19 @@ def fill_nodes(
     nodes, free = np.arange(len(machines)), problem.capacities[machines] - problem.sizes[first]
     patterns[nodes, first] = 1
     allowed = np.minimum(problem.most_pods[machines], problem.counts) - patterns
-    sizes, worth, allowed = problem.sizes[shapes], values[shapes], allowed[:, shapes]
-    power = greed[:, None] - 1
+    sizes, log_values, allowed = problem.sizes[shapes], np.log(values[shapes]), allowed[:, shapes]
+    by_resource, power = np.ascontiguousarray(sizes.T)[:, None, :], greed[:, None] - 1
     while len(shapes):
         steps.spend(_STEPS_PER_PASS + allowed.size * sizes.shape[1] / _CELLS_PER_STEP)
         # Amounts are whole numbers, so half a unit keeps the division safe and changes no comparison.
-        share = (sizes.T[:, None, :] / (free.T[:, :, None] + 0.5)).max(axis=0)
-        merit = np.where((share < 1) & (allowed > 0), worth * share**power, 0)
+        share = (by_resource * (1 / (free + 0.5)).T.copy()[:, :, None]).max(axis=0)
+        merit = np.where((share < 1) & (allowed > 0), log_values + power * np.log(share), -np.inf)
         best = merit.argmax(axis=1)
-        if not (fits := merit[nodes, best] > 0).any():
+        if not (fits := merit[nodes, best] > -np.inf).any():
             break
-        pods = np.clip((0.25 / share[nodes, best]).astype(np.int64), 1, allowed[nodes, best]) * fits
+        pods = (
+            np.minimum(np.maximum(0.3 // share[nodes, best], 1), allowed[nodes, best]).astype(np.int64) * fits
+        )
         patterns[nodes, shapes[best]] += pods
         allowed[nodes, best] -= pods
         free -= sizes[best] * pods[:, None]

@@ -7,7 +7,6 @@ least, the one that is expected to suffer least under the scheduler is chosen.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from nodetide.planning.cutting_stock.column_generation import ColumnGeneration
 from nodetide.planning.cutting_stock.patterns import Steps, every_pattern
 from nodetide.planning.cutting_stock.problem import Nodes, Problem, Solution
 from nodetide.planning.cutting_stock.programs import CoveringProgram, resource_prices
-from nodetide.planning.cutting_stock.sequential import pack_sequentially
+from nodetide.planning.cutting_stock.sequential import pack_sequentially, pack_with_corrections
 from nodetide.planning.cutting_stock.survival import expected_bill, fit_for_a_mix
 
 FEW_SHAPES = 8
@@ -28,14 +27,16 @@ _LARGE_FIRST = 1.04
 """Values are raised to this power, so that small pods are kept for the gaps."""
 _PREMIUM = 1.028
 """A solution that suits the scheduler may cost this many times what is proved to be the least."""
+_SECOND_PREMIUM = 1.15
+"""Pods that the scheduler left over are few, and a third round would keep them waiting longer still."""
 _STEPS_TO_PACK_ONCE = 1_200_000
 
 
-def solve(problem: Problem, steps: Steps, *, at_any_premium: bool = False) -> Solution:
+def solve(problem: Problem, steps: Steps, *, is_second_round: bool = False) -> Solution:
     """Pods are left out only if a limit has no room for them, or if there are too many shapes."""
     if not (search := _cheapest(problem, steps, _NEAR_ENOUGH)):
         return []
-    return search.most_robust(at_any_premium=at_any_premium)
+    return search.most_robust(is_second_round=is_second_round)
 
 
 def cheapest(problem: Problem, steps: Steps, near_enough: float = _NEAR_ENOUGH) -> Solution:
@@ -52,7 +53,7 @@ def _cheapest(problem: Problem, steps: Steps, near_enough: float) -> "_Search | 
         search.propose(program.solve(MOST_BRANCHES)[0])
     else:
         search.generate_columns(steps.share(0.6))
-        search.improve(steps.share(0.4))
+        search.improve(steps.share(0.3))
     return search
 
 
@@ -113,37 +114,35 @@ class _Search:
         while steps and self.best and not self._is_near_enough():
             self.best = self._repacked(self.best, self._problem, steps)
 
-    def most_robust(self, *, at_any_premium: bool) -> Solution:
-        problem, steps = self._problem, self._steps
-        most = np.inf if at_any_premium else _PREMIUM * self._proved
+    def most_robust(self, *, is_second_round: bool) -> Solution:
+        problem = self._problem
+        most = _SECOND_PREMIUM * problem.price_of(self.best) if is_second_round else _PREMIUM * self._proved
         is_trivial = np.count_nonzero(problem.counts) == 1 or sum(each.times for each in self.best) == 1
         if is_trivial or problem.price_of(self.best) > most:
             return self.best
-        left_out, bills = problem.after(self.best).counts, list[tuple[float, float, Solution]]()
-        seen = set[bytes]()
-        if steps.left < 2 * self._steps_to_pack:
+        left_out, by_nodes = problem.after(self.best).counts, dict[bytes, Solution]()
+        for solution in (self.best, *self._alternatives()):
+            if problem.price_of(solution) <= most and (problem.after(solution).counts <= left_out).all():
+                by_nodes.setdefault(problem.nodes_by_machine(solution).tobytes(), solution)
+        if len(by_nodes) == 1:
             return self.best
-        for solution in chain([self.best], self._alternatives()):
-            nodes, price = problem.nodes_by_machine(solution), problem.price_of(solution)
-            serves_all = (problem.after(solution).counts <= left_out).all()
-            if serves_all and price <= most and nodes.tobytes() not in seen:
-                seen.add(nodes.tobytes())
-                bills.append((expected_bill(problem, nodes, self._values, steps), price, solution))
-        return min(bills, key=lambda each: each[:2])[2]
+        return min(
+            by_nodes.values(),
+            key=lambda each: expected_bill(problem, problem.nodes_by_machine(each), self._values),
+        )
 
     def _alternatives(self) -> Iterator[Solution]:
-        """Packs again, with a rising surcharge on the types that suit only some of the pods."""
+        """Packs again, with a surcharge on the types that suit only some of the pods."""
         problem, steps = self._problem, self._steps
         unfit = 1 - fit_for_a_mix(problem, self._rates)
-        for surcharge in (0.1, 0.03, 0.3, 1.0, 0.06, 0.2):
-            if steps.left < 1.5 * self._steps_to_pack:
+        for surcharge in (0.7, 0.25, 0.1, 2.0):
+            if steps.left < 2 * self._steps_to_pack:
                 return
             biased = replace(problem, prices=problem.prices * (1 + surcharge * unfit))
             rates = rates_for(biased, steps)
-            solution = pack_sequentially(biased, (problem.sizes @ rates) ** _LARGE_FIRST, rates, steps)
-            for _ in range(3 if solution else 0):
-                solution = self._repacked(solution, biased, steps)
-            yield solution
+            yield pack_with_corrections(
+                biased, (problem.sizes @ rates) ** _LARGE_FIRST, rates, steps, passes=4
+            )
 
     def _repacked(self, solution: Solution, problem: Problem, steps: Steps) -> Solution:
         random = self._random

@@ -38,6 +38,23 @@ def pack_sequentially(
     return solution
 
 
+def pack_with_corrections(
+    problem: Problem, values: Floats, rates: Floats, steps: Steps, passes: int
+) -> Solution:
+    """Packs several times. Pods that ended on wasteful nodes gain in value, so they are placed earlier."""
+    worth, solutions = problem.sizes @ rates, list[Solution]()
+    for _ in range(passes):
+        solutions.append(solution := pack_sequentially(problem, values, rates, steps))
+        if not (solution and steps):
+            break
+        pods = np.array([each.pattern * each.times for each in solution])
+        dearness = np.array([problem.prices[each.machine] / (each.pattern @ worth) for each in solution])
+        values = values * (dearness / np.median(dearness) @ pods / np.maximum(pods.sum(axis=0), 1)).clip(
+            0.8, 1.5
+        )
+    return min(solutions, key=problem.cost_of)
+
+
 def _promising(problem: Problem, shape: int, rates: Floats, prices: Floats) -> Ints:
     """Returns the types that give most for their price: to any pods, to those left, and to this shape."""
     (machines,) = (problem.available * problem.most_pods[:, shape]).nonzero()

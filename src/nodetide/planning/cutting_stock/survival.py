@@ -7,17 +7,15 @@ best balanced of the nodes that have arrived, and spreads siblings. Pods that it
 import numpy as np
 
 from nodetide.fit.arrays import Floats, Ints
-from nodetide.planning.cutting_stock.patterns import Steps
 from nodetide.planning.cutting_stock.problem import Problem
 
-_WAVES = (1, 1, 3)
+_WAVES = (1, 2, 6)
 """In each trial the nodes arrive in so many waves."""
 _LATER_PURCHASE = 1.15
 """Pods that are left over are large, and cost this many times what their requests are worth."""
-_STEPS_PER_PASS = 35
 
 
-def expected_bill(problem: Problem, nodes: Ints, values: Floats, steps: Steps) -> float:
+def expected_bill(problem: Problem, nodes: Ints, values: Floats) -> float:
     """`nodes` is by machine type. Every call draws the same orders, so that the results can be compared."""
     machines = np.repeat(np.arange(len(nodes)), nodes)
     left_out = 0.0
@@ -25,19 +23,18 @@ def expected_bill(problem: Problem, nodes: Ints, values: Floats, steps: Steps) -
         random, left = np.random.default_rng(trial), problem.counts.copy()
         halves = random.permutation(np.tile(np.arange(len(left)), 2)).tolist()
         for wave in range(waves):
-            _schedule(problem, machines[wave::waves], halves, left, steps)
+            _schedule(problem, machines[wave::waves], halves, left)
         left_out += float(left @ values)
     return float(nodes @ problem.prices + _LATER_PURCHASE * left_out / len(_WAVES))
 
 
-def _schedule(problem: Problem, machines: Ints, order: list[int], left: Ints, steps: Steps) -> None:
+def _schedule(problem: Problem, machines: Ints, order: list[int], left: Ints) -> None:
     """Each shape comes up twice, with half of its pods. Those that find room are taken off `left`."""
     free, allowed = problem.capacities[machines], problem.most_pods[machines].T.copy()
     whole, halves = np.maximum(free[:, :2], 1), ((left + 1) // 2).tolist()
     for shape in order:
         size, pods = problem.sizes[shape], min(halves[shape], left[shape])
         while pods:
-            steps.spend(_STEPS_PER_PASS + len(machines) / 20)
             after = free - size
             (fitting,) = ((after >= 0).all(axis=1) & (allowed[shape] > 0)).nonzero()
             if not len(fitting):

@@ -26,6 +26,8 @@ from nodetide.planning.scale_up.screening import Screening, is_too_much_to_try
 from nodetide.planning.scale_up.simulation import Packing
 from nodetide.planning.scale_up.supply import Additions, ExpansionOption, GroupSupply, PlannedNodes, rows_of
 
+_BATCHES_AT_ONCE = 16
+
 _Similar = tuple[ExpansionOption, ...]
 """Groups that grow together, so that they stay balanced."""
 _Suitable = dict[Batch, set[ExpansionOption]]
@@ -201,9 +203,12 @@ class Estimator:
             for batch, options in self._unfinished(self._possible).items()
             if batch not in considered and not options.isdisjoint(grown)
         ]
-        self._packing.pods.pack(
-            self._screening.with_room_on(rows, others) if self._screening else others, rows
-        )
+        if not self._screening:
+            self._packing.pods.pack(others, rows)
+            return
+        while others := self._screening.with_room_on(rows, others):
+            self._packing.pods.pack(others[:_BATCHES_AT_ONCE], rows)
+            del others[:_BATCHES_AT_ONCE]
 
     def _pack(self, variant: _Variant, nodes: PlannedNodes) -> tuple[BinPacker, GroupSupply]:
         batches = [
