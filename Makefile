@@ -14,7 +14,7 @@ PYTHON ?= $(shell for each in python3 python3.11 python3.12 python3.13 python3.1
 	$$each $(IS_RECENT) 2>/dev/null && echo $$each && exit; done; echo python3)
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo test test-fast test-long test-clouds lint bench conformance conformance-chaos conformance-scheduler conformance-programs outcomes proto
+.PHONY: help demo test test-fast test-long test-clouds lint bench bench-cost conformance conformance-chaos conformance-scheduler conformance-programs outcomes proto
 .NOTPARALLEL:
 
 help:
@@ -24,7 +24,8 @@ help:
 	@echo 'make test-long  Run what make test leaves out: more versions of the CRDs, more seeds, the benchmarks.'
 	@echo 'make test-clouds  Run the end-to-end scenarios on the gRPC server and on moto.'
 	@echo 'make lint    Check style, formatting, types and imports.'
-	@echo 'make bench   Measure speed and memory. ARGS=--help lists the sizes, and --peer.'
+	@echo 'make bench   Measure speed and memory, and then cost. With ARGS, only the first two: try --help.'
+	@echo 'make bench-cost  Measure cost alone. ARGS=--help lists the traces and the peers.'
 	@echo "make conformance        Run the cluster's tests under Cluster API's real manager. Needs Go."
 	@echo 'make conformance-chaos  Run 500 faults under that manager. ARGS=--help lists the options.'
 	@echo 'make conformance-scheduler  Run the referees against the newest Kubernetes. Needs Go.'
@@ -55,6 +56,10 @@ lint: $(VENV)/installed-dev
 
 bench: $(VENV)/installed-sandbox
 	@$(BIN)/python -m benchmarks $(ARGS)
+	@$(if $(ARGS),,$(MAKE) --no-print-directory bench-cost)
+
+bench-cost: $(VENV)/installed-dev
+	@$(BIN)/python -m benchmarks.cost $(ARGS)
 
 # The manager's webhooks listen on every interface, so they get a network namespace with loopback alone.
 conformance: conformance-programs

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -48,6 +49,16 @@ async def test_the_whole_benchmark_runs():
     assert claims["nodes"] == 3
     assert flood["nodes"] > 0
     assert f"{at_rest['peak_mib']} MiB" in chart.draw(output.decode().splitlines())
+
+
+@pytest.mark.long
+@pytest.mark.server
+def test_the_cost_benchmark_runs():
+    tiny = "--services=3", "--effort=0.01", "--measures", "planned", "bill"
+    command = sys.executable, "-m", "benchmarks.cost", *tiny
+    output = subprocess.run(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, check=True).stdout
+    cheapest, least_waste, bill = map(json.loads, output.splitlines())
+    assert cheapest["bound"] <= 1 <= cheapest["ratio"] <= min(least_waste["ratio"], bill["ratio"])
 
 
 def test_the_turnover_benchmark_runs():

@@ -67,6 +67,11 @@ def test_the_annotation_wins_then_the_closest_entry_and_the_rest_is_as_dear_as_t
     ]
 
 
+def test_a_list_that_matches_no_group_is_reported(plan, tmp_path):
+    (path := tmp_path / "prices.yaml").write_text(LIST)
+    assert "matches no group" in plan(f"--price-file={path}", workers=(None, None)).err
+
+
 def test_without_any_price_the_figures_are_never_called_money(plan):
     ended = plan(workers=(None, None))
     assert ("an hour" in ended.out, "not money" in ended.out) == (False, True)
@@ -88,8 +93,9 @@ def test_a_bad_price_is_reported_and_never_read_as_free(plan, text):
         json.dumps(yaml.safe_load(LIST)["prices"]),
         yaml.safe_dump({"kind": "ConfigMap", "data": {"prices": LIST}}),
         f"{LIST}---\n{LIST}",
+        f"version: '1'{LIST}",
     ],
-    ids=["CRLF", "JSON", "bare list", "ConfigMap", "twice"],
+    ids=["CRLF", "JSON", "bare list", "ConfigMap", "twice", "quoted version"],
 )
 def test_a_list_may_be_saved_in_any_of_these_ways(text):
     assert parse_price_list(text, "file") == parse_price_list(LIST, "file")

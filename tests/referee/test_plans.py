@@ -65,6 +65,7 @@ class Scenario:
         self.pending = {scheduler.key_of(pod): pod for n in range(22) for pod in self._workload(n)}
         self.cluster += generator.foundations()
         expander = dice.choice(["least-waste", "least-nodes", "most-pods", "random"])
+        expander = expander if seed % 2 else "cheapest"
         self.settings = Settings(
             scale_up=ScaleUpSettings(expanders=(expander,)),
             balance=BalanceSettings(enabled=dice.chance(0.5), labels=("pool",)),

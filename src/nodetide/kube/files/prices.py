@@ -28,7 +28,7 @@ class _Entry(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
 
 class _Document(msgspec.Struct):
     prices: list[Raw] | None = None
-    version: int = VERSION
+    version: float | str = VERSION
     data: dict[str, str] | None = None
     """A ConfigMap has the list in here."""
 
@@ -73,7 +73,7 @@ def _entries(text: str) -> Iterator[Raw]:
         found = msgspec.json.decode(raw, type=_Document | list[Raw] | None) or []
         if isinstance(found, list):
             yield from found
-        elif found.version != VERSION:
+        elif found.version not in (VERSION, str(VERSION)):
             raise ValueError(
                 f"it has version {found.version}, and this release reads {VERSION}; upgrade Nodetide"
             )

@@ -22,7 +22,7 @@ from nodetide.planning.clock import Clock
 from nodetide.planning.snapshot import Snapshot
 from nodetide.planning.state import limits
 from nodetide.planning.state.observation import NodeObserver
-from nodetide.planning.state.prices import group_prices
+from nodetide.planning.state.prices import faults_of, group_prices
 from nodetide.planning.state.provisioning import Progress, ProvisioningCheck, timed_out
 from nodetide.planning.state.readiness import Readiness
 from nodetide.planning.state.templates import GroupTemplate, template_of
@@ -168,7 +168,7 @@ def build_state(
     problems = snapshot.listing.problems + tuple(
         GroupProblem(group_id, text) for group_id, each in groups.items() for text in each.progress.problems
     )
-    problems += tuple(GroupProblem("", text) for text in snapshot.price_list.faults)
+    problems += tuple(GroupProblem("", text) for text in faults_of(snapshot.price_list, health.groups))
     state = ClusterState(
         snapshot, settings, clock, readiness, health, members, starting, repairs, incidents, problems
     )

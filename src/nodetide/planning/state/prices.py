@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from nodetide.model.health import GroupHealth
-from nodetide.model.node import Node
+from nodetide.model.node import INSTANCE_TYPE, Node
 from nodetide.model.prices import WEIGHTS, Price, PriceList, Prices, PriceSource, worth
 from nodetide.model.quantity import GPU_RESOURCES
 from nodetide.planning.state.template_diff import device_counts
@@ -23,6 +23,16 @@ def group_prices(groups: Mapping[str, GroupHealth], listed: PriceList, rates: Ma
     dearest, cheapest = max(ratios), min(ratios)
     estimates = {key: Price(weight * dearest, PriceSource.ESTIMATE) for key, weight in weights.items()}
     return Prices(estimates | known, {name: rate * cheapest for name, rate in WEIGHTS.items()} | dict(rates))
+
+
+def faults_of(listed: PriceList, groups: Mapping[str, GroupHealth]) -> tuple[str, ...]:
+    templates = [each.template for each in groups.values() if each.template] if listed.prices else []
+    if templates and not any(listed.of(each.node.labels) for each in templates):
+        return (
+            *listed.faults,
+            f"the price list matches no group; declare the label {INSTANCE_TYPE} of their nodes",
+        )
+    return listed.faults
 
 
 def weight_of(node: Node) -> float:
