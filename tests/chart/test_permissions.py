@@ -60,6 +60,11 @@ async def test_grants_follow_the_flags(helm):
     assert "create /pods/eviction" not in moved.grants()
 
 
+async def test_a_price_list_is_granted_by_its_name(helm):
+    rendered = await helm.render(extraArgs={"price-config-map": "prices", "namespace": "home"})
+    assert {"list /configmaps:prices", "watch /configmaps:prices"} <= rendered.grants("home")
+
+
 async def test_grants_follow_the_api_group_and_can_be_narrowed(helm):
     rendered = await helm.render(
         extraEnv={"CAPI_GROUP": "example.com"}, rbac={"infrastructure": {"resources": ["templates"]}}

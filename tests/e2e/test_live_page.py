@@ -74,7 +74,7 @@ async def test_the_page_is_usable_on_a_large_cluster_and_says_what_it_cannot_kno
         state.decided(replace(plan, stale=("pods",)))
         state.failure = "the server is gone"
         await browser.shows("#notices", "Dry run", "Caches are stale", "pods", "failing", state.failure)
-        await browser.shows("#totals", "5,000", "50,000")
+        await browser.shows("#totals", "5,000", "50,000", "Relative cost")
         assert await browser.count("#map .cells i") == 5000
         assert await browser.count("#nodes tbody tr") == PAGE_SIZE
 

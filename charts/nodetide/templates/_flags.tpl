@@ -94,6 +94,7 @@ and notes follow a flag however it was given.
 {{- include "nodetide.checkValues" . -}}
 {{- $args := include "nodetide.args" . | fromJsonArray -}}
 {{- $texts := dict "namespace" "" "kubeconfig" "" "cloud-config" "" "scheduler-config-file" "" "address" ":8085" "expander" ""
+  "price-config-map" ""
   "page-address" "127.0.0.1:8433"
   "leader-elect-resource-name" "" "lease-resource-name" "cluster-autoscaler" "leader-elect-resource-lock" "leases"
   "status-config-map-name" "cluster-autoscaler-status" "node-group-auto-discovery" "" -}}

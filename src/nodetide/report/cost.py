@@ -17,9 +17,7 @@ def cost_of(plan: Plan) -> Cost:
     removable = Counter(health.group_of_node.get(name, "") for name in plan.scale_down.unneeded)
     return Cost(
         relative=prices.are_relative,
-        current=round(
-            prices.of_nodes({key: each.group.target for key, each in health.groups.items()}), _DIGITS
-        ),
+        current=round(_current(plan), _DIGITS),
         added=round(prices.of_nodes(added), _DIGITS),
         removable=round(prices.of_nodes(removable), _DIGITS),
         lower_bound=bound and _rounded_down(bound, _DIGITS),
@@ -34,11 +32,7 @@ def change_facts(plan: Plan, group_id: str, nodes: int) -> dict[str, float]:
     """Returns log fields for so many nodes more, or fewer, in a group."""
     unit = "relative_cost" if plan.prices.are_relative else "hourly_cost"
     change = plan.prices.of_nodes({group_id: nodes})
-    return (
-        {f"{unit}_change": round(change, 4), f"cluster_{unit}": round(cost_of(plan).current, 4)}
-        if change
-        else {}
-    )
+    return {f"{unit}_change": round(change, 4), f"cluster_{unit}": round(_current(plan), 4)} if change else {}
 
 
 def cost_lines(cost: Cost) -> Iterator[str]:
@@ -63,6 +57,10 @@ def cost_lines(cost: Cost) -> Iterator[str]:
 
 def amount(hourly: float) -> str:
     return f"{hourly:,.{_places(hourly)}f}"
+
+
+def _current(plan: Plan) -> float:
+    return plan.prices.of_nodes({key: each.group.target for key, each in plan.health.groups.items()})
 
 
 def _places(hourly: float) -> int:
