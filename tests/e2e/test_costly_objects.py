@@ -24,7 +24,7 @@ import sys
 from nodetide.cli.main import main
 from nodetide.planning import planner
 
-def plan_scale_up(state, *rest):
+def plan_scale_up(state, *rest, **options):
     snapshot = state.snapshot
     while True:
         {}
