@@ -19,7 +19,7 @@ def cheapest_known(workload: Workload, effort: float = 1.0) -> float:
     """The best of a long search, and of an integer program over patterns from exact knapsacks."""
     problem = _problem(workload)
     solutions = [cheapest(problem, Steps(_STEPS * effort), near_enough=1.0005)]
-    fluid = problem.counts @ problem.sizes @ resource_prices(problem, Steps(0))
+    _, fluid = resource_prices(problem)
     if problem.cost_of(solutions[0]) > 1.005 * fluid:
         generation = ColumnGeneration(problem, solutions[0], Steps(_STEPS * effort))
         for _ in range(int(_EXACT_ROUNDS * effort) + 1):

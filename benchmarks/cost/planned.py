@@ -1,6 +1,7 @@
 """What one decision buys for a workload, and how long it takes. There is no API server."""
 
 import time
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from benchmarks.cost.workloads import DAEMON, GPU, MOST_PODS, Workload
 from benchmarks.planner import put
 from nodetide.cli.flags.options import parse_run_flags
-from nodetide.model.frozen import FrozenMap
+from nodetide.model.frozen import EMPTY, FrozenMap
 from nodetide.model.groups import GroupListing, NodeGroup
 from nodetide.model.kinds import Kind
 from nodetide.model.memory import Memory
@@ -27,7 +28,9 @@ class Planned(NamedTuple):
     lower_bound: float | None
 
 
-def planned(workload: Workload, expander: str, *, most_nodes: int = 100_000, proves: bool = False) -> Planned:
+def planned(
+    workload: Workload, expander: str, *, maxima: Mapping[str, int] = EMPTY, proves: bool = False
+) -> Planned:
     settings = parse_run_flags([f"--expander={expander}", *_UNLIMITED], {}).settings
     snapshot = Snapshot(settings.pods)
     put(snapshot, manifests.daemon_set("agent", **DAEMON.arguments))
@@ -36,7 +39,7 @@ def planned(workload: Workload, expander: str, *, most_nodes: int = 100_000, pro
         amounts = {"cpu": size.millicores, "memory": size.mebibytes * 2**20, "pods": MOST_PODS}
         amounts = FrozenMap(amounts | ({GPU: size.gpus} if size.gpus else {}))
         template = NodeTemplate(Node("template", FrozenMap({HOSTNAME: OWN_NAME}), amounts, amounts))
-        groups.append(NodeGroup(name, 0, most_nodes, 0, declared=template, price=price))
+        groups.append(NodeGroup(name, 0, maxima.get(name, 100_000), 0, declared=template, price=price))
     snapshot.listing = GroupListing(tuple(groups))
     for number, (size, replicas) in enumerate(workload.apps):
         app = f"app-{number}"

@@ -46,6 +46,38 @@ def test_one_pod_gets_the_cheapest_node_that_takes_it_without_the_solver(monkeyp
     assert world.growth() == {"bargain": 1}
 
 
+def test_a_gpu_machine_is_taken_for_a_plain_pod_if_it_is_the_cheapest():
+    world = two_sizes()
+    world.group("gpu", resources={GPU: "1"}, price=0.5)
+    world.pods("web", cpu="1")
+    assert world.growth() == {"gpu": 1}
+
+
+def test_a_prepaid_group_does_not_make_one_without_a_price_look_free():
+    world = World(CHEAPEST)
+    world.group("cloud", cpu="2")
+    world.group("prepaid", price=0.000001)
+    world.pods("web", cpu="1")
+    assert (cost_of(world.decide()).prices["cloud"].hourly, world.growth()) == (0.1264, {"prepaid": 1})
+
+
+def test_a_few_prepaid_machines_only_lower_the_bill():
+    plain = workloads.services(40)
+    prepaid = workloads.Workload(
+        "", plain.apps, plain.machines | {"prepaid": (workloads.Size(16_000, 65_536), 1e-6)}
+    )
+    assert planned(prepaid, "cheapest", maxima={"prepaid": 2}).cost < planned(plain, "cheapest").cost
+
+
+def test_tiers_of_priority_that_are_not_needed_change_nothing():
+    world = two_sizes("--expander=priority,cheapest")
+    for number in range(12):
+        world.group(f"spare{number}x", cpu="12", price=0.01)
+    prioritise(world, "50: [small, large]\n" + "".join(f"{n}: [spare{n}x]\n" for n in range(12)))
+    world.pods("web", 5, cpu="3")
+    assert world.growth() == {"large": 1, "small": 1}
+
+
 def test_daemon_sets_count():
     world = two_sizes()
     world.put(manifests.daemon_set("agent", cpu="1500m"))
@@ -258,7 +290,7 @@ def test_screening_many_groups_serves_every_pod_about_as_well_as_trying_each(
     workload, costs = workloads.many_shapes(20, 100, 30), []
     for most_fills in (100, 10**9):
         monkeypatch.setattr(screening, "_MOST_FILLS", most_fills)
-        costs.append(planned(workload, expander, most_nodes=most_nodes).cost)
+        costs.append(planned(workload, expander, maxima=dict.fromkeys(workload.machines, most_nodes)).cost)
     assert costs[0] < 1.25 * costs[1]
 
 

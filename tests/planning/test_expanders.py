@@ -3,11 +3,11 @@
 import pytest
 
 from nodetide.model.expansion import ExpanderAnswers
-from nodetide.model.node import ZONE
+from nodetide.model.node import HOSTNAME, ZONE
 from nodetide.planning.scale_up.expanders import priority_problem
 from nodetide.report.wording import why_not
 from nodetide.sandbox import manifests
-from tests.support.world import GPU, World, waiting
+from tests.support.world import GPU, World, near, waiting
 
 BALANCE = "--balance-similar-node-groups"
 GRPC = "--grpc-expander-url=expander:443", "--grpc-expander-cert=ca.crt"
@@ -225,6 +225,32 @@ def test_plain_pods_fill_the_gaps_of_gpu_nodes_and_get_one_only_as_a_last_resort
     assert world.growth() == {"one-gpu": 1, "plain": 1}
     world.pods("more", cpu="4", memory="16Gi")
     assert world.growth(after=1) == {"one-gpu": 2}
+
+
+def test_gpu_pods_do_not_go_before_pods_of_higher_priority():
+    world = World()
+    world.group("plain", max_size=1)
+    world.group("gpu", resources={GPU: "1"}, max_size=1)
+    world.pods("critical", 2, cpu="3", spec={"priority": 1000})
+    world.pods("train", cpu="3", resources={GPU: "1"})
+    assert [each.share.demand.sample.labels["app"] for each in world.decide().scale_up.waiting] == ["train"]
+
+
+def test_under_a_limit_one_gpu_pod_does_not_push_the_plain_ones_onto_gpu_machines():
+    world = with_gpus("--cores-total=0:16")
+    world.group("plain", cpu="16", memory="64Gi")
+    world.pods("web", 16, cpu="1", memory="4Gi")
+    world.pods("train", cpu="1", resources={GPU: "1"})
+    assert world.growth() == {"plain": 1}
+
+
+@pytest.mark.parametrize(("resources", "chosen"), [({}, "plain"), ({GPU: "1"}, "one-gpu")])
+def test_pods_that_need_each_other_get_a_gpu_machine_only_if_one_of_them_asks(resources, chosen):
+    world = with_gpus()
+    world.group("plain", cpu="8", memory="32Gi")
+    world.pods("server", cpu="2", memory="8Gi")
+    world.pods("client", cpu="2", memory="8Gi", resources=resources, spec=near("server", HOSTNAME))
+    assert world.growth() == {chosen: 1}
 
 
 def test_a_gpu_group_of_higher_priority_is_still_preferred():

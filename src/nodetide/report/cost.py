@@ -41,7 +41,7 @@ def cost_lines(cost: Cost) -> Iterator[str]:
     unit = " by relative weight" if cost.relative else " an hour"
     if cost.added:
         proof = ""
-        if cost.lower_bound and math.isclose(cost.lower_bound, cost.added, rel_tol=1e-6, abs_tol=3e-6):
+        if cost.lower_bound and math.isclose(cost.lower_bound, cost.added, rel_tol=1e-5, abs_tol=3e-6):
             proof = "; nothing cheaper exists"
         elif cost.lower_bound and (bound := _rounded_down(cost.lower_bound, _places(cost.added))):
             proof = f"; nothing cheaper than {bound:,.{_places(cost.added)}f} exists"

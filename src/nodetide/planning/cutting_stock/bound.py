@@ -20,21 +20,30 @@ _STEPS = 200_000
 _MOST_CELLS = 8000
 """Each round solves a knapsack for every type. Their shapes are counted over all rounds."""
 _FEWEST_ROUNDS = 5
+_DEAREST = 1000
+_TOLERANCE = 1e-5
+"""The solver's tolerances are absolute, so the prices are scaled and the bound gives way by this."""
 _ROUNDING = 1e-7
 
 
 def lower_bound(problem: Problem) -> float:
-    for_sale = replace(problem, most_nodes=problem.most_nodes * (problem.prices > 0))
-    if not for_sale.available.any():
+    if not (problem.available @ problem.prices):
         return 0.0
-    rates = resource_prices(for_sale, Steps(0))
+    unit = problem.prices.max() / _DEAREST
+    scaled = replace(problem, prices=problem.prices / unit, penalties=problem.penalties / unit)
+    return float(max(_proved(scaled) * (1 - _ROUNDING) - _TOLERANCE, 0) * unit)
+
+
+def _proved(problem: Problem) -> float:
+    for_sale = replace(problem, most_nodes=problem.most_nodes * (problem.prices > 0))
+    rates, _ = resource_prices(for_sale)
     values = problem.sizes @ rates
     bounds = [_given(problem, values, np.minimum(problem.capacities @ rates, _most_value(problem, values)))]
     if program := complete_program(problem):
         bounds.append(program.solve(MOST_BRANCHES)[1])
     elif (rounds := _MOST_CELLS // (np.count_nonzero(for_sale.available) * len(values))) >= _FEWEST_ROUNDS:
         bounds.append(_by_column_generation(problem, min(int(rounds), 10)))
-    return max(*bounds, 0.0) * (1 - _ROUNDING)
+    return max(bounds)
 
 
 def _by_column_generation(problem: Problem, rounds: int) -> float:

@@ -88,18 +88,27 @@ class CoveringProgram:
         return self._problem.without_surplus(nodes), highs.getInfo().mip_dual_bound
 
 
-def resource_prices(problem: Problem, steps: Steps) -> Floats:
-    """Returns what a unit of each resource is worth if pods could be split, and could go on any type."""
-    capacities, prices = problem.capacities[problem.available > 0], problem.prices[problem.available > 0]
+def resource_prices(problem: Problem) -> tuple[Floats, float]:
+    """Returns the worth of a unit of each resource, and the least cost, if pods were a fluid."""
+    for_sale = problem.available > 0
+    capacities, prices, nodes = (
+        problem.capacities[for_sale],
+        problem.prices[for_sale],
+        problem.available[for_sale],
+    )
     scale = np.maximum(capacities.max(axis=0), 1)
-    highs, none = _solver(), np.full(len(prices), -_NO_LIMIT)
-    highs.addRows(len(prices), none, prices, 0, _indices(), _indices(), np.zeros(0))
-    wanted = problem.counts @ problem.sizes * capacities.any(axis=0)
-    _add_columns(highs, -wanted / scale, (capacities / scale).T)
+    shares, wanted = capacities / scale, problem.counts @ problem.sizes
+    dearest = np.divide(prices[:, None], shares, out=np.zeros_like(shares), where=shares > 0).max(axis=0)
+    highs = _solver()
+    highs.addRows(
+        len(prices), np.full(len(prices), -_NO_LIMIT), prices, 0, _indices(), _indices(), np.zeros(0)
+    )
+    _add_columns(highs, -wanted / scale, shares.T, dearest)
+    # A type of which there are few may be a bargain, without setting the prices for the rest.
+    _add_columns(highs, nodes.astype(float), -np.eye(len(prices)))
     highs.run()
-    steps.spend(_STEPS_PER_RUN)
-    rates: Floats = np.maximum(highs.getSolution().col_value, 0) / scale
-    return rates
+    rates = np.maximum(highs.getSolution().col_value[: len(scale)], 0) / scale
+    return rates, float(wanted @ rates - np.maximum(capacities @ rates - prices, 0) @ nodes)
 
 
 def best_pattern(problem: Problem, machine: int, values: Floats, most_branches: int) -> tuple[Ints, float]:
@@ -131,7 +140,7 @@ def _solver() -> highspy.Highs:
 def _in_whole_numbers(highs: highspy.Highs, most_branches: int) -> None:
     count = highs.getNumCol()
     highs.changeColsIntegrality(count, _indices(range(count)), np.ones(count, np.uint8))
-    options = {"mip_max_nodes": most_branches, "mip_rel_gap": 0.0, "simplex_strategy": 1}
+    options = {"mip_max_nodes": most_branches, "mip_rel_gap": 0.0, "mip_abs_gap": 0.0, "simplex_strategy": 1}
     # These start searches of their own, which the count of branches does not limit.
     options |= {
         f"mip_heuristic_run_{name}": False

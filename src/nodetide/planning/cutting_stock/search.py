@@ -68,21 +68,20 @@ def complete_program(problem: Problem) -> CoveringProgram | None:
     return program
 
 
-def rates_for(problem: Problem, steps: Steps) -> Floats:
-    """Returns a price for each resource. One that is in surplus gets a small one, so no pod is worthless."""
-    offered = problem.capacities / problem.prices[:, None]
-    rates: Floats = 0.95 * resource_prices(problem, steps) + 0.02 / np.maximum(offered.max(axis=0), 1e-9)
-    return rates
+def _with_floor(problem: Problem, rates: Floats) -> Floats:
+    """A resource that is in surplus gets a small price, so that no pod is worthless."""
+    offered = problem.capacities.mean(axis=0) / np.median(problem.prices)
+    raised: Floats = 0.95 * rates + 0.01 / np.maximum(offered, 1e-9)
+    return raised
 
 
 class _Search:
     def __init__(self, problem: Problem, steps: Steps, near_enough: float) -> None:
         self._problem, self._steps, self._near_enough = problem, steps, near_enough
-        self._floor = float(problem.counts @ problem.sizes @ resource_prices(problem, steps))
-        self._rates = rates_for(problem, steps)
+        rates, self._proved = resource_prices(problem)
+        self._floor, self._rates = self._proved, _with_floor(problem, rates)
         self._values = problem.sizes @ self._rates
         self._random = np.random.default_rng(0)
-        self._proved = self._floor
         first = Steps(_STEPS_TO_PACK_ONCE, steps)
         self.best = pack_sequentially(problem, self._values**_LARGE_FIRST, self._rates, first)
         self._steps_to_pack = _STEPS_TO_PACK_ONCE - first.left
@@ -105,7 +104,8 @@ class _Search:
             if rest.counts.any() and (program := complete_program(rest)):
                 self.propose(bought + program.solve(MOST_BRANCHES)[0])
             rest = replace(rest, prices=relaxation.prices)
-            for values in (self._values**_LARGE_FIRST, relaxation.values):
+            # The program may value pods of unlike priority the same, so the penalties break the tie.
+            for values in (self._values**_LARGE_FIRST, relaxation.values * problem.penalties**0.05):
                 once = Steps(_STEPS_TO_PACK_ONCE, self._steps)
                 self.propose(bought + pack_sequentially(rest, values, self._rates, once))
 
@@ -139,7 +139,7 @@ class _Search:
             if steps.left < 2 * self._steps_to_pack:
                 return
             biased = replace(problem, prices=problem.prices * (1 + surcharge * unfit))
-            rates = rates_for(biased, steps)
+            rates = _with_floor(biased, resource_prices(biased)[0])
             yield pack_with_corrections(
                 biased, (problem.sizes @ rates) ** _LARGE_FIRST, rates, steps, passes=4
             )

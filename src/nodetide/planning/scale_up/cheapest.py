@@ -1,5 +1,6 @@
 """The `cheapest` expander's proposal: the whole mix of groups at once, for the pods of a greedy packing."""
 
+import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -36,10 +37,16 @@ def cheapest_packing(orchestrator: Orchestrator, greedy: Packing) -> Packing:
     nodes = simulation.committed.copy()
     for option, _ in kept:
         nodes.reserve(option)
+    rank = orchestrator.expander.rank
+    # Once all pods are served, a group of lower priority can only make the score worse.
+    lowest = math.inf if greedy.unserved() else max(rank(each.id) for each in greedy.nodes.rows)
     options = [
         each
         for each in orchestrator.options
-        if each.health.may_grow and nodes.room_for(each) and not each.group.options.zero_or_max
+        if rank(each.id) <= lowest
+        and each.health.may_grow
+        and nodes.room_for(each)
+        and not each.group.options.zero_or_max
     ]
     if not (options and (shapes := shapes_of(simulation.cluster, items, options))):
         return greedy

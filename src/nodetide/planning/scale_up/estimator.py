@@ -104,17 +104,31 @@ class Estimator:
 
     def _stages(self) -> Iterator[_Suitable]:
         """Pods that need GPU groups go first. The others fill their gaps, and get such a node last."""
-        rank = self._expander.rank
-        with_gpus = {each for each in self._options.values() if each.has_gpus and self._expander.spares_gpus}
-        leaders, plain = {batch.leader for batch in self._possible}, _Suitable()
-        for batch, options in self._possible.items() if with_gpus else ():
-            if (others := options - with_gpus) and not (batch.leader or batch.queued in leaders):
-                best = min(rank(each.id) for each in others)
-                plain[batch] = others | {each for each in options & with_gpus if rank(each.id) < best}
+        plain = self._without_gpu_groups() if self._expander.spares_gpus else {}
         if any(len(options) < len(self._possible[batch]) for batch, options in plain.items()):
-            yield {batch: options for batch, options in self._possible.items() if batch not in plain}
+            if self._expander.gpu_pods_first:
+                yield {batch: options for batch, options in self._possible.items() if batch not in plain}
             yield self._possible | plain
         yield self._possible
+
+    def _without_gpu_groups(self) -> _Suitable:
+        """Returns the batches that can do without them, as can all pods that they must be near."""
+        rank, plain = self._expander.rank, _Suitable()
+        with_gpus = {each for each in self._options.values() if each.has_gpus}
+        for batch, options in self._possible.items() if with_gpus else ():
+            asks_for_gpus = not batch.pod.shape.requests.keys().isdisjoint(GPU_RESOURCES)
+            if (others := options - with_gpus) and not asks_for_gpus:
+                best = min(rank(each.id) for each in others)
+                plain[batch] = others | {each for each in options & with_gpus if rank(each.id) < best}
+        leader_of = {batch.queued: batch.leader for batch in self._possible if batch.leader}
+
+        def root(queued: QueuedDemand) -> QueuedDemand:
+            while queued in leader_of:
+                queued = leader_of[queued]
+            return queued
+
+        tied = {root(batch.queued) for batch in self._possible if batch not in plain}
+        return {batch: options for batch, options in plain.items() if root(batch.queued) not in tied}
 
     def _unfinished(self, suitable: _Suitable) -> _Suitable:
         left, deferred = self._packing.pods.left, self._packing.deferred

@@ -89,6 +89,13 @@ class Expander:
         self._first = next((name for name in chain if name != "priority"), "")
         self.goes_by_cost = self._first == "cheapest" and not external
         """Whether the whole mix of groups may be chosen at once."""
+        self.gpu_pods_first = True
+        self._small_pod = worth(_SMALL_POD, self.rates)
+        self._random = random
+        self._chain = self._measures(chain)
+        self._before_external = self._chain[: chain.index("grpc")] if external else []
+
+    def _measures(self, chain: Sequence[str]) -> list[Callable[[Estimate], float]]:
         costs: dict[str, Callable[[Estimate], float]] = {
             "cheapest": lambda each: round(each.price / (each.worth + 1e-3 * self._small_pod * each.pods), 9),
             "least-waste": lambda each: round(each.waste, 9),
@@ -96,17 +103,27 @@ class Expander:
             "most-pods": lambda each: -each.pods,
             "price": self._price_score,
             "priority": lambda each: self.rank(each.group_id),
-            "random": lambda each: random.random(),
+            "random": lambda each: self._random.random(),
         }
-        self._small_pod = worth(_SMALL_POD, self.rates)
-        self._chain = [costs[name] for name in chain if name != "grpc"]
-        self._chain += [lambda each: each.weight] if "least-waste" in chain else []
-        self._before_external = self._chain[: chain.index("grpc")] if external else []
+        measures = [costs[name] for name in chain if name != "grpc"]
+        return [*measures, lambda each: each.weight] if "least-waste" in chain else measures
 
     @property
     def spares_gpus(self) -> bool:
         """Tells whether a group with GPUs is the last resort for a pod that another group would take."""
-        return self._first in ("least-waste", "cheapest")
+        return self._first == "least-waste"
+
+    def with_gpu_pods_in_turn(self) -> "Expander":
+        changed = copy.copy(self)
+        changed.gpu_pods_first = False
+        return changed
+
+    def by_waste(self) -> "Expander":
+        """Returns one with `least-waste` in the place of `cheapest`."""
+        changed = copy.copy(self)
+        changed._first, changed.goes_by_cost = "least-waste", False
+        changed._chain = self._measures(["priority", "least-waste"])
+        return changed
 
     def after_most_pods(self) -> "Expander":
         """Returns one that finds a group which takes all pods that are left, whatever this one prefers."""

@@ -38,7 +38,7 @@ class _Search:
         self.hints = hints
         self.best = orchestrator.pack(orchestrator.batches(demands), hints)
         self.was_repacked = False
-        self._demands = demands
+        self.demands = demands
 
     def propose(self, packing: Packing, *, tie_wins: bool = False) -> bool:
         new, old = packing.score(), self.best.score()
@@ -74,7 +74,7 @@ class _Search:
 
     @cached_property
     def _tight_batches(self) -> list[Batch]:
-        return self.orchestrator.batches(self._demands, tight=True)
+        return self.orchestrator.batches(self.demands, tight=True)
 
 
 def _serve_priorities_in_order(search: _Search) -> None:
@@ -86,6 +86,18 @@ def _serve_priorities_in_order(search: _Search) -> None:
         and len({each.pod.shape.priority for each in batches}) > 1
     ):
         search.propose(search.orchestrator.pack(batches, search.hints, by_priority=True))
+
+
+def _serve_gpu_pods_in_turn(search: _Search) -> None:
+    """Going first, they may have taken the last of a limit or a group from other pods."""
+    best, orchestrator = search.best, search.orchestrator
+    if (
+        orchestrator.expander.spares_gpus
+        and any(each.has_gpus for each in best.nodes.rows)
+        and best.unserved()
+    ):
+        in_turn = replace(orchestrator, expander=orchestrator.expander.with_gpu_pods_in_turn())
+        search.propose(in_turn.pack(list(best.pods.left), search.hints, by_priority=True))
 
 
 def _serve_constrained_pods_first(search: _Search) -> None:
@@ -151,6 +163,16 @@ def _add_nodes_for_the_rest(search: _Search) -> None:
         search.propose(orchestrator.pack(list(best.pods.left), hints, best.additions(), by_priority=True))
 
 
+def _serve_as_many_as_least_waste(search: _Search) -> None:
+    """The cheapest nodes are not always those that make the most of a limit."""
+    best, orchestrator = search.best, search.orchestrator
+    if orchestrator.expander.goes_by_cost and best.nodes.rows and best.unserved():
+        by_waste = replace(orchestrator, expander=orchestrator.expander.by_waste())
+        packing = best_packing(by_waste, search.demands, search.hints)
+        packing.cost_of = best.cost_of
+        search.propose(packing)
+
+
 def _buy_the_cheapest_mix(search: _Search) -> None:
     """For a single pod, the expander's own choice is the cheapest."""
     best, orchestrator = search.best, search.orchestrator
@@ -164,10 +186,12 @@ def _buy_the_cheapest_mix(search: _Search) -> None:
 
 _REFINEMENTS: tuple[Callable[[_Search], None], ...] = (
     _serve_priorities_in_order,
+    _serve_gpu_pods_in_turn,
     _serve_constrained_pods_first,
     _remove_surplus_nodes,
     _use_empty_zones,
     _add_nodes_for_the_rest,
+    _serve_as_many_as_least_waste,
     _buy_the_cheapest_mix,
 )
 

@@ -9,6 +9,8 @@ from nodetide.model.quantity import GPU_RESOURCES
 from nodetide.planning.state.template_diff import device_counts
 
 _LEAST_WEIGHT = 1e-3
+_PREPAID = 0.01
+"""A price under this share of a node's weight says nothing of what other nodes cost."""
 
 
 def group_prices(groups: Mapping[str, GroupHealth], listed: PriceList, rates: Mapping[str, float]) -> Prices:
@@ -19,7 +21,8 @@ def group_prices(groups: Mapping[str, GroupHealth], listed: PriceList, rates: Ma
     """
     known = {key: price for key, each in groups.items() if (price := _stated(each, listed))}
     weights = {key: weight_of(each.template.node) for key, each in groups.items() if each.template}
-    ratios = [known[key].hourly / weight for key, weight in weights.items() if key in known] or [1.0]
+    ratios = [known[key].hourly / weight for key, weight in weights.items() if key in known]
+    ratios = [each for each in ratios if each > _PREPAID] or [1.0]
     dearest, cheapest = max(ratios), min(ratios)
     estimates = {key: Price(weight * dearest, PriceSource.ESTIMATE) for key, weight in weights.items()}
     return Prices(estimates | known, {name: rate * cheapest for name, rate in WEIGHTS.items()} | dict(rates))
