@@ -73,7 +73,7 @@ class CoveringProgram:
             return None
         found = highs.getSolution()
         values, own, shared = np.split(found.row_dual, [self._shapes, self._shapes + len(problem.prices)])
-        prices = problem.prices - own - (shared / self._scale) @ problem.usage
+        prices = problem.prices + np.maximum(-own - (shared / self._scale) @ problem.usage, 0)
         times = np.array(found.col_value[self._shapes :])
         return Relaxation(info.objective_function_value, times, np.maximum(values, 0), prices)
 

@@ -17,6 +17,7 @@ from nodetide.planning.scale_up.supply import Additions, ExpansionOption
 # They count nodes filled, so that a decision stays quick. Without rules between pods little is to gain.
 _REPACKING_WORK = 3_000
 _REPACKING_WORK_WITH_RULES = 20_000
+_FEW_BATCHES = 30
 
 
 def best_packing(
@@ -163,10 +164,11 @@ def _add_nodes_for_the_rest(search: _Search) -> None:
         search.propose(orchestrator.pack(list(best.pods.left), hints, best.additions(), by_priority=True))
 
 
-def _serve_as_many_as_least_waste(search: _Search) -> None:
-    """The cheapest nodes are not always those that make the most of a limit."""
+def _do_as_well_as_least_waste(search: _Search) -> None:
+    """The cheapest nodes do not always make the most of a limit, or of pods that the solver must leave."""
     best, orchestrator = search.best, search.orchestrator
-    if orchestrator.expander.goes_by_cost and best.nodes.rows and best.unserved():
+    is_quick = 1 < len(best.pods.left) <= _FEW_BATCHES
+    if orchestrator.expander.goes_by_cost and best.nodes.rows and (is_quick or best.unserved()):
         by_waste = replace(orchestrator, expander=orchestrator.expander.by_waste())
         packing = best_packing(by_waste, search.demands, search.hints)
         packing.cost_of = best.cost_of
@@ -191,7 +193,7 @@ _REFINEMENTS: tuple[Callable[[_Search], None], ...] = (
     _remove_surplus_nodes,
     _use_empty_zones,
     _add_nodes_for_the_rest,
-    _serve_as_many_as_least_waste,
+    _do_as_well_as_least_waste,
     _buy_the_cheapest_mix,
 )
 
