@@ -27,8 +27,6 @@ class QueuedDemand:
     no_scale_up: WaitReason | None = None
     """With a reason here, it may take room that exists but may not trigger scale-up."""
     until: float | None = None
-    left_over_until: float = 0.0
-    """Nodes that were bought for it have begun to arrive. It may wait for them to fill until then."""
 
     @property
     def rank(self) -> tuple[int, int]:

@@ -25,18 +25,14 @@ _MOST_SHAPES_FOR_COLUMNS = 200
 _NEAR_ENOUGH = 1.005
 _LARGE_FIRST = 1.04
 """Values are raised to this power, so that small pods are kept for the gaps."""
-_PREMIUM = 1.028
-"""A solution that suits the scheduler may cost this many times what is proved to be the least."""
-_SECOND_PREMIUM = 1.15
-"""Pods that the scheduler left over are few, and a third round would keep them waiting longer still."""
+_OVER_PROVED, _OVER_BEST = 1.028, 1.015
+"""A solution that suits the scheduler may cost this many times the bound, or the best of an inexact search."""
 _STEPS_TO_PACK_ONCE = 1_200_000
 
 
-def solve(problem: Problem, steps: Steps, *, is_second_round: bool = False) -> Solution:
+def solve(problem: Problem, steps: Steps) -> Solution:
     """Pods are left out only if a limit has no room for them, or if there are too many shapes."""
-    if not (search := _cheapest(problem, steps, _NEAR_ENOUGH)):
-        return []
-    return search.most_robust(is_second_round=is_second_round)
+    return search.most_robust() if (search := _cheapest(problem, steps, _NEAR_ENOUGH)) else []
 
 
 def cheapest(problem: Problem, steps: Steps, near_enough: float = _NEAR_ENOUGH) -> Solution:
@@ -51,6 +47,7 @@ def _cheapest(problem: Problem, steps: Steps, near_enough: float) -> "_Search | 
     search = _Search(problem, steps, near_enough)
     if program := complete_program(problem):
         search.propose(program.solve(MOST_BRANCHES)[0])
+        search.is_exact = True
     else:
         search.generate_columns(steps.share(0.6))
         search.improve(steps.share(0.3))
@@ -81,6 +78,7 @@ class _Search:
         rates, self._proved = resource_prices(problem)
         self._floor, self._rates = self._proved, _with_floor(problem, rates)
         self._values = problem.sizes @ self._rates
+        self.is_exact = False
         self._random = np.random.default_rng(0)
         first = Steps(_STEPS_TO_PACK_ONCE, steps)
         self.best = pack_sequentially(problem, self._values**_LARGE_FIRST, self._rates, first)
@@ -114,9 +112,11 @@ class _Search:
         while steps and self.best and not self._is_near_enough():
             self.best = self._repacked(self.best, self._problem, steps)
 
-    def most_robust(self, *, is_second_round: bool) -> Solution:
+    def most_robust(self) -> Solution:
         problem = self._problem
-        most = _SECOND_PREMIUM * problem.price_of(self.best) if is_second_round else _PREMIUM * self._proved
+        most = max(
+            _OVER_PROVED * self._proved, 0 if self.is_exact else _OVER_BEST * problem.price_of(self.best)
+        )
         is_trivial = np.count_nonzero(problem.counts) == 1 or sum(each.times for each in self.best) == 1
         if is_trivial or problem.price_of(self.best) > most:
             return self.best

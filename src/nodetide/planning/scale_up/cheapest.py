@@ -52,8 +52,7 @@ def cheapest_packing(orchestrator: Orchestrator, greedy: Packing) -> Packing:
         return greedy
     groups = _Groups(orchestrator, options, problem_of(simulation.cluster, shapes, options, nodes))
     steps = Steps(min(_LEAST_STEPS + _STEPS_PER_POD * items.total(), _MOST_STEPS))
-    is_second_round = all(item.batch.queued.left_over_until for item in items)
-    solution = solve(groups.merged, steps, is_second_round=is_second_round)
+    solution = solve(groups.merged, steps)
     planned = [*kept, *_with_batches(groups.deal(solution, nodes), shapes)]
 
     rows = defaultdict[ExpansionOption, list[int]](list)

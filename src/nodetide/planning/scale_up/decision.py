@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 from random import Random
 
 from msgspec.structs import replace
@@ -57,7 +58,13 @@ def plan_scale_up(
             # An answer to a request is final, so it may not rest on a removal that has yet to be called off.
             offered = [] if due else offer_leaving_nodes(snapshot, leaving, affordable)
             hide_deleted_nodes(state, offered)
-            planned, hints = _plan_or_wait(state, affordable, answerable, offered, memory, seed)
+            plan = partial(_plan, state, due=answerable, leaving=offered, memory=memory, seed=seed)
+            held = second_round.held_back(state, affordable, memory)
+            with snapshot.cluster.trial():
+                planned, hints = plan(held or affordable)
+            if held and not second_round.is_still_filling(planned, held):
+                with snapshot.cluster.trial():
+                    planned, hints = plan(affordable)
             if proves_bound:
                 planned = _with_bound(planned, Simulation(state, (), offered))
         if not budgets.refuse_exceeded():
@@ -74,24 +81,6 @@ def _with_bound(planned: ScaleUp, untouched: Simulation) -> ScaleUp:
     from nodetide.planning.scale_up.cost_bound import cost_bound  # It loads the solver.
 
     return replace(planned, lower_bound=cost_bound(untouched, planned.placements))
-
-
-def _plan_or_wait(
-    state: ClusterState,
-    queue: list[QueuedDemand],
-    due: list[Request],
-    leaving: list[str],
-    memory: Memory,
-    seed: int,
-) -> tuple[ScaleUp, PlacementHints]:
-    queue, cluster = second_round.marked(state, queue, memory), state.snapshot.cluster
-    if waiting := second_round.held_back(state, queue):
-        with cluster.trial():
-            planned, hints = _plan(state, waiting, due, leaving, memory, seed)
-        if second_round.is_still_filling(planned, queue):
-            return planned, hints
-    with cluster.trial():
-        return _plan(state, queue, due, leaving, memory, seed)
 
 
 def _plan(

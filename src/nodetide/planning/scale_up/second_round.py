@@ -20,39 +20,32 @@ _CLOCK_SKEW = 2.0
 _HAS_ROOM = (WaitReason.FITS_EXISTING_NODE, WaitReason.NODE_ARRIVING)
 
 
-def marked(state: ClusterState, queue: Sequence[QueuedDemand], memory: Memory) -> list[QueuedDemand]:
-    """Marks the demands that are older than the latest purchase, once a node of it has started."""
+def held_back(
+    state: ClusterState, queue: Sequence[QueuedDemand], memory: Memory
+) -> list[QueuedDemand] | None:
+    """Returns the queue with the demands waiting that are older than the latest purchase, if any are to."""
     bought_at = max((each.added_at for each in memory.cooldowns.values()), default=0.0)
     if not (bought_at and queue and "cheapest" in state.settings.scale_up.expanders):
-        return list(queue)
+        return None
     started = [
         max(node.created, node.ready_since)
         for name, node in state.snapshot.nodes.items()
         if node.created > bought_at - _CLOCK_SKEW and state.health.node_classes[name] is NodeClass.READY
     ]
-    if not started or min(started) > state.clock.now + _CLOCK_SKEW:
-        return list(queue)
 
     def is_older(queued: QueuedDemand) -> bool:
         is_pending = queued.demand.origin is Origin.PENDING and not queued.no_scale_up
         return is_pending and all(pod.created <= bought_at for pod in queued.demand.pods)
 
-    until = min(started) + LONGEST_WAIT
-    return [replace(each, left_over_until=until) if is_older(each) else each for each in queue]
-
-
-def held_back(state: ClusterState, queue: Sequence[QueuedDemand]) -> list[QueuedDemand] | None:
-    """Returns the queue with its left-over pods waiting, or None if there are none or their time is up."""
-    until = max((each.left_over_until for each in queue), default=0.0)
-    if not until or state.clock.passed(until):
+    if not (started and min(started) < state.clock.now + _CLOCK_SKEW and any(map(is_older, queue))):
         return None
-    return [
-        replace(each, no_scale_up=WaitReason.NODES_FILLING, until=until) if each.left_over_until else each
-        for each in queue
-    ]
+    if state.clock.passed(until := min(started) + LONGEST_WAIT):
+        return None
+    reason = WaitReason.NODES_FILLING
+    return [replace(each, no_scale_up=reason, until=until) if is_older(each) else each for each in queue]
 
 
 def is_still_filling(planned: ScaleUp, queue: Sequence[QueuedDemand]) -> bool:
-    """Tells whether the scheduler has yet to bind some of the left-over pods."""
-    left_over = {id(each.demand) for each in queue if each.left_over_until}
-    return any(each.reason in _HAS_ROOM and id(each.share.demand) in left_over for each in planned.waiting)
+    """Tells whether the scheduler has yet to bind some pods of the demands that are held back."""
+    held = {id(each.demand) for each in queue if each.no_scale_up is WaitReason.NODES_FILLING}
+    return any(each.reason in _HAS_ROOM and id(each.share.demand) in held for each in planned.waiting)
