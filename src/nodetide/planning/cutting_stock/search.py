@@ -26,7 +26,7 @@ _NEAR_ENOUGH = 1.005
 _LARGE_FIRST = 1.04
 """Values are raised to this power, so that small pods are kept for the gaps."""
 _OVER_PROVED, _OVER_BEST = 1.028, 1.015
-"""A solution that suits the scheduler may cost this many times the bound, or the best of an inexact search."""
+"""A solution that suits the scheduler may cost so many times the bound, or the best of an inexact search."""
 _STEPS_TO_PACK_ONCE = 1_200_000
 
 
