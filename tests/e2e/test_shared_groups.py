@@ -54,9 +54,11 @@ async def test_a_machine_that_a_health_check_replaces_does_not_restart_the_clock
 
     await eventually(lambda: cluster.scale_writes("second"), timeout=TIMEOUT + 2 * startup)
     await cluster.wait_for_running("web", 1)
+    # The group also has no machine for a moment each time that the health check replaces one.
+    await eventually(lambda: cluster.replicas("first"), equals=0)
     await eventually(lambda: cluster.machines("first"), equals={})
     assert made(cluster, "first") > 1
-    assert (await cluster.replicas("first"), cluster.scale_writes("second")) == (0, [("second", 1)])
+    assert cluster.scale_writes("second") == [("second", 1)]
     assert (await eventually(lambda: backoff_of(cluster, "first")))["errorCode"] == "timeout"
 
 
