@@ -8,14 +8,17 @@ import pytest
 from benchmarks.cost import workloads
 from benchmarks.cost.planned import planned
 from nodetide.model.groups import GroupOptions
-from nodetide.model.node import HOSTNAME, ZONE
+from nodetide.model.node import HOSTNAME, INSTANCE_TYPE, ZONE
 from nodetide.model.pod import Stage
+from nodetide.model.prices import Offering, PriceList
 from nodetide.planning import outcomes
 from nodetide.planning.scale_up import screening
 from nodetide.report.cost import cost_of
 from nodetide.sandbox import manifests
 from tests.planning.test_expanders import prioritise
 from tests.planning.test_properties import check_growth, generate
+from tests.planning.test_quotas import read
+from tests.support.batch import quota
 from tests.support.world import GPU, World, apart, near, spread, waiting
 
 CHEAPEST = "--expander=cheapest"
@@ -103,6 +106,27 @@ def test_under_a_limit_it_serves_the_higher_priority_and_then_the_most_pods():
     assert [
         (each.share.demand.sample.labels["app"], each.share.count) for each in decided.scale_up.waiting
     ] == [("batch", 7)]
+
+
+def test_a_quota_that_two_cheap_groups_share_is_kept():
+    world = two_sizes()
+    world.snapshot.quotas = (read(quota("spot", {"pool": "spot"}, cpu=16)),)
+    world.group("spot-large", cpu="12", price=0.5, labels={"pool": "spot"})
+    world.group("spot-small", cpu="4", price=0.2, labels={"pool": "spot"})
+    world.pods("web", 9, cpu="3")
+    assert world.growth() == {"spot-large": 1, "spot-small": 1, "large": 1}
+
+
+def test_a_providers_price_counts_only_where_neither_the_group_nor_the_list_has_one():
+    world = World()
+    world.snapshot.price_list = PriceList({Offering("m"): 2.0})
+    world.group("own", price=1.0, labels={INSTANCE_TYPE: "m"})
+    world.group("listed", labels={INSTANCE_TYPE: "m"})
+    world.group("quoted")
+    for group in world.groups.values():
+        group.quoted_price = 3.0
+    prices = cost_of(world.decide()).prices
+    assert {key: each.hourly for key, each in prices.items()} == {"own": 1, "listed": 2, "quoted": 3}
 
 
 def test_after_priority_it_fills_the_favoured_groups_first_and_each_tier_cheaply():
