@@ -8,7 +8,6 @@ from nodetide.planning.cutting_stock.patterns import Steps
 from nodetide.planning.cutting_stock.problem import Problem
 from nodetide.planning.cutting_stock.programs import best_pattern, resource_prices
 from nodetide.planning.cutting_stock.search import cheapest
-from nodetide.planning.scale_up.cutting_problem import within_resources
 
 _STEPS = 20_000_000
 _EXACT_ROUNDS = 40
@@ -44,7 +43,7 @@ def _problem(workload: Workload) -> Problem:
         1,
     )
     prices = np.array([price for _, price in workload.machines.values()])
-    most_pods = within_resources(np.full((len(prices), len(counts)), MOST_PODS), sizes, capacities)
-    penalties, most_nodes = np.full(len(counts), 2 * prices.max()), np.full(len(prices), counts.sum())
-    no_limits = np.zeros((0, len(prices))), np.zeros(0)
-    return Problem(sizes, counts, penalties, capacities, prices, most_pods, most_nodes, *no_limits)
+    most_pods, most_nodes = np.full((len(prices), len(counts)), MOST_PODS), np.full(len(prices), counts.sum())
+    return Problem.without_shared_limits(
+        sizes, counts, 2 * prices.max(), capacities, prices, most_pods, most_nodes
+    )

@@ -12,17 +12,16 @@ from nodetide.planning.cutting_stock import bound, search
 from nodetide.planning.cutting_stock.patterns import Steps
 from nodetide.planning.cutting_stock.problem import Problem
 from nodetide.planning.cutting_stock.survival import expected_bill
-from nodetide.planning.scale_up.cutting_problem import within_resources
 
 SEEDS = range(120)
 
 
 def problem(sizes, counts, capacities, prices, most_pods=100, most_nodes=100):
     sizes, capacities, prices = (np.array(each, float) for each in (sizes, capacities, prices))
-    most_pods = within_resources(np.broadcast_to(most_pods, (len(prices), len(counts))), sizes, capacities)
-    penalties, most_nodes = np.full(len(counts), 50 * prices.max()), np.broadcast_to(most_nodes, len(prices))
-    no_limits = np.zeros((0, len(prices))), np.zeros(0)
-    return Problem(sizes, np.array(counts), penalties, capacities, prices, most_pods, most_nodes, *no_limits)
+    most = np.broadcast_to(most_pods, (len(prices), len(counts))), np.broadcast_to(most_nodes, len(prices))
+    return Problem.without_shared_limits(
+        sizes, np.array(counts), 50 * prices.max(), capacities, prices, *most
+    )
 
 
 def generate(seed):

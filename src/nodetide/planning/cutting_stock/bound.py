@@ -35,20 +35,20 @@ def lower_bound(problem: Problem) -> float:
 
 
 def _proved(problem: Problem) -> float:
-    for_sale = replace(problem, most_nodes=problem.most_nodes * (problem.prices > 0))
+    has_price = problem.prices > 0
+    # The search divides by prices, also by those of types that it may not use.
+    for_sale = replace(problem, most_nodes=problem.most_nodes * has_price, prices=problem.prices + ~has_price)
     rates, _ = resource_prices(for_sale)
     values = problem.sizes @ rates
     bounds = [_given(problem, values, np.minimum(problem.capacities @ rates, _most_value(problem, values)))]
     if program := complete_program(problem):
         bounds.append(program.solve(MOST_BRANCHES)[1])
     elif (rounds := _MOST_CELLS // (np.count_nonzero(for_sale.available) * len(values))) >= _FEWEST_ROUNDS:
-        bounds.append(_by_column_generation(problem, min(int(rounds), 10)))
+        bounds.append(_by_column_generation(problem, for_sale, min(int(rounds), 10)))
     return max(bounds)
 
 
-def _by_column_generation(problem: Problem, rounds: int) -> float:
-    has_price = problem.prices > 0
-    for_sale = replace(problem, most_nodes=problem.most_nodes * has_price, prices=problem.prices + ~has_price)
+def _by_column_generation(problem: Problem, for_sale: Problem, rounds: int) -> float:
     steps, best = Steps(_STEPS), 0.0
     generation = ColumnGeneration(for_sale, cheapest(for_sale, steps.share(0.3)), steps)
     for _ in range(rounds):

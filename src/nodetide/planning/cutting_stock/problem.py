@@ -39,6 +39,22 @@ class Problem:
     headroom: Floats
     """By limit."""
 
+    @classmethod
+    def without_shared_limits(
+        cls,
+        sizes: Floats,
+        counts: Ints,
+        penalty: float,
+        capacities: Floats,
+        prices: Floats,
+        most_pods: Ints,
+        most_nodes: Ints,
+    ) -> Self:
+        """`most_pods` need not allow for the resources."""
+        penalties, most_pods = np.full(len(counts), penalty), within_resources(most_pods, sizes, capacities)
+        usage, headroom = np.zeros((0, len(prices))), np.zeros(0)
+        return cls(sizes, counts, penalties, capacities, prices, most_pods, most_nodes, usage, headroom)
+
     @cached_property
     def available(self) -> Ints:
         """Returns how many nodes of each type could be added, if no other type were."""
@@ -80,6 +96,13 @@ class Problem:
                 left -= pattern * times
                 wanted -= times
         return exact
+
+
+def within_resources(most_pods: Ints, sizes: Floats, capacities: Floats) -> Ints:
+    for size, capacity in zip(sizes.T, capacities.T, strict=True):
+        fit = np.where(size > 0, capacity[:, None] // np.maximum(size, 1), PLENTY)
+        most_pods = np.minimum(most_pods, np.minimum(fit, PLENTY).astype(np.int64))
+    return most_pods
 
 
 def repeats(pattern: Ints, counts: Ints) -> int:

@@ -110,7 +110,7 @@ class _Search:
     def improve(self, steps: Steps) -> None:
         """Repacks a few nodes at a time, the wasteful ones most often."""
         while steps and self.best and not self._is_near_enough():
-            self.best = self._repacked(self.best, self._problem, steps)
+            self.best = self._repacked(self.best, steps)
 
     def most_robust(self) -> Solution:
         problem = self._problem
@@ -144,8 +144,8 @@ class _Search:
                 biased, (problem.sizes @ rates) ** _LARGE_FIRST, rates, steps, passes=4
             )
 
-    def _repacked(self, solution: Solution, problem: Problem, steps: Steps) -> Solution:
-        random = self._random
+    def _repacked(self, solution: Solution, steps: Steps) -> Solution:
+        problem, random = self._problem, self._random
         waste = np.array([problem.prices[each.machine] - each.pattern @ self._values for each in solution])
         luck = (waste - waste.min() + 1e-9) * random.exponential(size=len(waste))
         chosen = {*np.argsort(-luck)[: random.integers(1, 5)].tolist(), int(random.integers(len(waste)))}

@@ -15,22 +15,19 @@ _GREEDS = np.array([0.15, 0.6])
 _STEPS_PER_NODE = 150
 
 
-def pack_sequentially(
-    problem: Problem, values: Floats, rates: Floats, steps: Steps, prices: Floats | None = None
-) -> Solution:
+def pack_sequentially(problem: Problem, values: Floats, rates: Floats, steps: Steps) -> Solution:
     """`values` are what pods are worth, and `rates` what resources are. It stops when the steps run out."""
-    prices = problem.prices if prices is None else prices
     solution = Solution()
     for shape in np.lexsort((-(problem.sizes @ rates), -problem.penalties)).tolist():
         while problem.counts[shape] and steps:
             steps.spend(_STEPS_PER_NODE)
-            machines = _promising(problem, shape, rates, prices)
+            machines = _promising(problem, shape, rates)
             if not len(machines):
                 problem = replace(problem, counts=problem.counts * (np.arange(len(values)) != shape))
                 break
             machines, greed = np.repeat(machines, len(_GREEDS)), np.tile(_GREEDS, len(machines))
             patterns = fill_nodes(problem, machines, values, greed, steps, shape)
-            best = int((patterns @ values / prices[machines]).argmax())
+            best = int((patterns @ values / problem.prices[machines]).argmax())
             machine, pattern = int(machines[best]), patterns[best]
             times = min(repeats(pattern, problem.counts), int(problem.available[machine]))
             solution.append(Nodes(machine, pattern, times))
@@ -55,7 +52,7 @@ def pack_with_corrections(
     return min(solutions, key=problem.cost_of)
 
 
-def _promising(problem: Problem, shape: int, rates: Floats, prices: Floats) -> Ints:
+def _promising(problem: Problem, shape: int, rates: Floats) -> Ints:
     """Returns the types that give most for their price: to any pods, to those left, and to this shape."""
     (machines,) = (problem.available * problem.most_pods[:, shape]).nonzero()
     each = max(_CELLS // int(np.count_nonzero(problem.counts)), _FEWEST_MACHINES) // 3
@@ -67,4 +64,5 @@ def _promising(problem: Problem, shape: int, rates: Floats, prices: Floats) -> I
         np.minimum(capacities[:, wanted > 0] / wanted[wanted > 0], 1).min(axis=1),
         np.minimum(problem.most_pods[machines, shape], problem.counts[shape]),
     )
-    return machines[np.unique(np.argsort(-np.array(worths) / prices[machines], kind="stable")[:, :each])]
+    ranked = np.argsort(-np.array(worths) / problem.prices[machines], kind="stable")
+    return machines[np.unique(ranked[:, :each])]

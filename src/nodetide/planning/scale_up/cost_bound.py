@@ -13,8 +13,7 @@ from nodetide.fit.arrays import PLENTY, as_rows
 from nodetide.model.plan import Placement
 from nodetide.model.pod import Pod
 from nodetide.planning.cutting_stock.bound import lower_bound
-from nodetide.planning.cutting_stock.problem import Problem
-from nodetide.planning.scale_up.cutting_problem import within_resources
+from nodetide.planning.cutting_stock.problem import Problem, within_resources
 from nodetide.planning.scale_up.simulation import Simulation
 
 _MOST_CELLS = 5_000_000
@@ -41,12 +40,6 @@ def cost_bound(simulation: Simulation, placements: Iterable[Placement]) -> float
     prices = np.array([each.price for each in options] + [0.0] * old)
     nodes = np.array([max(each.group.max_size - each.group.target, 0) for each in options] + [1] * old)
     used = most_pods.any(axis=1)
-    penalties = np.full(len(counts), 2 * prices.max())
-    none = np.zeros((0, np.count_nonzero(used))), np.zeros(0)
-    pods = np.array(list(counts.values()))
-    return (
-        lower_bound(
-            Problem(sizes, pods, penalties, free[used], prices[used], most_pods[used], nodes[used], *none)
-        )
-        or None
-    )
+    pods, penalty = np.array(list(counts.values())), 2 * prices.max()
+    machines = free[used], prices[used], most_pods[used], nodes[used]
+    return lower_bound(Problem.without_shared_limits(sizes, pods, penalty, *machines)) or None

@@ -17,7 +17,7 @@ from nodetide.fit.cluster import Cluster
 from nodetide.model.node import HOSTNAME
 from nodetide.model.pod import AffinityTerm, Pod
 from nodetide.model.selectors import SelectorIndex
-from nodetide.planning.cutting_stock.problem import Problem
+from nodetide.planning.cutting_stock.problem import Problem, within_resources
 from nodetide.planning.scale_up.ordering import Batch
 from nodetide.planning.scale_up.supply import ExpansionOption, PlannedNodes, rows_of
 from nodetide.planning.state.template_diff import device_counts
@@ -55,8 +55,7 @@ def shapes_of(cluster: Cluster, items: Mapping[Item, int], options: Sequence[Exp
     rows, shapes = rows_of(options), dict[Hashable, Shape]()
     for item, count in items.items():
         batch, pod = item.batch, item.batch.pod
-        room = cluster.admitting(pod, rows) * PLENTY if batch.leader else cluster.check(pod, rows).room
-        room = np.minimum(room, _most_on_a_host(cluster, pod))
+        room = np.minimum(batch.room_on(cluster, rows), _most_on_a_host(cluster, pod))
         for key, value in item.domains:
             room *= [each.template.node.labels.get(key) == value for each in options]
         if room.any():
@@ -103,13 +102,6 @@ def problem_of(
         most_nodes,
         *_limits(options, nodes, int(counts.sum())),
     )
-
-
-def within_resources(most_pods: Ints, sizes: Floats, capacities: Floats) -> Ints:
-    for size, capacity in zip(sizes.T, capacities.T, strict=True):
-        fit = np.where(size > 0, capacity[:, None] // np.maximum(size, 1), PLENTY)
-        most_pods = np.minimum(most_pods, np.minimum(fit, PLENTY).astype(np.int64))
-    return most_pods
 
 
 def _penalties(shapes: Sequence[Shape], counts: Ints) -> Floats:

@@ -14,7 +14,7 @@ from itertools import compress
 
 import numpy as np
 
-from nodetide.fit.arrays import PLENTY, Ints, Rows, as_rows
+from nodetide.fit.arrays import PLENTY, Rows, as_rows
 from nodetide.fit.cluster import Cluster
 from nodetide.model.prices import worth
 from nodetide.model.quantity import CPU, GPU_RESOURCES, MEMORY
@@ -82,7 +82,9 @@ class Estimator:
     def add_nodes_for(self, batches: Sequence[Batch]) -> None:
         options, packing = list(self._options.values()), self._packing
         rows = rows_of(options)
-        room = {batch: self._room(batch, rows) for batch in batches if not batch.queued.no_scale_up}
+        room = {
+            batch: batch.room_on(self._cluster, rows) for batch in batches if not batch.queued.no_scale_up
+        }
         self._possible = {batch: set(compress(options, each.tolist())) for batch, each in room.items()}
         for stage in self._stages():
             self._suitable, self._trials = self._unfinished(stage), {}
@@ -95,12 +97,6 @@ class Estimator:
             while trial := self._choose():
                 self._commit(trial)
             self._screening = None
-
-    def _room(self, batch: Batch, template_rows: Rows) -> Ints:
-        """Returns how many such pods each group's node takes now, or may once other pods are placed."""
-        if batch.leader:
-            return self._cluster.admitting(batch.pod, template_rows) * PLENTY
-        return self._cluster.check(batch.pod, template_rows).room
 
     def _stages(self) -> Iterator[_Suitable]:
         """Pods that need GPU groups go first. The others fill their gaps, and get such a node last."""

@@ -9,6 +9,8 @@ The tight order is for nodes that are already chosen: the most constrained pods 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from nodetide.fit.arrays import PLENTY, Ints, Rows
+from nodetide.fit.cluster import Cluster
 from nodetide.fit.pod_index import PodIndex
 from nodetide.model.node import HOSTNAME, NodeTemplate
 from nodetide.model.pod import Pod, PodShape
@@ -39,6 +41,12 @@ class Batch:
     def depends_on_others(self) -> bool:
         """Tells whether placing other pods can make a node eligible for it."""
         return bool(self.pod.shape.spread or self.pod.shape.affinity)
+
+    def room_on(self, cluster: Cluster, template_rows: Rows) -> Ints:
+        """Returns how many such pods each group's node takes now, or may once other pods are placed."""
+        if self.leader:
+            return cluster.admitting(self.pod, template_rows) * PLENTY
+        return cluster.check(self.pod, template_rows).room
 
 
 def has_rules_between_pods(shape: PodShape) -> bool:

@@ -178,9 +178,11 @@ def _do_as_well_as_least_waste(search: _Search) -> None:
 def _buy_the_cheapest_mix(search: _Search) -> None:
     """For a single pod, the expander's own choice is the cheapest."""
     best, orchestrator = search.best, search.orchestrator
-    new = {row for rows in best.nodes.rows.values() for row in rows}
+    if not (orchestrator.expander.goes_by_cost and best.nodes.rows):
+        return
+    new = set(best.nodes.all_rows())
     on_new = [pods for _, placed in best.pods.placed for row, pods in placed.items() if row in new]
-    if orchestrator.expander.goes_by_cost and new and sum(on_new) + best.unserved().total() > 1:
+    if sum(on_new) + best.unserved().total() > 1:
         from nodetide.planning.scale_up.cheapest import cheapest_packing  # It loads the solver.
 
         search.propose(cheapest_packing(orchestrator, best), tie_wins=True)
