@@ -26,6 +26,10 @@ class _Topology(NamedTuple):
     """By label code."""
     size: int
 
+    def emptiest(self, spread: Spread, found: PodCounts, totals: Ints) -> int:
+        may_fill_all = max(spread.min_domains, 1) <= self.size <= len(found.rows)
+        return int(totals[self.domains].min()) if may_fill_all else 0
+
 
 @dataclass
 class TopologySpread(Rule):
@@ -42,14 +46,21 @@ class TopologySpread(Rule):
         self._check_all(pod, {}, verdict)
 
     def surely_admits(self, pod: Pod, row: int) -> bool:
-        """No skew is too much for the first pod in a domain."""
-        index = self.pod_index
-        return all(
-            each.max_skew > 0
-            and self.columns.label(each.topology_key).values[row]
-            and not index.any_near(index.tables((each.pods,), terminating=False), each.topology_key, row)
-            for each in pod.shape.spread
-        )
+        return all(self._is_within_skew(pod.shape, number, row) for number in range(len(pod.shape.spread)))
+
+    def _is_within_skew(self, shape: PodShape, number: int, row: int) -> bool:
+        """Takes the pod to match its own selector, which can only count against it."""
+        spread = shape.spread[number]
+        column = self.columns.label(spread.topology_key)
+        if not (code := column.values[row]) or spread.max_skew < 1:
+            return False
+        tables = self.pod_index.tables((spread.pods,), terminating=False)
+        # No skew is too much for the first pod in a domain, and that needs no counting.
+        if not self.pod_index.any_near(tables, spread.topology_key, row):
+            return True
+        found, topology = PodCounts.of(tables), self._topologies(shape)[number]
+        totals = found.by_domain(column, topology.counted)
+        return bool(totals[code] - topology.emptiest(spread, found, totals) < spread.max_skew)
 
     def recheck(self, pod: Pod, nominees: list[Pod], verdict: Verdict) -> None:
         neighbours = sum(nominee.namespace == pod.namespace for nominee in nominees)
@@ -84,11 +95,9 @@ class TopologySpread(Rule):
         verdict.refuse(codes == 0, RefusalReason.SPREAD_LABEL_MISSING, lambda _: f"needs the label {key}")
         verdict.next_rule()
 
-        counted, domains, size = topology
-        totals = found.by_domain(column, counted)
+        domains, totals = topology.domains, found.by_domain(column, topology.counted)
         unseen = found.unseen_on(verdict.rows, self.columns.present_mask())
-        may_fill_all = max(spread.min_domains, 1) <= size <= len(found.rows)
-        emptiest = int(totals[domains].min()) if may_fill_all else 0
+        emptiest = topology.emptiest(spread, found, totals)
 
         counts_itself = matches(spread.pods.selector, pod.labels)
         floor = emptiest if isinstance(unseen, int) else _emptiest_other(totals, domains, codes, spread)
