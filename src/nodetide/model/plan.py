@@ -1,6 +1,7 @@
 """The outcome of one decision. Actuators, Events, metrics and explanations all read this."""
 
 from enum import StrEnum
+from functools import cached_property
 
 import msgspec
 
@@ -117,7 +118,7 @@ class DrainStep(Value, frozen=True):
     """The scheduler will not try this replacement again soon. It would bind a new one at once."""
 
 
-class ScaleDown(Value, frozen=True):
+class ScaleDown(Value, frozen=True, dict=True):
     removals: tuple[Removal, ...] = ()
     kept: dict[str, Kept] = {}
     """Every other node, by name."""
@@ -137,7 +138,7 @@ class ScaleDown(Value, frozen=True):
     replaces: bool = False
     """Whether savings are carried out, and not only reported."""
 
-    @property
+    @cached_property
     def unneeded(self) -> list[str]:
         waiting = [name for name, kept in self.kept.items() if kept.unneeded_since is not None]
         return waiting + [removal.node.name for removal in self.removals]

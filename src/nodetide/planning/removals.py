@@ -55,12 +55,11 @@ def orphaned_removals(state: ClusterState) -> BegunRemovals:
     may_remove = state.settings.scale_down.enabled and not state.health.fault
     discarded = {instance.id for each in state.repairs.discards for instance in each.instances}
     for group in snapshot.listing.groups:
-        for instance in group.instances:
-            node = snapshot.nodes.get(instance.node_name)
-            tainted = bool(node and node.taints and node.taint(HARD_TAINT))
-            begun = instance.marked or tainted or (node and node.own_cordon)
-            if not (begun and _is_orphaned(group, instance, snapshot)):
+        for instance in snapshot.censuses[group.id].marked:
+            if not _is_orphaned(group, instance, snapshot):
                 continue
+            node = snapshot.nodes.get(instance.node_name)
+            tainted = node and node.taint(HARD_TAINT)
             if node and tainted and instance.marked and may_remove and _can_finish(group, node, snapshot):
                 found.to_finish.append(Removal(node, group.id, instance.id, RemovalKind.EMPTY, resumed=True))
             elif instance.id not in discarded:

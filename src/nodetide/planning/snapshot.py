@@ -55,7 +55,7 @@ class Snapshot:
         self.node_revisions: dict[str, int] = {}
         """By node: a number that changes with it and its pods."""
         self.deployments: dict[str, Deployment] = {}
-        self.controllers: dict[Kind, dict[str, Controller]] = {kind: {} for kind in CONTROLLER_KINDS}
+        self.controllers: dict[str, dict[str, Controller]] = {kind: {} for kind in CONTROLLER_KINDS}
         self.budgets = Budgets()
         self.priorities: Priorities | None = None
 
@@ -132,9 +132,9 @@ class Snapshot:
 
     def controller_of(self, pod: Pod) -> Controller | None:
         owner = pod.owner
-        if owner is None or owner.kind not in CONTROLLER_KINDS:
+        if owner is None or owner.kind not in self.controllers:
             return None
-        return self.controllers[Kind(owner.kind)].get(f"{pod.namespace}/{owner.name}")
+        return self.controllers[owner.kind].get(f"{pod.shape.namespace}/{owner.name}")
 
     def _put_node(self, name: str, node: Node | None) -> None:
         if node and (slices := self._inventory.slices_on(name)) != node.slices:

@@ -81,17 +81,17 @@ def _node_gauges(plan: Plan, settings: Settings) -> Gauges:
         "longUnregistered": counts.long_unregistered,
     }
     yield _by("state", "nodes_count", "Nodes, and machines without one, by state.", states)
-    staying = [
-        node.capacity
-        for name, node in plan.nodes.items()
-        if classes.get(name) is not NodeClass.BEING_DELETED and not (node.deleting or node.taint(HARD_TAINT))
-    ]
+    tainted = [node for node in plan.nodes.values() if node.taints]
+    leaving = {node.name for node in tainted if node.taint(HARD_TAINT)}
+    if counts.being_deleted:
+        leaving.update(name for name, found in classes.items() if found is NodeClass.BEING_DELETED)
+    staying = [node.capacity for name, node in plan.nodes.items() if name not in leaving]
     cores = sum(capacity.get(CPU, 0) for capacity in staying) / 1000
     yield _one("cluster_cpu_current_cores", "CPU capacity of the nodes that are not leaving.", cores)
     memory = sum(capacity.get(MEMORY, 0) for capacity in staying)
     yield _one("cluster_memory_current_bytes", "Memory capacity of the nodes that are not leaving.", memory)
     types: Counter[str] = Counter()
-    for key, count in Counter(taint.key for node in plan.nodes.values() for taint in node.taints).items():
+    for key, count in Counter(taint.key for node in tainted for taint in node.taints).items():
         types[_taint_type(key, settings.templates)] += count
     yield _by("type", "node_taints_count", "Taints on nodes, by type.", types)
 

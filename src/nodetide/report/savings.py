@@ -30,7 +30,7 @@ def extra_saving(plan: Plan) -> float:
     """Returns what all savings add up to, beyond the nodes that are drained without them."""
     down, group_of = plan.scale_down, plan.health.group_of_node
     drained = [each.node.name for each in down.removals if each.pods]
-    drained += (name for name, kept in down.kept.items() if kept.unneeded_since is not None and kept.has_pods)
+    drained += (name for name in down.unneeded if (kept := down.kept.get(name)) and kept.has_pods)
     anyway = plan.prices.of_nodes(Counter(group_of.get(name, "") for name in drained))
     return round(max(sum(each.amount for each in down.savings) - anyway, 0.0), _DIGITS)
 

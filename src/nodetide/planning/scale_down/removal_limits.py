@@ -38,7 +38,8 @@ class RemovalLimits:
         classes = state.health.node_classes.items() if state.health.counts.being_deleted else ()
         going = {*snapshot.removing, *(name for name, found in classes if found is NodeClass.BEING_DELETED)}
         # A former leader's removal counts until its taint is off.
-        tainted = (name for name, node in snapshot.nodes.items() if node.taints and node.taint(HARD_TAINT))
+        marked = {each.node_name for census in snapshot.censuses.values() for each in census.marked}
+        tainted = (name for name in marked & snapshot.nodes.keys() if snapshot.nodes[name].taint(HARD_TAINT))
         self._disrupted = Counter(map(state.health.group_of_node.get, going.union(tainted)))
         self._drawn = self._still_to_be_drawn(going)
         self._cooldowns = {

@@ -4,9 +4,11 @@ A node is unneeded if its pods fit elsewhere with all the unneeded nodes before 
 turn has come are then tried once more on the cluster as it really is, because the others may yet stay.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, partial
+from operator import attrgetter
 
 import numpy as np
 from msgspec.structs import replace
@@ -184,20 +186,25 @@ class Scan:
 
         A node that has to wait for a window must not use up the room that one without could go by.
         """
-
-        def merit(candidate: Candidate) -> tuple[object, ...]:
-            since = self._memory.unneeded_since.get(candidate.node.uid, float("inf"))
-            opening = opens_at(candidate.member, self.state.clock) if candidate.pods.evict else -1.0
-            order = opening, not candidate.unready, since, round(candidate.utilization, 1)
-            return not candidate.ends_hold, *order  # No other node of its group can go before it.
+        timers, clock = self._memory.unneeded_since, self.state.clock
+        by_merit: defaultdict[tuple[bool, float, bool, float, float], list[Candidate]] = defaultdict(list)
+        for each in candidates:
+            opening = opens_at(each.member, clock) if each.pods.evict else -1.0
+            since = timers.get(each.node.uid, math.inf)
+            # A node that ends a hold comes first, as no other node of its group can go before it.
+            merit = not each.ends_hold, opening, not each.unready, since, round(each.utilization, 1)
+            by_merit[merit].append(each)
 
         taken: Counter[str] = Counter()
-        ranked: list[tuple[tuple[object, ...], int, int, Candidate]] = []
-        for rank, *_, candidate in sorted((merit(c), c.utilization, c.node.name, c) for c in candidates):
-            group = candidate.member.group
-            ranked.append((rank, taken[group.id] - group.target, len(ranked), candidate))
-            taken[group.id] += 1
-        return [entry[-1] for entry in sorted(ranked)]
+        ordered: list[Candidate] = []
+        for _, tied in sorted(by_merit.items()):
+            turns: dict[Candidate, int] = {}
+            for each in sorted(tied, key=attrgetter("utilization", "node.name")):
+                group = each.member.group
+                turns[each] = taken[group.id] - group.target
+                taken[group.id] += 1
+            ordered += sorted(turns, key=turns.__getitem__)
+        return ordered
 
     def finish_drains(self, candidates: list[Candidate], evicted: EvictedPods) -> dict[str, Kept]:
         """Gives the pods of the removals under way their room first. Returns the nodes where that fails."""

@@ -10,6 +10,7 @@ from nodetide.model.disruption import MaxDisrupted, Window
 from nodetide.model.groups import Instance, InstanceState, NodeGroup
 from nodetide.model.health import NodeClass
 from nodetide.model.node import Node
+from nodetide.model.taints import HARD_TAINT
 from nodetide.planning.state.readiness import Readiness
 
 
@@ -56,6 +57,8 @@ class Census:
         self.classes = dict.fromkeys(self.members, NodeClass.BEING_DELETED)
         """No node counts as starting here, since that depends on the time."""
         self.classes |= {node.name: class_of(node, False, readiness) for node in staying}
+        self.marked = [each for each in group.instances if _is_marked(each, nodes)]
+        """A removal has left its mark, taint or cordon on these, whether or not it still goes on."""
         self._names = [each.node_name for each in group.instances]
         self._made_from = group, settings, readiness, list(map(nodes.get, self._names))
 
@@ -63,6 +66,11 @@ class Census:
         self, group: NodeGroup, settings: GroupSettings, nodes: Mapping[str, Node], readiness: Readiness
     ) -> bool:
         return self._made_from == (group, settings, readiness, list(map(nodes.get, self._names)))
+
+
+def _is_marked(instance: Instance, nodes: Mapping[str, Node]) -> bool:
+    node = nodes.get(instance.node_name)
+    return instance.marked or bool(node and (node.own_cordon or (node.taints and node.taint(HARD_TAINT))))
 
 
 def class_of(node: Node, starting: bool, readiness: Readiness) -> NodeClass:

@@ -138,9 +138,10 @@ def build_state(
     counts = _count(classes, snapshot, readiness)
     counts.unregistered = sum(each.health.counts.unregistered for each in groups.values())
     counts.long_unregistered = sum(each.health.counts.long_unregistered for each in groups.values())
+    harmless = counts.unready and _harmless_unmanaged(classes, members, snapshot, settings.health, clock)
     health = Health(
         counts,
-        _fault(counts, _harmless_unmanaged(classes, members, snapshot, settings.health, clock), settings),
+        _fault(counts, harmless, settings),
         {group_id: each.health for group_id, each in groups.items()},
         classes,
         group_of_node,

@@ -42,7 +42,7 @@ from nodetide.providers.clusterapi.objects import (
 from nodetide.providers.clusterapi.settings import ClusterApiSettings
 from nodetide.providers.clusterapi.template import Declaration, declare
 
-_TIES = attrgetter("provider_id", "annotations")
+_TIES = attrgetter("name", "provider_id", "annotations")
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +91,13 @@ def victim_choice(members: Members, ignores_marks: bool, settings: ClusterApiSet
     )
 
 
+def _have_same_ties(before: Sequence[Node], after: Sequence[Node]) -> bool:
+    """Nodes change all the time, but seldom in what ties them to their Machines."""
+    return len(before) == len(after) and all(
+        _TIES(old) == _TIES(new) for old, new in zip(before, after, strict=True) if old is not new
+    )
+
+
 class Lister:
     """A new one's first listing depends on its arguments alone.
 
@@ -105,18 +112,19 @@ class Lister:
         self._not_awaited: frozenset[str] = frozenset()
         self._latest: GroupListing | None = None
         self._inputs: object = None
+        self._nodes: list[Node] = []
         self._due = 0.0
         self._declarations: Memo[tuple[Scalable, Infrastructure], Declaration] = Memo(
             lambda key: declare(*key, settings.default_arch), size=5000
         )
 
     def listing(self, objects: Objects, nodes: Mapping[str, Node], now: float = 0.0) -> GroupListing:
-        """Nodes change all the time, but seldom in what ties them to their Machines."""
-        ties = list(nodes), list(map(_TIES, nodes.values()))
-        inputs = [copy.copy(getattr(objects, name)) for name in Objects.__slots__], ties
-        if self._latest is None or self._not_awaited or now >= self._due or inputs != self._inputs:
+        inputs, seen = [copy.copy(getattr(objects, name)) for name in Objects.__slots__], list(nodes.values())
+        is_same = inputs == self._inputs and _have_same_ties(self._nodes, seen)
+        if self._latest is None or self._not_awaited or now >= self._due or not is_same:
             self._latest = self._list(objects, nodes, now)
             self._inputs, self._due = inputs, self.ownership.next_verdict(now)
+        self._nodes = seen
         return self._latest
 
     def _list(self, objects: Objects, nodes: Mapping[str, Node], now: float) -> GroupListing:
