@@ -10,11 +10,13 @@ from nodetide.fit.arrays import as_rows
 from nodetide.model.devices import template_slices
 from nodetide.model.frozen import FrozenMap
 from nodetide.model.kinds import DEVICE_KINDS, Kind
-from nodetide.model.node import HOSTNAME, OWN_NAME, NodeTemplate
+from nodetide.model.node import HOSTNAME, OWN_NAME, ZONE, NodeTemplate
 from nodetide.model.pod import Stage
+from nodetide.model.taints import HARD_TAINT, Taint
 from tests.referee import ours
 from tests.referee.generate import generate
 from tests.support.long_runs import long_after
+from tests.support.world import World, spread
 
 SEEDS = long_after(3, range(6))
 UNBOUND_STAGES = (Stage.UNTRIED, Stage.UNSCHEDULABLE, Stage.GATED)
@@ -127,7 +129,36 @@ def test_the_shortcut_for_one_node_takes_no_pod_that_the_rules_refuse(seed):
             constrained += len(sure) * (not cluster.needs_only_room(pod))
             if sure and dice.random() < 0.3:
                 cluster.place(pod, dice.choice(sure))
+            if dice.random() < 0.05:
+                cluster.taint(row := dice.choice(rows.tolist()), Taint(HARD_TAINT))
+                cluster.clear(row)
+            elif dice.random() < 0.1:
+                cluster.roll_back(dice.randint(0, cluster.mark()))
     assert constrained
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_shortcut_finds_every_node_for_a_pod_that_spreads_with_its_siblings(seed):
+    dice, world = random.Random(seed), World()
+    for zone in "abc":
+        world.group(zone, dice.randint(1, 3), cpu="64", labels={ZONE: zone})
+    rules = spread("web", dice.choice([ZONE, HOSTNAME]))
+    rules["topologySpreadConstraints"][0] |= {
+        "maxSkew": dice.randint(1, 2),
+        "minDomains": dice.choice([1, 1, 4]),
+        "nodeTaintsPolicy": dice.choice(["Honor", "Ignore"]),
+    }
+    world.pods("web", spec=rules)
+    cluster, (pod,) = world.snapshot.cluster, world.snapshot.unbound.values()
+    rows = as_rows([cluster.row_of[name] for name in world.snapshot.nodes])
+    with cluster.trial():
+        for turn in range(15):
+            admitting = rows[cluster.admitting(pod, rows)]
+            sure = [cluster.surely_takes(pod, row) for row in admitting.tolist()]
+            assert sure == cluster.check(pod, admitting).fits.tolist()
+            cluster.place(pod, dice.choice(rows.tolist()))
+            if turn == 7:
+                cluster.taint(dice.choice(rows.tolist()), Taint(HARD_TAINT))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -152,3 +183,24 @@ def test_a_template_row_is_judged_as_the_node_would_be_and_no_other_row_sees_it(
         assert list(map(fitting, rows)) == really
         assert all_verdicts(snapshot) == before
     assert any(really)
+
+
+def test_a_zone_whose_only_node_is_tainted_in_a_trial_stops_counting_for_pods_that_honour_taints():
+    world, rules = World(), spread("web", ZONE)
+    for zone in "ab":
+        world.group(zone, 1, labels={ZONE: zone})
+    rules["topologySpreadConstraints"][0]["nodeTaintsPolicy"] = "Honor"
+    world.pods("web", spec=rules)
+    cluster, (pod,) = world.snapshot.cluster, world.snapshot.unbound.values()
+    crowded, empty = (cluster.row_of[name] for name in world.snapshot.nodes)
+
+    def answers():
+        return cluster.surely_takes(pod, crowded), cluster.check(pod, as_rows([crowded])).fits[0]
+
+    with cluster.trial():
+        cluster.place(pod, crowded)
+        assert answers() == (False, False)
+        with cluster.trial():
+            cluster.taint(empty, Taint(HARD_TAINT))
+            assert answers() == (True, True)
+        assert answers() == (False, False)

@@ -77,6 +77,8 @@ class Columns:
         """Pods of a lower priority take their room from resources of their own, which start at 0."""
         self.revision = 0
         """It rises when a row is added, dropped or written. A taint or a pod does not raise it."""
+        self.retaints = 0
+        """It rises when a row's taints alone change."""
         self._resources: dict[str, int] = {}
         self._marks: dict[str | None, Column[np.int8]] = {}
         self._labels: dict[str, Codes[str | None]] = {}
@@ -195,7 +197,7 @@ class Columns:
 
     def retaint(self, row: int, node: Node) -> None:
         """This is a quicker `write`, for a node that differs from the row's in its taints alone."""
-        self.nodes[row] = node
+        self.nodes[row], self.retaints = node, self.retaints + 1
         self.taints.values[row] = self.taints.encode(_repelling(node.taints))
 
     def forget_unused(self) -> None:

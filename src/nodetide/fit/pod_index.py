@@ -13,6 +13,7 @@ import numpy as np
 
 from nodetide.fit.arrays import Ints, Mask, Rows
 from nodetide.fit.columns import Codes, Columns
+from nodetide.fit.domain_counts import DomainCounts, RowCounts, add_count
 from nodetide.model import versions
 from nodetide.model.frozen import FOR_A_WHOLE_CLUSTER, FrozenMap, Memo
 from nodetide.model.pod import Pod, PodQuery, PodShape
@@ -20,7 +21,6 @@ from nodetide.model.selectors import Labels, Operator, SelectorIndex, matches
 
 H = TypeVar("H", bound=Hashable)
 
-RowCounts = dict[int, int]
 _Question = tuple[tuple[PodQuery, ...], bool]
 _SLACK = 1000
 
@@ -58,16 +58,10 @@ class PodCounts(NamedTuple):
         return np.bincount(self.rows, self.counts * hidden, len(present)).astype(np.int64)[rows]
 
 
-def add_count(table: RowCounts, row: int, count: int) -> None:
-    if total := table.get(row, 0) + count:
-        table[row] = total
-    else:
-        del table[row]
-
-
 class PodIndex:
     def __init__(self, columns: Columns) -> None:
         self.namespaces: dict[str, Labels] = {}
+        self.domain_counts = DomainCounts(columns)
         self._columns = columns
         self._keys: set[str] = set()
         self.visible: Memo[Labels, Labels] = Memo(self._project, FOR_A_WHOLE_CLUSTER)
@@ -136,11 +130,6 @@ class PodIndex:
             self._questions.add(question, queries[0].selector)
         return tables
 
-    def any_near(self, tables: list[RowCounts], key: str, row: int) -> bool:
-        """Returns whether any of the pods is on a row with the same value for the label as this one."""
-        codes = self._columns.label(key).values
-        return bool(codes[row] in codes.take([each for table in tables for each in table]).tolist())
-
     def table_for(self, pod: Pod) -> RowCounts:
         """Returns the pod's cohort. While `counting`, whoever moves the pod must keep it current."""
         key = (pod.shape.namespace, self.visible[pod.labels], pod.gone_by is not None)
@@ -148,10 +137,11 @@ class PodIndex:
         return self._add_cohort(_Cohort(*key)) if table is None else table
 
     def pod_moved(self, pod: Pod, row: int, count: int) -> None:
-        add_count(self.table_for(pod), row, count)
+        self.domain_counts.move(self.table_for(pod), row, count)
 
     def forget_unused(self) -> None:
         self.visible.forget_if_large()
+        self.domain_counts.forget()
         if len(self._cohorts) > 2 * self._cohorts_at_start + _SLACK:
             self._start_over()
         elif len(self._answers) > 2 * len(self._cohorts) + _SLACK:

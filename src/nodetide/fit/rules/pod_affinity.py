@@ -70,6 +70,10 @@ class PodAffinity(Rule):
             lambda _: f"needs a matching pod in the same {' and '.join(keys)}",
         )
 
+    def surely_admits(self, pod: Pod, row: int) -> bool:
+        terms = pod.shape.affinity
+        return all(self._matches_near(terms, term.topology_key, row) for term in terms)
+
     # The scheduler never looks at a bound pod's affinity again. A drain has to.
 
     def attracts(self, pod: Pod, follower: Pod) -> bool:
@@ -104,6 +108,5 @@ class PodAffinity(Rule):
         return all(self.pod_index.selects(term.pods, pod.namespace, pod.labels) for term in terms)
 
     def _matches_near(self, terms: _Terms, key: str, row: int) -> int:
-        found = self.pod_index.find(tuple(term.pods for term in terms), terminating=False)
-        column = self.columns.label(key)
-        return int(found.by_domain(column, self.columns.present_mask())[column.values[row]])
+        tables = self.pod_index.tables(tuple(term.pods for term in terms), terminating=False)
+        return self.pod_index.domain_counts.near(tables, key, row)

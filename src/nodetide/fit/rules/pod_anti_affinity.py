@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nodetide.fit.arrays import PLENTY, Mask, Rows
-from nodetide.fit.pod_index import PodCounts, RowCounts, add_count
+from nodetide.fit.domain_counts import RowCounts
+from nodetide.fit.pod_index import PodCounts
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import SkewLimit, Verdict
 from nodetide.model.pod import AffinityTerm, Pod, PodShape
@@ -29,7 +30,7 @@ class PodAntiAffinity(Rule):
             if term not in self._holders:
                 self._holders[term] = {}
                 self._terms.add(term, term.pods.selector)
-            add_count(self._holders[term], row, count)
+            self.pod_index.domain_counts.move(self._holders[term], row, count)
 
     def forget_unused(self) -> None:
         for term in [term for term, holders in self._holders.items() if not holders]:
@@ -58,7 +59,7 @@ class PodAntiAffinity(Rule):
         index = self.pod_index
         near = [(term, index.tables((term.pods,), terminating=True)) for term in pod.shape.anti_affinity]
         near += [(term, [self._holders[term]]) for term in self._shunning(pod)]
-        return not any(index.any_near(tables, term.topology_key, row) for term, tables in near)
+        return not any(index.domain_counts.near(tables, term.topology_key, row) for term, tables in near)
 
     def recheck(self, pod: Pod, nominees: list[Pod], verdict: Verdict) -> None:
         # The scheduler skips this rule, nominees or not, for a pod with no term that no bound pod shuns.

@@ -9,7 +9,8 @@ import numpy as np
 from nodetide.fit import masks
 from nodetide.fit.arrays import PLENTY, Ints, Mask
 from nodetide.fit.columns import Columns
-from nodetide.fit.pod_index import PodCounts, RowCounts
+from nodetide.fit.domain_counts import Domains, RowCounts
+from nodetide.fit.pod_index import PodCounts
 from nodetide.fit.rule import Rule
 from nodetide.fit.verdict import SkewLimit, Verdict
 from nodetide.model.pod import Pod, PodShape, Spread
@@ -25,10 +26,7 @@ class _Topology(NamedTuple):
     domains: Mask
     """By label code."""
     size: int
-
-    def emptiest(self, spread: Spread, found: PodCounts, totals: Ints) -> int:
-        may_fill_all = max(spread.min_domains, 1) <= self.size <= len(found.rows)
-        return int(totals[self.domains].min()) if may_fill_all else 0
+    of_rows: Domains
 
 
 @dataclass
@@ -46,21 +44,19 @@ class TopologySpread(Rule):
         self._check_all(pod, {}, verdict)
 
     def surely_admits(self, pod: Pod, row: int) -> bool:
-        return all(self._is_within_skew(pod.shape, number, row) for number in range(len(pod.shape.spread)))
-
-    def _is_within_skew(self, shape: PodShape, number: int, row: int) -> bool:
-        """Takes the pod to match its own selector, which can only count against it."""
-        spread = shape.spread[number]
-        column = self.columns.label(spread.topology_key)
-        if not (code := column.values[row]) or spread.max_skew < 1:
-            return False
-        tables = self.pod_index.tables((spread.pods,), terminating=False)
-        # No skew is too much for the first pod in a domain, and that needs no counting.
-        if not self.pod_index.any_near(tables, spread.topology_key, row):
-            return True
-        found, topology = PodCounts.of(tables), self._topologies(shape)[number]
-        totals = found.by_domain(column, topology.counted)
-        return bool(totals[code] - topology.emptiest(spread, found, totals) < spread.max_skew)
+        """It takes the pod to match its own selectors, which can only count against it."""
+        index = self.pod_index
+        for spread, topology in zip(pod.shape.spread, self._topologies(pod.shape), strict=True):
+            tables = index.tables((spread.pods,), terminating=False)
+            totals = index.domain_counts.of(tables, topology.of_rows)
+            code = self.columns.label(spread.topology_key).values.item(row)
+            fills_all = max(spread.min_domains, 1) <= topology.size == len(totals)
+            if (
+                not code
+                or totals.get(code, 0) - (min(totals.values()) if fills_all else 0) >= spread.max_skew
+            ):
+                return False
+        return True
 
     def recheck(self, pod: Pod, nominees: list[Pod], verdict: Verdict) -> None:
         neighbours = sum(nominee.namespace == pod.namespace for nominee in nominees)
@@ -78,14 +74,17 @@ class TopologySpread(Rule):
             verdict.next_rule()
 
     def _topologies(self, shape: PodShape) -> list[_Topology]:
-        if any(each.honours_taints for each in shape.spread):
-            return list(_find_topologies(self.columns, shape))
         if self._known_at != self.columns.revision or len(self._known) > _MOST_TOPOLOGIES:
             self._known, self._known_at = {}, self.columns.revision
-        key = shape.node_selector, *((each.topology_key, each.honours_affinity) for each in shape.spread)
-        if key not in self._known:
-            self._known[key] = list(_find_topologies(self.columns, shape))
-        return self._known[key]
+            self.pod_index.domain_counts.forget()  # They would keep the topologies in memory.
+        taints = shape.tolerations, self.columns.retaints
+        terms = [
+            (each.topology_key, each.honours_affinity, each.honours_taints and taints)
+            for each in shape.spread
+        ]
+        if (found := self._known.get(key := (shape.node_selector, *terms))) is None:
+            found = self._known[key] = list(_find_topologies(self.columns, shape))
+        return found
 
     def _check_one(
         self, pod: Pod, spread: Spread, found: PodCounts, topology: _Topology, verdict: Verdict
@@ -95,9 +94,11 @@ class TopologySpread(Rule):
         verdict.refuse(codes == 0, RefusalReason.SPREAD_LABEL_MISSING, lambda _: f"needs the label {key}")
         verdict.next_rule()
 
-        domains, totals = topology.domains, found.by_domain(column, topology.counted)
+        counted, domains, size, _ = topology
+        totals = found.by_domain(column, counted)
         unseen = found.unseen_on(verdict.rows, self.columns.present_mask())
-        emptiest = topology.emptiest(spread, found, totals)
+        may_fill_all = max(spread.min_domains, 1) <= size <= len(found.rows)
+        emptiest = int(totals[domains].min()) if may_fill_all else 0
 
         counts_itself = matches(spread.pods.selector, pod.labels)
         floor = emptiest if isinstance(unseen, int) else _emptiest_other(totals, domains, codes, spread)
@@ -135,7 +136,7 @@ def _find_topologies(columns: Columns, shape: PodShape) -> Iterator[_Topology]:
         column = columns.label(spread.topology_key)
         domains = np.zeros(len(column.meanings), np.bool_)
         domains[column.values[: len(counted)][counted]] = True
-        yield _Topology(counted, domains, int(np.count_nonzero(domains)))
+        yield _Topology(counted, domains, int(np.count_nonzero(domains)), Domains(column.values, counted))
 
 
 def gains_a_domain(columns: Columns, shape: PodShape, first_new: int) -> bool:
