@@ -89,3 +89,13 @@ def test_pods_that_keep_apart_share_the_nodes_that_were_bought_just_before():
     assert world.growth() == {"md": 8}
     world.pods("cache", 10, cpu="1", spec=apart("cache"))
     assert world.growth(2) == {"md": 10}
+
+
+@pytest.mark.parametrize(("crowd", "sizes"), [(30, [3] * 10), (31, [1] * 30)])
+def test_small_stateful_sets_are_merged_only_in_a_crowd(crowd, sizes, monkeypatch):
+    monkeypatch.setattr(queue, "_ALWAYS_MERGED_AMONG", crowd)
+    world = stateful_set(0)
+    for number in range(30):
+        world.put(manifests.claim(f"data-{number}", "disk"))
+        world.pods(f"db{number // 3}", cpu=f"{10 + number // 3}m", claims=[f"data-{number}"])
+    assert (list(demands(world.decide())), world.growth()) == (sizes, {"md": 5})

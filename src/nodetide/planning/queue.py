@@ -20,6 +20,8 @@ from nodetide.planning.snapshot import Snapshot
 
 MERGED_FROM = 20
 """Fewer pods with a claim each stay apart, so that each one's reasons name its own claim."""
+_ALWAYS_MERGED_AMONG = 1000
+"""Among so many such pods that would take too long, and even two are merged."""
 _UNTRIED_HOLDS_ROOM_FOR = 60.0
 _PROACTIVE_KINDS = {Kind.REPLICA_SET: "apps/v1", Kind.STATEFUL_SET: "apps/v1", Kind.JOB: "batch/v1"}
 
@@ -183,9 +185,8 @@ def _merge_pods_with_fresh_claims(
         if (claims := storage.fresh_claims(pod)) and all(users[claim.key] == 1 for claim in claims):
             wanted = tuple((claim.storage_class, claim.size) for claim in claims)
             found.setdefault((pod.shape, visible[pod.labels], wanted), []).append(key)
-    return {
-        key: [alike.pop(each)[0] for each in keys] for key, keys in found.items() if len(keys) >= MERGED_FROM
-    }
+    fewest = 2 if len(lone) >= _ALWAYS_MERGED_AMONG else MERGED_FROM
+    return {key: [alike.pop(each)[0] for each in keys] for key, keys in found.items() if len(keys) >= fewest}
 
 
 def _expected(snapshot: Snapshot, settings: PodSettings, limit: int) -> Iterator[QueuedDemand]:

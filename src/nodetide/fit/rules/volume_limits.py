@@ -83,8 +83,6 @@ class VolumeLimits(Rule):
         return new
 
     def _count(self, row: int) -> None:
-        for handle in self._handles_on.pop(row, ()):
-            self._in_use.add(handle, row, -1)
         for column in self._slots.values():
             column.values[row] = 0
         self._counted_at.values[row] = self.storage.revision
@@ -92,10 +90,8 @@ class VolumeLimits(Rule):
         limits = (
             {name: limit for name, limit in csi_node.limits.items() if limit is not None} if csi_node else {}
         )
-        if not limits:
-            return
         used, drivers = set[tuple[str, str]](), list[str]()
-        for pod, count in self.columns.residents[row].items():
+        for pod, count in self.columns.residents[row].items() if limits else ():
             for each in self.storage.handles_of(pod) if pod.volumes else ():
                 if not self._counts_on(each, csi_node):
                     continue
@@ -103,9 +99,9 @@ class VolumeLimits(Rule):
                     drivers += [each.driver] * count
                 else:
                     used.add((each.driver, each.id))
+        for handle in used ^ self._handles_on.get(row, set()):
+            self._in_use.add(handle, row, 1 if handle in used else -1)
         self._handles_on[row] = used
-        for handle in used:
-            self._in_use.add(handle, row, 1)
         drivers += (driver for driver, _ in used | set(self._attached(row)))
         for driver, limit in limits.items():
             self._slots[driver].values[row] = limit - drivers.count(driver) - PLENTY

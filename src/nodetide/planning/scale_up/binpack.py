@@ -68,7 +68,6 @@ class BinPacker:
             return
         cluster = self._cluster
         if supply:
-            supply.prepare(batch)
             new = np.arange(first_new, len(cluster.columns), dtype=np.int64)
             rows = np.concatenate((rows, new)) if batch.depends_on_others else new
         is_one_of_many = self.left[batch] == 1 and len(self.left) >= MANY_BATCHES and not batch.co_located
@@ -99,6 +98,8 @@ class BinPacker:
         self, batch: Batch, rows: Rows, *, caps: Ints | None = None, supply: GroupSupply | None = None
     ) -> None:
         count = self.left[batch]
+        if supply:
+            supply.prepare(batch)
         if placed := fill(self._cluster, batch.pod, count, rows, caps=caps, supply=supply, level=self._level):
             self.left[batch] -= sum(placed.values())
             self.placed.append((batch, placed))
