@@ -1,7 +1,9 @@
 """Protobuf and JSON give equal values. The real API server writes both."""
 
 import asyncio
+import math
 import random
+import weakref
 from contextlib import asynccontextmanager
 
 import msgspec
@@ -14,7 +16,7 @@ from nodetide.kube.client import JSON
 from nodetide.kube.decode.readers import DEPLOYMENTS, READERS
 from nodetide.kube.errors import Forbidden
 from nodetide.kube.informer import Informer
-from nodetide.kube.protobuf import framing
+from nodetide.kube.protobuf import framing, pods
 from nodetide.kube.protobuf import kinds_pb2 as kinds
 from nodetide.model.kinds import Kind
 from nodetide.sandbox import manifests
@@ -145,6 +147,18 @@ async def test_a_list_and_a_watch_can_arrive_in_any_chunks(api):
         (splitter := PODS.list_splitter()).feed(listed[:length])
         with pytest.raises(msgspec.DecodeError):
             PODS.page(splitter.rest())
+
+
+@pytest.mark.parametrize(("kept_for", "is_held"), [(math.inf, True), (0, False)])
+def test_the_shape_of_a_workload_that_has_gone_is_held_only_for_a_while(kept_for, is_held, monkeypatch):
+    def decoded(namespace):
+        pod = kinds.Pod(metadata={"name": "web", "namespace": f"{namespace}-{kept_for}"})
+        return PODS.decode(msgspec.Raw(pod.SerializeToString()))
+
+    monkeypatch.setattr(pods, "_KEPT_FOR", kept_for)
+    shape = weakref.ref(decoded("gone").shape)
+    decoded("new")
+    assert (shape() is not None) == is_held
 
 
 async def test_an_error_keeps_its_message(api):

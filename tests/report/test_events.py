@@ -1,4 +1,5 @@
 import asyncio
+import weakref
 
 import pytest
 from structlog.testing import capture_logs
@@ -8,6 +9,7 @@ from nodetide.kube.lease import LeadershipLost
 from nodetide.kube.pacing import RateLimit
 from nodetide.kube.resources import CONFIG_MAPS, EVENTS
 from nodetide.model.demand import Origin
+from nodetide.model.frozen import FrozenMap
 from nodetide.model.groups import Instance, InstanceState, NodeGroup, ObjectRef, UpcomingNode
 from nodetide.model.plan import Discard, Incident, IncidentKind, Placement, Resize, ScaleUp, Waiting
 from nodetide.model.pod import EvictionPolicy
@@ -57,6 +59,15 @@ def test_the_throttle_forgets_the_oldest_keys(monkeypatch):
     monkeypatch.setattr(events, "_REMEMBERED", 2)
     throttle = Throttle(1)
     assert [throttle.allows(key, 0) for key in "abcca"] == [1, 1, 1, 0, 1]
+
+
+@pytest.mark.parametrize("burst", [1, 25])
+def test_the_throttle_lets_go_of_a_key_that_has_its_whole_burst_back(burst):
+    throttle, keys = Throttle(burst), [FrozenMap({"name": name}) for name in "abc"]
+    held = [weakref.ref(key) for key in keys]
+    for now in (0, 1, 300):
+        assert throttle.allows(keys.pop(0), now)
+    assert [each() is not None for each in held] == [False, True, True]
 
 
 async def test_scale_up_events(api, reporting_with):
@@ -172,6 +183,16 @@ async def test_repeats_are_throttled_and_then_counted_on_one_event(api, reportin
     assert [await counts_after(seconds) for seconds in (0, 299, 1)] == [[1], [1], [2]]
     await api.delete(EVENTS.path("default"))
     assert await counts_after(300) == [3]
+
+
+async def test_an_event_is_forgotten_when_the_server_would_have_dropped_it(api, clock):
+    sink = event_sink(api, clock)
+    for name, seconds in (("a", 0), ("b", 2), ("c", 3599), ("a", 0), ("b", 0)):
+        clock.now += seconds
+        sink.record(about(name))
+        await sink.drain()
+    counts = sorted((each["involvedObject"]["name"], each["count"]) for each in await stored(api))
+    assert counts == [("a", 1), ("a", 1), ("b", 2), ("c", 1)]
 
 
 async def test_duplicates_are_recorded_on_request(api, clock):

@@ -10,7 +10,7 @@ V = TypeVar("V")
 
 FOR_A_WHOLE_CLUSTER = 1_000_000
 """The size of a Memo that a decision fills from every pod. Starting afresh midway would make it thrash."""
-_KEPT_BETWEEN_DECISIONS = 2000
+_KEPT_BETWEEN_DECISIONS = 500
 
 
 class Value(msgspec.Struct, frozen=True, cache_hash=True):

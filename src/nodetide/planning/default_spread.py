@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
-from nodetide.model.frozen import Memo
 from nodetide.model.kinds import Kind
 from nodetide.model.pod import Pod, PodQuery, PodShape
 from nodetide.model.profiles import SchedulerProfile
@@ -24,7 +24,7 @@ class DefaultSpread:
         self._selectors: dict[tuple[str, str], Selector] = {}
         self._services: dict[str, dict[str, Selector]] = {}
         self._as_written: dict[str, dict[str, Pod]] = {}
-        self._shapes: Memo[tuple[PodShape, Selector], PodShape] = Memo(self._shape)
+        self._shapes: WeakValueDictionary[tuple[PodShape, Selector], PodShape] = WeakValueDictionary()
 
     def __bool__(self) -> bool:
         return bool(self._defaults)
@@ -73,14 +73,14 @@ class DefaultSpread:
         if pod.owner and pod.owner.api_group in ("", "apps"):
             selectors.append(self._selectors.get((pod.owner.kind, f"{pod.namespace}/{pod.owner.name}"), ()))
         selector = tuple(sorted({requirement for each in selectors for requirement in each}, key=repr))
-        return replace(pod, shape=self._shapes[pod.shape, selector]) if selector else pod
+        return replace(pod, shape=self._shape(pod.shape, selector)) if selector else pod
 
-    def _shape(self, key: tuple[PodShape, Selector]) -> PodShape:
-        shape, selector = key
-        query = PodQuery(selector, (shape.namespace,))
-        return replace(
-            shape, spread=tuple(replace(each, pods=query) for each in self._defaults[shape.scheduler])
-        )
+    def _shape(self, written: PodShape, selector: Selector) -> PodShape:
+        if (shape := self._shapes.get((written, selector))) is None:
+            query = PodQuery(selector, (written.namespace,))
+            spread = tuple(replace(each, pods=query) for each in self._defaults[written.scheduler])
+            shape = self._shapes[written, selector] = replace(written, spread=spread)
+        return shape
 
 
 def _remove(by_namespace: dict[str, dict[str, T]], namespace: str, key: str) -> None:

@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Generic, TypeVar
 
@@ -36,6 +36,8 @@ _REPEATS_BURST = 25
 _MOST_PER_SECOND = 50.0
 # As many as can be sent in one throttle period or still be queued, so that none is forgotten early.
 _REMEMBERED = 30_000
+_STORED_FOR = 3600.0
+"""By default the API server keeps an Event so long."""
 _ATTEMPTS = 6
 
 
@@ -64,10 +66,10 @@ class Lane(IntEnum):
 
 
 class _Recent(OrderedDict[Hashable, V], Generic[V]):
-    def put(self, key: Hashable, value: V) -> None:
+    def put(self, key: Hashable, value: V, has_expired: Callable[[V], bool]) -> None:
         self[key] = value
         self.move_to_end(key)
-        if len(self) > _REMEMBERED:
+        while self and (len(self) > _REMEMBERED or has_expired(next(iter(self.values())))):
             self.popitem(last=False)
 
 
@@ -79,9 +81,10 @@ class Throttle:
         self._next_turn: _Recent[float] = _Recent()
 
     def allows(self, key: Hashable, now: float) -> bool:
-        turn = max(self._next_turn.get(key, now - self._credit), now - self._credit)
+        earliest = now - self._credit
+        turn = max(self._next_turn.get(key, earliest), earliest)
         if turn <= now:
-            self._next_turn.put(key, turn + THROTTLE_PERIOD)
+            self._next_turn.put(key, turn + THROTTLE_PERIOD, lambda other: other <= earliest)
         return turn <= now
 
 
@@ -91,6 +94,7 @@ class _Series:
 
     name: str
     count: int
+    written_at: float
 
 
 class EventSink:
@@ -172,18 +176,21 @@ class EventSink:
     async def _write(self, event: Event, name: str, at: float) -> None:
         namespace = event.subject.namespace or "default"
         earlier = self._series.get(event)
-        series = _Series(name, earlier.count + 1 if earlier else 1)
+        series = _Series(name, earlier.count + 1 if earlier else 1, self._clock())
         if earlier:
             try:
                 repeat = {"count": series.count, "lastTimestamp": rfc3339(at)}
                 await self._client.patch(EVENTS.path(namespace, earlier.name), repeat)
-                self._series.put(event, _Series(earlier.name, series.count))
+                self._remember(event, replace(series, name=earlier.name))
                 return
             except NotFound:
-                pass  # The server keeps an Event for an hour.
+                pass  # It has expired, or been deleted.
         with contextlib.suppress(Conflict):  # An attempt whose reply was lost has created it.
             await self._client.create(EVENTS.path(namespace), _body(event, series, at))
-        self._series.put(event, series)
+        self._remember(event, series)
+
+    def _remember(self, event: Event, series: _Series) -> None:
+        self._series.put(event, series, lambda other: other.written_at + _STORED_FOR < series.written_at)
 
 
 def _body(event: Event, series: _Series, at: float) -> Json:

@@ -1,4 +1,7 @@
+import weakref
+
 import pytest
+from msgspec.structs import replace
 
 from nodetide.model.groups import HoldKind
 from nodetide.providers.clusterapi.listing import Lister
@@ -295,3 +298,19 @@ def test_only_a_changed_group_is_built_again():
     before, after = lister.listing(objects, nodes("a")), lister.listing(objects, nodes("a", "b"))
     assert after.groups[0] is before.groups[0]
     assert after.groups[1].instances[0].node_name == "b"
+
+
+def test_a_listing_is_reused_until_what_ties_a_node_to_its_machine_changes():
+    lister, objects = Lister(settings("clusterName=sandbox")), decoded(deployment(machines="a"))
+    first = lister.listing(objects, nodes("a"))
+    assert lister.listing(objects, {"a": replace(node("a"), cordoned=True)}) is first
+    (group,) = lister.listing(objects, {"b": node("b", "test://a")}).groups
+    assert [each.node_name for each in group.instances] == ["b"]
+
+
+def test_nothing_is_held_of_a_group_that_has_gone():
+    lister = Lister(settings("clusterName=sandbox"))
+    labels = weakref.ref(lister.listing(decoded(deployment("gone")), {}).groups[0].declared.node.labels)
+    assert labels()
+    lister.listing(decoded(deployment("new")), {})
+    assert labels() is None

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 from hashlib import blake2b
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -19,6 +20,7 @@ from nodetide.model.pod import Pod, Stage
 from nodetide.model.selectors import Labels
 
 _MOST_PROTOTYPES = 16_000
+_KEPT_FOR = 600.0
 _TOKEN_VOLUME = re.compile(rb"\n\x15kube-api-access-\w{5}")
 """Admission gives each pod this volume, under a random name."""
 _READ_ANNOTATIONS = tuple(kinds.StringEntry(key=key).SerializeToString() for key in pods.ANNOTATIONS)
@@ -41,7 +43,19 @@ class _Progress(NamedTuple):
     """All that bears on more than the stage."""
 
 
-_prototypes: dict[bytes, _Prototype] = {}
+class _Prototypes(dict[bytes, _Prototype]):
+    """It starts afresh now and then, or it would keep the shapes of all workloads that have gone."""
+
+    since = 0.0
+
+    def add(self, key: bytes, prototype: _Prototype) -> None:
+        if len(self) >= _MOST_PROTOTYPES or time.monotonic() >= self.since + _KEPT_FOR:
+            self.clear()
+            self.since = time.monotonic()
+        self[key] = prototype
+
+
+_prototypes = _Prototypes()
 _labels: WeakValueDictionary[bytes, Labels] = WeakValueDictionary()
 
 
@@ -93,9 +107,7 @@ def _first_of_its_kind(raw: Raw, key: bytes, labels: Labels) -> Pod:
     pod, written = replace(pods.decode_pod(text), labels=labels), bytes(text)
     # An ephemeral claim is named after its pod, and protection for a while counts from the pod's start.
     if not (b'"ephemeral"' in written or pod.policy.protected_until or pod.gone_by):
-        if len(_prototypes) >= _MOST_PROTOTYPES:
-            _prototypes.clear()
-        _prototypes[key] = _Prototype(pod, b"atchLabelKeys" in written)
+        _prototypes.add(key, _Prototype(pod, b"atchLabelKeys" in written))
     return pod
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 from nodetide.model.errors import quoted
-from nodetide.model.frozen import Memo, Value
+from nodetide.model.frozen import Value
 from nodetide.model.groups import (
     GroupListing,
     GroupProblem,
@@ -114,9 +114,8 @@ class Lister:
         self._inputs: object = None
         self._nodes: list[Node] = []
         self._due = 0.0
-        self._declarations: Memo[tuple[Scalable, Infrastructure], Declaration] = Memo(
-            lambda key: declare(*key, settings.default_arch), size=5000
-        )
+        self._declarations: dict[str, tuple[object, Declaration]] = {}
+        """By group id, each with what it was made from."""
 
     def listing(self, objects: Objects, nodes: Mapping[str, Node], now: float = 0.0) -> GroupListing:
         inputs, seen = [copy.copy(getattr(objects, name)) for name in Objects.__slots__], list(nodes.values())
@@ -155,6 +154,8 @@ class Lister:
             self._entries[group.id] = known if known and known[0] == facts else (facts, self._entry(facts))
 
         self._not_awaited = frozenset()
+        for gone in self._declarations.keys() - self._entries.keys():
+            del self._declarations[gone]
         entries = [entry for _, entry in self._entries.values()]
         candidates = [members.group for members in everything]
         general = (*objects.unreadable.values(), *(fruitless(spec, candidates, self._keys) for spec in specs))
@@ -208,6 +209,13 @@ class Lister:
             if group.cluster in verdicts
         }
 
+    def _declaration(self, group_id: str, source: Scalable, infrastructure: Infrastructure) -> Declaration:
+        known = self._declarations.get(group_id)
+        if known is None or known[0] != (source, infrastructure):
+            declared = declare(source, infrastructure, self._settings.default_arch)
+            known = self._declarations[group_id] = (source, infrastructure), declared
+        return known[1]
+
     def _entry(self, facts: _Facts) -> _Entry:
         members, group = facts.members, facts.members.group
 
@@ -225,7 +233,7 @@ class Lister:
 
         options, complaints = read_options(group.annotations, self._keys)
         source, withheld = source_of(members)
-        declaration = self._declarations[source, facts.infrastructure]
+        declaration = self._declaration(group.id, source, facts.infrastructure)
         price, about_price = read_price(group.annotations)
         complaints += (*declaration.complaints, *about_price)
         if withheld:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from nodetide.model.errors import quoted
-from nodetide.model.frozen import FrozenMap, Memo
+from nodetide.model.frozen import FrozenMap
 from nodetide.model.groups import (
     GroupProblem,
     Hold,
@@ -24,6 +24,9 @@ from nodetide.providers.polled.cloud import Group, Machine, MachineState, Proble
 
 _DEFAULT_PODS = "110"
 
+_Declaration = tuple[NodeTemplate | None, str, str]
+"""The template or why there is none, and the definition's fingerprint."""
+
 
 @dataclass(slots=True)
 class Membership:
@@ -32,15 +35,28 @@ class Membership:
     _registered: dict[str, set[str]] = field(default_factory=dict)
     """By group, the machines that must never be removed as unregistered."""
     _ids_match: bool = False
+    _declarations: dict[str, tuple[bytes, _Declaration]] = field(default_factory=dict)
+    """By group, each with the template that it was made from."""
 
     def groups(self, groups: Iterable[Group], nodes: Mapping[str, Node]) -> list[NodeGroup]:
         by_id = {instance_id(node): node for node in nodes.values()}
-        listed = [_node_group(each, self._instances(each, nodes, by_id)) for each in groups]
+        earlier, self._declarations = self._declarations, {}
+        listed = [
+            _node_group(each, self._instances(each, nodes, by_id), self._declaration(each, earlier))
+            for each in groups
+        ]
         self._registered = {
             group.id: {each.id for each in group.instances if each.state is InstanceState.RUNNING}
             for group in listed
         }
         return listed
+
+    def _declaration(self, group: Group, earlier: Mapping[str, tuple[bytes, _Declaration]]) -> _Declaration:
+        if not group.template:
+            return None, group.no_template, ""
+        text, known = msgspec.json.encode(group.template, order="sorted"), earlier.get(group.id)
+        self._declarations[group.id] = known if known and known[0] == text else (text, _declare(text))
+        return self._declarations[group.id][1]
 
     def _instances(
         self, group: Group, nodes: Mapping[str, Node], by_id: Mapping[str, Node]
@@ -82,10 +98,8 @@ def _instance(machine: Machine, node_name: str, registered: bool) -> Instance:
     return Instance(machine.id, state, node_name, None, machine.error_code, machine.error, machine.outdated)
 
 
-def _node_group(group: Group, instances: list[Instance]) -> NodeGroup:
-    declared, undeclared, definition = None, group.no_template, ""
-    if group.template:
-        declared, undeclared, definition = _declarations[msgspec.json.encode(group.template, order="sorted")]
+def _node_group(group: Group, instances: list[Instance], declaration: _Declaration) -> NodeGroup:
+    declared, undeclared, definition = declaration
     hold = None
     if group.frozen or group.cannot_shrink:
         kind = HoldKind.PAUSED if group.frozen else HoldKind.NO_VICTIM_CHOICE
@@ -107,8 +121,7 @@ def _node_group(group: Group, instances: list[Instance]) -> NodeGroup:
     )
 
 
-def _declare(text: bytes) -> tuple[NodeTemplate | None, str, str]:
-    """Returns the template or why there is none, and the definition's fingerprint."""
+def _declare(text: bytes) -> _Declaration:
     template = msgspec.json.decode(text, type=Template)
     try:
         capacity = parse_resources({PODS: _DEFAULT_PODS} | template.capacity)
@@ -120,6 +133,3 @@ def _declare(text: bytes) -> tuple[NodeTemplate | None, str, str]:
         return None, f"its template states no {' or '.join(missing)}", ""
     node = Node("template", FrozenMap(template.labels | {HOSTNAME: OWN_NAME}), allocatable, capacity, taints)
     return NodeTemplate(node, (KUBE_PROXY,)), "", hashlib.sha256(text).hexdigest()[:16]
-
-
-_declarations: Memo[bytes, tuple[NodeTemplate | None, str, str]] = Memo(_declare, 2000)
