@@ -74,6 +74,32 @@ def near_siblings(dice, count):
         yield pod
 
 
+def with_claims_of_their_own(dice, count):
+    scratch = {"volumeClaimTemplate": {"spec": manifests.claim("x", "disk")["spec"]}}
+    for number in range(count):
+        pod = manifests.pod(f"own-{number}", node_name="a")
+        owner = {
+            "apiVersion": "apps/v1",
+            "kind": dice.choice(["StatefulSet", "Job"]),
+            "name": "db",
+            "uid": "u",
+        }
+        pod["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+        pod["spec"]["volumes"] = [
+            {"name": "data", "persistentVolumeClaim": {"claimName": f"data-{dice.choice([0, number])}"}},
+            {"name": "old", "gcePersistentDisk": {"pdName": "old", "readOnly": True}},
+            {"name": "scratch", "ephemeral": scratch},
+            {"name": "log", "persistentVolumeClaim": {"claimName": f"log-{dice.choice([0, number])}"}},
+        ][: dice.choice([0, 4, 4])]
+        pod["spec"]["resourceClaims"] = [
+            {"name": name, "resourceClaimTemplateName": "train"} for name in "xy"
+        ]
+        made = [
+            {"name": name} | dice.choice([{}, {"resourceClaimName": f"{name}-{number}"}]) for name in "xy"
+        ]
+        yield pod | {"status": {"phase": "Running", "resourceClaimStatuses": dice.sample(made, number % 3)}}
+
+
 def other_kinds():
     template = manifests.pod_template(labels={"app": "web"})
     job = {"template": template | {"spec": template["spec"] | {"restartPolicy": "Never"}}, "completions": 3}
@@ -113,14 +139,16 @@ async def watching(api, wire, **options):
 async def test_lists_and_watches_give_the_values_that_json_gives(api, seed):
     objects = generate(seed, nodes=12, pending=80, claiming=30) + other_kinds()
     async with watching(api, framing.MEDIA_TYPE) as watched:
-        await install(api, objects + list(near_siblings(random.Random(seed), 250)))
-        await api.delete(resources.PODS.path("default", "bound-0"), {"gracePeriodSeconds": 0})
+        dice = random.Random(seed)
+        await install(api, [*objects, *near_siblings(dice, 250), *with_claims_of_their_own(dice, 60)])
+        await api.delete(resources.PODS.path("default", "own-0"), {"gracePeriodSeconds": 0})
         for number in range(0, 250, 25):
             await api.delete(resources.PODS.path("default", f"near-{number}"))
 
         async with watching(api, JSON) as as_json, watching(api, framing.MEDIA_TYPE) as paged:
             expected = as_json()
             assert {kind for kind, _ in expected} >= WATCHED.keys() - {Kind.DEVICE_TAINT_RULE}
+            assert {(Kind.POD, f"default/own-{number}") for number in range(1, 60)} <= expected.keys()
             assert paged() == expected
         await eventually(watched, equals=expected)
         async with watching(api, framing.MEDIA_TYPE, from_cache=True) as streamed:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import sys
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from weakref import WeakValueDictionary
 
@@ -203,7 +204,13 @@ def _pod(pod: PodObject) -> Pod:
         wire.seconds(deleted) + policy.grace_seconds + _STUCK_AFTER_GRACE if deleted else None,
         "" if spec.node_name else status.nominated_node_name,
         volumes,
-        _generated_claims(spec, status, namespace) if status.resource_claim_statuses else (),
+        generated_claims(
+            (each.name for each in spec.resource_claims or ()),
+            {each.name: each.resource_claim_name for each in status.resource_claim_statuses},
+            namespace,
+        )
+        if status.resource_claim_statuses
+        else (),
         f"{namespace}/{extended.resource_claim_name}" if extended else "",
     )
 
@@ -222,12 +229,11 @@ def _protected_until(annotation: str, status: PodStatus) -> float:
     return seconds + (wire.seconds(status.start_time) or math.inf) if seconds > 0 else 0.0
 
 
-def _generated_claims(spec: PodSpec, status: PodStatus, namespace: str) -> tuple[str | None, ...]:
-    keys = {
-        each.name: each.resource_claim_name and f"{namespace}/{each.resource_claim_name}"
-        for each in status.resource_claim_statuses or ()
-    }
-    return tuple(keys.get(each.name, "") for each in spec.resource_claims or ())
+def generated_claims(
+    entries: Iterable[str], claims: Mapping[str, str | None], namespace: str
+) -> tuple[str | None, ...]:
+    """The spec has the `entries`, and the status names the `claims` that were made for them."""
+    return tuple((claim := claims.get(entry, "")) and f"{namespace}/{claim}" for entry in entries)
 
 
 def _shared_labels(raw: Raw) -> Labels:

@@ -3,6 +3,7 @@
 import re
 import sys
 import time
+from collections.abc import Iterator
 from hashlib import blake2b
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -18,6 +19,7 @@ from nodetide.kube.protobuf.transcoding import as_json
 from nodetide.model.frozen import Memo
 from nodetide.model.pod import Pod, Stage
 from nodetide.model.selectors import Labels
+from nodetide.model.storage import ClaimRef, Disk
 
 _MOST_PROTOTYPES = 16_000
 _KEPT_FOR = 600.0
@@ -25,6 +27,7 @@ _TOKEN_VOLUME = re.compile(rb"\n\x15kube-api-access-\w{5}")
 """Admission gives each pod this volume, under a random name."""
 _READ_ANNOTATIONS = tuple(kinds.StringEntry(key=key).SerializeToString() for key in pods.ANNOTATIONS)
 _OF_A_DAEMON_SET = kinds.OwnerReference(kind="DaemonSet").SerializeToString()
+_OF_A_STATEFUL_SET = kinds.OwnerReference(kind="StatefulSet").SerializeToString()
 _fingerprint = msgspec.msgpack.Encoder().encode
 
 
@@ -67,8 +70,11 @@ def decode_pod(raw: Raw) -> Pod:
     node_name, owners, annotations = spec.nodeName, metadata.ownerReferences[:], metadata.annotations
     spec.ClearField("nodeName")
     status.ClearField("startTime")
-    if node_name and len(owners) == 1 and owners[0].startswith(_OF_A_DAEMON_SET):
-        _clear_node_affinity(spec, owners[0])
+    owner = owners[0] if len(owners) == 1 else b""
+    if node_name and owner.startswith(_OF_A_DAEMON_SET):
+        _clear_node_affinity(spec, owner)
+    claim_names = _take_claim_names(spec) if owner.startswith(_OF_A_STATEFUL_SET) else None
+    generated = _take_generated_claims(parts) if status.resourceClaimStatuses else ()
     progress, labels = _progress[status.SerializeToString()], _labels_of(metadata.labels[:])
     shared = (
         _TOKEN_VOLUME.sub(b"", spec.SerializeToString()),
@@ -93,6 +99,8 @@ def decode_pod(raw: Raw) -> Pod:
         if node_name
         else progress.status.stage(is_bound=False, is_gated=bool(spec.schedulingGates)),
         created=float(metadata.creationTimestamp.seconds),
+        volumes=known.pod.volumes and tuple(_own_volumes(known.pod, metadata.name, claim_names)),
+        generated_claims=generated,
     )
 
 
@@ -102,11 +110,41 @@ def _clear_node_affinity(spec: kinds.PodSpec, owner: bytes) -> None:
         spec.affinity.ClearField("nodeAffinity")
 
 
+def _take_claim_names(spec: kinds.PodSpec) -> list[str]:
+    names = []
+    for volume in spec.volumes:
+        if (source := volume.volumeSource).HasField("persistentVolumeClaim"):
+            names.append(source.persistentVolumeClaim.claimName)
+            source.persistentVolumeClaim.claimName = ""
+    return names
+
+
+def _take_generated_claims(parts: kinds.PodParts) -> tuple[str | None, ...]:
+    claims = {
+        each.name: each.resourceClaimName if each.HasField("resourceClaimName") else None
+        for each in parts.status.resourceClaimStatuses
+    }
+    parts.status.ClearField("resourceClaimStatuses")
+    entries = (each.name for each in parts.spec.resourceClaims)
+    return pods.generated_claims(entries, claims, parts.metadata.namespace or "default")
+
+
+def _own_volumes(sibling: Pod, name: str, claim_names: list[str] | None) -> Iterator[ClaimRef | Disk]:
+    """An ephemeral claim is named after its pod. Without `claim_names`, the others are the sibling's."""
+    for volume in sibling.volumes:
+        if isinstance(volume, ClaimRef) and volume.ephemeral:
+            yield replace(volume, key=f"{sibling.namespace}/{name}{volume.key.removeprefix(sibling.key)}")
+        elif isinstance(volume, ClaimRef) and claim_names:
+            yield ClaimRef(f"{sibling.namespace}/{claim_names.pop(0)}")
+        else:
+            yield volume
+
+
 def _first_of_its_kind(raw: Raw, key: bytes, labels: Labels) -> Pod:
     text = as_json(parse(kinds.Pod, raw))
     pod, written = replace(pods.decode_pod(text), labels=labels), bytes(text)
-    # An ephemeral claim is named after its pod, and protection for a while counts from the pod's start.
-    if not (b'"ephemeral"' in written or pod.policy.protected_until or pod.gone_by):
+    # Protection for a while counts from the pod's own start.
+    if not (pod.policy.protected_until or pod.gone_by):
         _prototypes.add(key, _Prototype(pod, b"atchLabelKeys" in written))
     return pod
 
