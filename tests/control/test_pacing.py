@@ -71,6 +71,24 @@ def test_a_pending_pod_brings_a_scale_up_pass_forward_unless_frequent_loops_are_
     assert turns(["--frequent-loops-enabled=false"], {3: pod_arrives}, 2) == [(0, True), (10, True)]
 
 
+def test_pods_that_wait_when_a_scan_falls_due_get_a_pass_of_their_own_first():
+    assert turns([], {9.9: pod_arrives}, 3) == [(0, True), (10.05, False), (10.05, True)]
+
+
+def test_pods_that_keep_coming_put_a_scan_off_only_so_often():
+    loop, world = VirtualLoop(), World()
+    pacer = Pacer(parse_run_flags(["--scan-interval=0"], {}).loop, loop.time)
+
+    async def take():
+        pod_arrives(pacer, world)
+        if scan := await pacer.next_pass(world.snapshot):
+            pacer.scan_ended(yielded=False)
+        return scan
+
+    assert [loop.run_until_complete(take()) for _ in range(9)] == [True, *[False, False, False, True] * 2]
+    loop.close()
+
+
 def test_a_turn_that_an_action_waits_for_is_made_even_then():
     news = {
         1: lambda pacer, _: pacer.scan_within(0),

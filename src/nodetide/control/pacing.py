@@ -146,11 +146,14 @@ class Pacer:
             await wait_at_most(wait, self._wake.wait())
         while wait := self._burst.wait_left(snapshot, self._clock()):  # noqa: ASYNC110 (it waits for silence)
             await asyncio.sleep(min(wait, _POLL))
-        self._burst, self._scale_up_at = Burst(), math.inf
+        pods_wait, self._burst, self._scale_up_at = self.is_awaited(), Burst(), math.inf
         scale_up_first, self._scale_up_first = self._scale_up_first, False
         if scale_up_first or self._clock() < self._scan_at:
             return False
-        needed, self._scan_needed = self._scan_needed, False
-        self._may_yield = self._settings.frequent and not needed and self._yields < _MOST_YIELDS
+        self._may_yield = self._settings.frequent and not self._scan_needed and self._yields < _MOST_YIELDS
+        if pods_wait and self._may_yield:  # The scan gives way before it has begun.
+            self._yields += 1
+            return False
+        self._scan_needed = False
         self._scan_at = self._clock() + max(self._settings.scan_interval, _SHORTEST_SCAN)
         return True
