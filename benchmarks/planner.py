@@ -58,6 +58,7 @@ CASES = {
     "ownerless": Case(pods=10_000, kind=""),
     "indexed-jobs": Case(pods=10_000, kind="Job"),
     "stateful-sets": Case(pods=10_000, kind="StatefulSet"),
+    "small-sets": Case(pods=10_000, apps=lambda pods: pods // 3, kind="StatefulSet"),
     "many-groups": Case(pods=10_000, apps=lambda pods: 1000, pools=167),
     "anti-affinity": Case(pods=10_000, apart=0.5, scale_down=True),
     "shrink-zones": Case(scale_down=True, pools=1, rules=scenario.spread_over_zones),

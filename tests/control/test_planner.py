@@ -1,6 +1,7 @@
 """When a Plan is reused, and what a failed decision leaves behind."""
 
 import asyncio
+import gc
 import math
 from unittest.mock import Mock
 
@@ -97,3 +98,15 @@ async def test_a_failed_decision_wakes_those_who_wait_and_withdraws_the_one_befo
 
     await waiting
     assert rig.planner.latest is None
+
+
+async def test_garbage_is_collected_again_after_a_decision_even_if_that_fails():
+    rig = Rig()
+
+    def fail(*_, **__):
+        raise RuntimeError(f"collecting: {gc.isenabled()}")
+
+    planner = Planner(rig.inputs, Settings(), rig.pacer, lambda: START, make_plan=fail)
+    with pytest.raises(RuntimeError, match="collecting: False"):
+        await planner.decide(Memory(), {}, scan=True)
+    assert gc.isenabled()

@@ -1,10 +1,11 @@
 """Makes Plans off the event loop, and reuses the last one while its inputs stay the same."""
 
 import asyncio
+import gc
 import random
 import threading
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import ExitStack, nullcontext, suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -155,7 +156,8 @@ def _in_thread(make_plan: Callable[[], Plan]) -> asyncio.Future[Plan]:
     def run() -> None:
         with suppress(RuntimeError):  # The event loop may have closed meanwhile.
             try:
-                decided = make_plan()
+                with _without_garbage_collection():
+                    decided = make_plan()
             except Exception as error:
                 loop.call_soon_threadsafe(future.set_exception, error)
             else:
@@ -163,6 +165,16 @@ def _in_thread(make_plan: Callable[[], Plan]) -> asyncio.Future[Plan]:
 
     threading.Thread(target=run, name="planner", daemon=True).start()
     return future
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """What a decision makes is freed when it ends, so collecting meanwhile only delays it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _discard(freeze: ExitStack, planning: asyncio.Future[Plan]) -> None:
