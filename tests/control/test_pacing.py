@@ -75,17 +75,18 @@ def test_pods_that_wait_when_a_scan_falls_due_get_a_pass_of_their_own_first():
     assert turns([], {9.9: pod_arrives}, 3) == [(0, True), (10.05, False), (10.05, True)]
 
 
-def test_pods_that_keep_coming_put_a_scan_off_only_so_often():
+@pytest.mark.parametrize(("removing", "scans"), [(False, [0, 4, 8]), (True, list(range(9)))])
+def test_pods_that_keep_coming_put_a_scan_off_only_so_often_and_never_during_a_removal(removing, scans):
     loop, world = VirtualLoop(), World()
     pacer = Pacer(parse_run_flags(["--scan-interval=0"], {}).loop, loop.time)
 
     async def take():
         pod_arrives(pacer, world)
-        if scan := await pacer.next_pass(world.snapshot):
+        if scan := await pacer.next_pass(world.snapshot, removing=removing):
             pacer.scan_ended(yielded=False)
         return scan
 
-    assert [loop.run_until_complete(take()) for _ in range(9)] == [True, *[False, False, False, True] * 2]
+    assert [turn for turn in range(9) if loop.run_until_complete(take())] == scans
     loop.close()
 
 

@@ -132,6 +132,8 @@ def test_the_shortcut_for_one_node_takes_no_pod_that_the_rules_refuse(seed):
             if dice.random() < 0.05:
                 cluster.taint(row := dice.choice(rows.tolist()), Taint(HARD_TAINT))
                 cluster.clear(row)
+            elif dice.random() < 0.05:
+                cluster.hide(dice.choice(rows.tolist()))
             elif dice.random() < 0.1:
                 cluster.roll_back(dice.randint(0, cluster.mark()))
     assert constrained

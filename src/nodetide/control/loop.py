@@ -58,6 +58,7 @@ class Loop:
         self._memory = Memory()
         self._synced = False
         self._awaits_bindings = False
+        self._is_removing = False
         self._priorities_checked: Priorities | None = None
         inputs.on_groups_change = self._retry_waiting_pods
         inputs.view.on_change = self._cluster_changed
@@ -75,7 +76,7 @@ class Loop:
                 self._background.start(name, job)
             while True:
                 with self._reporter.timed("loopWait"):
-                    scan = await self._pacer.next_pass(self._view.snapshot)
+                    scan = await self._pacer.next_pass(self._view.snapshot, removing=self._is_removing)
                 self._reporter.loop_started()
                 try:
                     with self._reporter.timed("main"):
@@ -91,6 +92,7 @@ class Loop:
     async def _run_once(self, *, scan: bool) -> None:
         removing = await self._actuator.prepare(self._memory, scan=scan)
         plan = await self._decide(removing, scan=scan)
+        self._is_removing = bool(removing or plan.scale_down.removals)
         self._check_priorities(plan)
         self._awaits_bindings = any(each.reason is WaitReason.NODES_FILLING for each in plan.scale_up.waiting)
         self._capacity.buffers.planned(plan.scale_up)

@@ -139,8 +139,11 @@ class Pacer:
         if yielded:
             self._scan_at, self._scale_up_first = self._clock(), True
 
-    async def next_pass(self, snapshot: Snapshot) -> bool:
-        """Wait until it is time to decide, and return whether that is to be a scan."""
+    async def next_pass(self, snapshot: Snapshot, *, removing: bool = False) -> bool:
+        """Wait until it is time to decide, and return whether that is to be a scan.
+
+        While `removing` no scan is put off, since only a scan revalidates a removal.
+        """
         while (wait := min(self._scan_at, self._scale_up_at) - self._clock()) > 0:
             self._wake.clear()
             await wait_at_most(wait, self._wake.wait())
@@ -151,7 +154,7 @@ class Pacer:
         if scale_up_first or self._clock() < self._scan_at:
             return False
         self._may_yield = self._settings.frequent and not self._scan_needed and self._yields < _MOST_YIELDS
-        if pods_wait and self._may_yield:  # The scan gives way before it has begun.
+        if pods_wait and self._may_yield and not removing:  # The scan gives way before it has begun.
             self._yields += 1
             return False
         self._scan_needed = False

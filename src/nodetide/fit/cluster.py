@@ -193,9 +193,10 @@ class Cluster:
         return self._has_plain_needs(pod) and not any(rule.concerns(pod) for rule in self._beyond_room)
 
     def surely_takes(self, pod: Pod, row: int) -> bool:
-        """A shortcut for a real node that admits the pod. True means that it fits there, False nothing."""
+        """A shortcut for a row that admits the pod. True means that it fits there, False nothing."""
         return (
-            self.has_room(pod, row)
+            self.columns.present.values.item(row)
+            and self.has_room(pod, row)
             and self._has_plain_needs(pod)
             and not self.work.charge_check(pod, len(self.columns.nodes)).exceeded
             and all(rule.surely_admits(pod, row) for rule in self._beyond_room if rule.concerns(pod))

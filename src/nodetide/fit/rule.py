@@ -36,7 +36,7 @@ class Rule(ABC):
         """Narrow the verdict on `verdict.rows`."""
 
     def surely_admits(self, pod: Pod, row: int) -> bool:
-        """A shortcut for one real node. True means that `check` takes one such pod there, False nothing."""
+        """A shortcut for one present row. True means that `check` takes one such pod there, False nothing."""
         return False
 
     def recheck(self, pod: Pod, nominees: list[Pod], verdict: Verdict) -> None:

@@ -21,7 +21,7 @@ from nodetide.planning.snapshot import Snapshot
 MERGED_FROM = 20
 """Fewer pods with a claim each stay apart, so that each one's reasons name its own claim."""
 _ALWAYS_MERGED_AMONG = 1000
-"""Among so many such pods that would take too long, and even two are merged."""
+"""From this many such pods, planning each apart takes too long, so even two alike are merged."""
 _UNTRIED_HOLDS_ROOM_FOR = 60.0
 _PROACTIVE_KINDS = {Kind.REPLICA_SET: "apps/v1", Kind.STATEFUL_SET: "apps/v1", Kind.JOB: "batch/v1"}
 
@@ -174,7 +174,7 @@ def _demands(pods: Iterable[Pod], snapshot: Snapshot) -> Iterator[tuple[Hashable
 def _merge_pods_with_fresh_claims(
     alike: dict[Hashable, list[Pod]], snapshot: Snapshot
 ) -> dict[Hashable, list[Pod]]:
-    """Takes the pods of large StatefulSets out of `alike`, where each is alone because of its claims."""
+    """Takes the pods of StatefulSets out of `alike`, where each is alone because of its claims."""
     lone = {key: pods[0] for key, pods in alike.items() if pods[0].volumes and len(pods) == 1}
     if len(lone) < MERGED_FROM:
         return {}

@@ -44,7 +44,7 @@ class TopologySpread(Rule):
         self._check_all(pod, {}, verdict)
 
     def surely_admits(self, pod: Pod, row: int) -> bool:
-        """It takes the pod to match its own selectors, which can only count against it."""
+        """Assumes that the pod matches its own selectors, which is the stricter case."""
         index = self.pod_index
         for spread, topology in zip(pod.shape.spread, self._topologies(pod.shape), strict=True):
             tables = index.tables((spread.pods,), terminating=False)
@@ -76,7 +76,7 @@ class TopologySpread(Rule):
     def _topologies(self, shape: PodShape) -> list[_Topology]:
         if self._known_at != self.columns.revision or len(self._known) > _MOST_TOPOLOGIES:
             self._known, self._known_at = {}, self.columns.revision
-            self.pod_index.domain_counts.forget()  # They would keep the topologies in memory.
+            self.pod_index.domain_counts.forget()  # The counts would keep old topologies in memory.
         taints = shape.tolerations, self.columns.retaints
         terms = [
             (each.topology_key, each.honours_affinity, each.honours_taints and taints)
