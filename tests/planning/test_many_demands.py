@@ -6,7 +6,7 @@ import pytest
 
 from nodetide.model.node import ZONE
 from nodetide.planning import queue
-from nodetide.planning.scale_up import binpack, estimator
+from nodetide.planning.scale_up import binpack, estimator, refinements
 from nodetide.sandbox import manifests
 from tests.support.world import World, apart, near, spread, waiting
 
@@ -99,3 +99,14 @@ def test_small_stateful_sets_are_merged_only_in_a_crowd(crowd, sizes, monkeypatc
         world.put(manifests.claim(f"data-{number}", "disk"))
         world.pods(f"db{number // 3}", cpu=f"{10 + number // 3}m", claims=[f"data-{number}"])
     assert (list(demands(world.decide())), world.growth()) == (sizes, {"md": 5})
+
+
+def test_a_flood_too_large_to_repack_leaves_arriving_room_in_each_zone_for_pods_that_spread(monkeypatch):
+    monkeypatch.setattr(refinements, "_REPACKING_WORK_WITH_RULES", 0)
+    world = World()
+    for zone in "abc":
+        world.group(zone, 0, labels={ZONE: zone})
+        world.resize(zone, 2)
+    world.pods("large", 3, cpu="3")
+    world.pods("web", 3, cpu="2", spec=spread("web", ZONE))
+    assert world.growth() == {}

@@ -93,7 +93,8 @@ class Simulation:
         self.existing, starting = self._enter_nodes(unneeded)
         self.upcoming = {row: node for node, row in state.add_upcoming_nodes({}).items()}
         """It has the nodes that are arriving, and then those that have been committed."""
-        self.arriving = [*starting, *self.upcoming]
+        self.arriving = [*starting, *sorted(self.upcoming, key=lambda row: self.upcoming[row].ordinal)]
+        """The groups take turns, or pods would fill one zone and leave no room there for any that spread."""
         self.options = expansion_options(state.snapshot, state.health, state.prices)
         self.added: Counter[str] = Counter()
         self.trials: set[str] = set()
