@@ -104,7 +104,7 @@ def test_a_turn_that_an_action_waits_for_is_made_even_then():
     ]
 
 
-def scans_disturbed(flags, *, needed):
+def scans_disturbed(flags, *, needed, removing=False):
     """What becomes of seven turns, when a pod turns pending in every scan."""
     loop, world, fates = VirtualLoop(), World(), []
     pacer = Pacer(parse_run_flags(flags, {}).loop, loop.time)
@@ -113,7 +113,7 @@ def scans_disturbed(flags, *, needed):
         await pacer.next_pass(world.snapshot)
         while len(fates) < 7:
             pacer.scan_within(0, needed=needed)
-            fates.append("scan" if await pacer.next_pass(world.snapshot) else "scale-up")
+            fates.append("scan" if await pacer.next_pass(world.snapshot, removing=removing) else "scale-up")
             if fates[-1] == "scan":
                 pacer.checkpoint()
                 pod_arrives(pacer, world)
@@ -130,6 +130,10 @@ def scans_disturbed(flags, *, needed):
 
 def test_a_scan_gives_way_to_pending_pods_but_not_for_ever():
     assert scans_disturbed([], needed=False) == [*["yielded", "scale-up"] * 3, "scan"]
+
+
+def test_no_scan_gives_way_during_a_removal():
+    assert scans_disturbed([], needed=False, removing=True) == ["scan"] * 7
 
 
 @pytest.mark.parametrize(("flags", "needed"), [([], True), (["--frequent-loops-enabled=false"], False)])

@@ -153,8 +153,9 @@ class Pacer:
         scale_up_first, self._scale_up_first = self._scale_up_first, False
         if scale_up_first or self._clock() < self._scan_at:
             return False
-        self._may_yield = self._settings.frequent and not self._scan_needed and self._yields < _MOST_YIELDS
-        if pods_wait and self._may_yield and not removing:  # The scan gives way before it has begun.
+        can_wait = not (self._scan_needed or removing)
+        self._may_yield = self._settings.frequent and can_wait and self._yields < _MOST_YIELDS
+        if pods_wait and self._may_yield:  # The scan gives way before it has begun.
             self._yields += 1
             return False
         self._scan_needed = False

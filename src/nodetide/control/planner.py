@@ -104,8 +104,7 @@ class Planner:
                 seed=random.getrandbits(32),
                 earlier=self.latest.scale_down if self.latest and not full else None,
                 timed=self._timed,
-                # A removal under way relies on each scan for its revalidation.
-                checkpoint=self._pacer.checkpoint if self.latest and not removing else never,
+                checkpoint=self._pacer.checkpoint if self.latest else never,
                 # A new leader's first decision is awaited in any case, so savings are left to its second.
                 is_awaited=self._pacer.is_awaited if self.latest else lambda: True,
             )
