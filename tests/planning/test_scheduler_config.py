@@ -1,5 +1,6 @@
 """What --scheduler-config-file changes in a plan, and which files it refuses."""
 
+import weakref
 from pathlib import Path
 
 import pytest
@@ -100,6 +101,18 @@ def test_default_spread_follows_the_services_that_select_a_pod():
 
     world.snapshot.put(Kind.SERVICE, "default/web", None)
     assert len(world.decide().scale_up.resizes) == 1
+
+
+def test_default_spread_holds_nothing_of_a_workload_that_has_gone():
+    world = World(EXAMPLE)
+    world.controller("web", 1, selector={"matchLabels": {"app": "web"}})
+    (key,) = world.pods("web")
+    shape = weakref.ref(world.snapshot.pods[key].shape)
+    assert shape().spread
+
+    world.delete_pods([key])
+    world.decide()
+    assert shape() is None
 
 
 def test_a_pod_with_a_constraint_of_its_own_gets_no_default_even_if_that_is_only_preferred():

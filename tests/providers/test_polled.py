@@ -1,5 +1,6 @@
 """No write is made twice, whatever becomes of its reply or its sender."""
 
+import weakref
 from contextlib import AsyncExitStack
 
 import grpc
@@ -9,6 +10,8 @@ from nodetide.kube.lease import LeadershipLost
 from nodetide.model.groups import InstanceState
 from nodetide.model.node import Node
 from nodetide.providers import optional
+from nodetide.providers.polled.cloud import Group, Template
+from nodetide.providers.polled.listing import Membership
 from nodetide.providers.protocol import Outdated, ProviderError, Unavailable
 from tests.support.grpc_server import ServedGroup
 
@@ -149,3 +152,16 @@ async def test_a_machine_whose_node_has_gone_is_never_taken_for_unregistered(grp
     assert {each.state for each in group_of(provider).instances} == {InstanceState.RUNNING}
     with pytest.raises(Outdated):
         await provider.remove("g", grpc_server.groups["g"].machines, unregistered=True)
+
+
+def test_a_template_is_read_once_and_let_go_with_its_group():
+    membership, template = Membership(), Template(capacity={"cpu": "4", "memory": "8Gi"})
+
+    def labels(group_id):
+        (group,) = membership.groups([Group(group_id, 0, 5, 0, template=template)], {})
+        return group.declared.node.labels
+
+    first = weakref.ref(labels("gone"))
+    assert labels("gone") is first()
+    labels("new")
+    assert first() is None
