@@ -76,6 +76,32 @@ def test_a_new_candidate_waits_for_its_simulation_while_its_timer_runs():
     assert world.decide(110).scale_down.kept[busy].unneeded_since == waiting.time
 
 
+@pytest.mark.parametrize("pool_size", [1, 2])
+@pytest.mark.parametrize("waits_first", [False, True])
+def test_a_pod_that_cannot_move_restarts_the_timer_though_no_full_scan_sees_it(pool_size, waits_first):
+    world, pinned = World(), {"nodeSelector": {"pool": "batch"}}
+    world.node("spare")
+    *_, used = world.group("batch", pool_size, labels={"pool": "batch"})
+    began = world.decide().time
+    if waits_first:
+        waiting = world.pods("job", spec=pinned)
+        world.decide(10)
+        world.delete_pods(waiting)
+    job = world.pods("job", on=used, spec=pinned)
+    assert [kept(world.decide(10))[used] for _ in range(2)] == ["NoPlaceToMovePods"] * 2
+    world.delete_pods(job)
+    after = world.decide(10)
+    assert after.memory.last_scan.simulated_at == began
+    assert after.scale_down.kept[used].unneeded_since == after.time
+
+
+def test_a_new_pod_that_can_move_leaves_the_timer_running():
+    world, light, _ = with_room_for_one()
+    began = world.now
+    world.pods("tiny", on=light, cpu="100m")
+    assert world.decide(10).scale_down.kept[light].unneeded_since == began
+
+
 def test_an_empty_node_needs_no_simulation():
     world, _, busy = with_room_for_one()
     world.delete_pods([key for key in world.snapshot.pods if "busy" in key])

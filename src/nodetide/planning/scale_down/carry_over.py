@@ -1,7 +1,7 @@
 """What one scan of a large cluster takes over from the last, so that its work follows what has changed.
 
-Only nodes whose pods have changed are judged again, and no drain is simulated. Such a scan may keep nodes and
-run their timers, but never act: a decision to act is made again by a full scan.
+Only nodes whose pods have changed are judged again, and a drain is simulated only where a pod has arrived.
+Such a scan may keep nodes and run their timers, but never act: a full scan decides that again.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -36,7 +36,7 @@ class CarryOver:
 
     def __init__(self, eligibility: Eligibility, earlier: ScanRecord | None) -> None:
         state = eligibility.state
-        self.is_full = earlier is None
+        self._is_full = earlier is None
         self._earlier = earlier or ScanRecord(state.clock.now)
         terms: dict[str, object] = {
             key: (each.group.options, each.group.hold, each.group.target > each.group.min_size)
@@ -94,6 +94,26 @@ class CarryOver:
             name for name, (_, pods) in earlier.candidates.items() if not pods.budgets.keys() <= budgets
         )
 
+    def to_simulate(self, candidates: Sequence[Candidate]) -> set[str]:
+        """A pod that cannot move must restart its node's timer, even if it ends before the next full scan."""
+        return {
+            each.node.name
+            for each in candidates
+            if self._is_full or (self._has_gained_pods(each) and not self._standing_obstacle(each.node.name))
+        }
+
+    def _has_gained_pods(self, candidate: Candidate) -> bool:
+        name, earlier = candidate.node.name, self._earlier
+        if name not in earlier.candidates:
+            return name in earlier.simulated and bool(candidate.pods.evict)
+        now, before = candidate.pods.evict, earlier.candidates[name][1].evict
+        return now is not before and not {pod.uid for pod in now} <= {pod.uid for pod in before}
+
+    def _standing_obstacle(self, name: str) -> Kept | None:
+        obstacle = self._earlier.simulated.get(name)
+        stranded = obstacle and obstacle.stranded
+        return None if stranded and stranded.pod_key not in self._state.snapshot.pods else obstacle
+
     def note(self, candidate: Candidate, obstacle: Kept | None) -> Kept | None:
         self._record.simulated[candidate.node.name] = obstacle
         return obstacle
@@ -103,10 +123,8 @@ class CarryOver:
         name, simulated = candidate.node.name, self._earlier.simulated
         if not (candidate.pods.evict or name in self._eligibility.awaited):
             return self.note(candidate, None)
-        obstacle = simulated.get(name)
-        stranded = obstacle and obstacle.stranded
-        has_left = stranded and stranded.pod_key not in self._state.snapshot.pods
-        return self.note(candidate, obstacle) if name in simulated and not has_left else None
+        is_known = name in simulated and simulated[name] is self._standing_obstacle(name)
+        return self.note(candidate, simulated[name]) if is_known else None
 
     def unsimulated(self, unneeded: Sequence[Candidate]) -> list[Candidate]:
         return [each for each in unneeded if each.node.name not in self._record.simulated]

@@ -86,6 +86,10 @@ class DrainSimulation:
         self.hosts.update(hosts)
         return None
 
+    def close(self, row: int) -> None:
+        """No pod moves to the row from now on."""
+        self._open[row] = False
+
     def reserve(self, pod: Pod) -> Kept | None:
         """Keeps room for the replacement of a pod that has left its node."""
         hosts: list[int] = []

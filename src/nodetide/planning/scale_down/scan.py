@@ -264,7 +264,8 @@ class Scan:
             return []
         gpu_label, leaving = self._snapshot.listing.gpu_label, self.leaving.copy()
         headroom = Headroom(dict(self.shrink_headroom.left))
-        drain = self._simulation(candidates) if self.carry_over.is_full else None
+        simulated = self.carry_over.to_simulate(candidates)
+        drain = self._simulation(candidates) if simulated else None
         unneeded = []
         for candidate in candidates:
             self._checkpoint()
@@ -282,7 +283,7 @@ class Scan:
             else:
                 kept = self.unknowable(candidate) or (
                     self.carry_over.note(candidate, drain.vacate(candidate.row))
-                    if drain
+                    if drain and candidate.node.name in simulated
                     else self.carry_over.recall(candidate)
                 )
             if kept:
@@ -291,6 +292,8 @@ class Scan:
                 leaving[group.id] += 1
                 headroom.spend(usage)
                 unneeded.append(candidate)
+                if drain:
+                    drain.close(candidate.row)
         return unneeded
 
     def without_partial_groups(self, unneeded: list[Candidate]) -> list[Candidate]:
