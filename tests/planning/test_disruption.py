@@ -7,7 +7,7 @@ from nodetide.model.disruption import DO_NOT_DISRUPT, MAX_DISRUPTED, WINDOWS
 from nodetide.model.groups import GroupOptions, disruption_options
 from nodetide.model.kinds import Kind
 from nodetide.model.node import ZONE
-from nodetide.model.pod import REPLACE_BEFORE_EVICT
+from nodetide.model.pod import REPLACE_BEFORE_EVICT, Stage
 from nodetide.model.workloads import Deployment
 from nodetide.providers.aws.tags import Declared
 from nodetide.providers.clusterapi.annotations import read_options
@@ -205,6 +205,15 @@ def test_its_replacement_must_fit_while_it_still_runs(rule):
 
     world.change_pod(key, policy=replace(world.snapshot.pods[key].policy, replace_first=False))
     assert removed(world.once_due()) == [node]
+
+
+def test_a_released_pod_that_the_scheduler_refused_is_forgotten_once_it_has_gone():
+    world = World()
+    (key,) = world.pods("web")
+    world.change_pod(key, policy=replace(world.snapshot.pods[key].policy, released=True), stage=Stage.UNTRIED)
+    world.change_pod(key, stage=Stage.UNSCHEDULABLE)
+    world.delete_pods([key])
+    assert world.decide().repairs.released == ()
 
 
 def test_a_released_pod_is_given_back_unless_a_drain_is_replacing_it():

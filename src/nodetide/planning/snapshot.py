@@ -191,7 +191,7 @@ class Snapshot:
         if pod is not None and pod.stage is Stage.FINISHED:
             pod = None
         if old := self.pods.get(key):
-            if pod and not pod.node_name and replace(old, stage=pod.stage) == pod:
+            if pod and not (pod.node_name or pod.policy.released) and replace(old, stage=pod.stage) == pod:
                 # The scheduler has refused it, which is all that a burst's last events say.
                 self.pods[key], likened = pod, self.unbound[key].shape
                 self.unbound[key] = pod if likened is old.shape else replace(pod, shape=likened)
