@@ -155,6 +155,18 @@ async def test_lists_and_watches_give_the_values_that_json_gives(api, seed):
             await eventually(streamed, equals=expected)
 
 
+@pytest.mark.parametrize(("source", "is_shared"), [("projected", True), ("emptyDir", False)])
+async def test_only_the_token_volume_may_differ_in_name_between_siblings(api, monkeypatch, source, is_shared):
+    siblings = [manifests.pod(name) for name in ("aaaaa", "bbbbb")]
+    for pod in siblings:
+        pod["spec"]["volumes"] = [{"name": f"kube-api-access-{pod['metadata']['name']}", source: {}}]
+    await install(api, siblings)
+    listed = await api.request("GET", resources.PODS.path(), headers={"Accept": framing.MEDIA_TYPE})
+    monkeypatch.setattr(pods, "_prototypes", pods._Prototypes())
+    first, second = map(PODS.decode, PODS.page(listed).items)
+    assert (len(pods._prototypes) == 1, first.policy == second.policy) == (is_shared, is_shared)
+
+
 async def test_a_list_and_a_watch_can_arrive_in_any_chunks(api):
     await install(api, list(near_siblings(random.Random(0), 5)))
     path, headers = resources.PODS.path(), {"Accept": framing.MEDIA_TYPE}

@@ -23,8 +23,8 @@ from nodetide.model.storage import ClaimRef, Disk
 
 _MOST_PROTOTYPES = 16_000
 _KEPT_FOR = 600.0
-_TOKEN_VOLUME = re.compile(rb"\n\x15kube-api-access-\w{5}")
-"""Admission gives each pod this volume, under a random name."""
+_TOKEN_VOLUME = re.compile(rb"\n\x15kube-api-access-\w{5}\x12\x00")
+"""Admission gives each pod this volume, under a random name. Nothing of its source is read."""
 _READ_ANNOTATIONS = tuple(kinds.StringEntry(key=key).SerializeToString() for key in pods.ANNOTATIONS)
 _OF_A_DAEMON_SET = kinds.OwnerReference(kind="DaemonSet").SerializeToString()
 _OF_A_STATEFUL_SET = kinds.OwnerReference(kind="StatefulSet").SerializeToString()
