@@ -2,13 +2,16 @@
 
 import asyncio
 import selectors
+import weakref
 
 import pytest
+from msgspec.structs import replace
 
 from nodetide.cli.flags.options import parse_run_flags
 from nodetide.control.inputs import FreshnessCheck
 from nodetide.control.pacing import LONGEST_WAIT, Burst, Pacer, ScanYielded
 from nodetide.control.removal.steps import TaintDelay
+from nodetide.model.frozen import FrozenMap
 from nodetide.model.pod import Stage
 from tests.support.world import World
 
@@ -130,6 +133,32 @@ def scans_disturbed(flags, *, needed, removing=False):
 
 def test_a_scan_gives_way_to_pending_pods_but_not_for_ever():
     assert scans_disturbed([], needed=False) == [*["yielded", "scale-up"] * 3, "scan"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "unhurried"), [([], [10, 21]), (["--frequent-loops-enabled=false"], list(range(22)))]
+)
+def test_pods_that_never_stop_coming_leave_some_scans_time_to_search_for_savings(flags, unhurried):
+    pacer = Pacer(parse_run_flags(flags, {}).loop, lambda: 0.0)
+    pod_arrives(pacer, World())
+
+    def is_hurried():
+        is_awaited = pacer.is_awaited()
+        pacer.scan_ended(yielded=False)
+        return is_awaited
+
+    assert [scan for scan in range(22) if not is_hurried()] == unhurried
+
+
+def test_a_standby_holds_nothing_of_the_pods_that_were_pending():
+    burst, world = Burst(), World()
+    burst.add(pending(world)[0], 0, just_arrived=True)
+    (pod,) = pending(world, app="later")
+    pod = replace(pod, labels=FrozenMap(job="later"))
+    labels = weakref.ref(pod.labels)
+    burst.add(pod, LONGEST_WAIT, just_arrived=True)
+    del pod
+    assert (labels(), burst.size) == (None, 2)
 
 
 def test_no_scan_gives_way_during_a_removal():

@@ -27,6 +27,7 @@ _LARGE_CLUSTER = 2000
 """From this many nodes a decision takes as long as a lone pod would be waited on, so it begins at once."""
 _SHORTEST_SCAN = 0.05
 _MOST_YIELDS = 3
+_MOST_HURRIED_SCANS = 10
 _CREATE_AT_ONCE = (Kind.REPLICA_SET, Kind.REPLICATION_CONTROLLER, Kind.JOB)
 
 
@@ -48,7 +49,8 @@ class Burst:
         if just_arrived:
             self._last_at = now
         self._first_at = min(self._first_at, now)
-        self._samples[_family(pod)] = pod
+        if now < self._first_at + LONGEST_WAIT:  # A standby never decides, and would keep them all.
+            self._samples[_family(pod)] = pod
 
     def wait_left(self, snapshot: Snapshot, now: float) -> float:
         """Return how long to wait before asking again, or 0 once the burst is over."""
@@ -106,6 +108,7 @@ class Pacer:
         self._scan_needed = True
         self._may_yield = False
         self._yields = 0
+        self._hurried_scans = 0
         self._scale_up_first = False
 
     def pod_turned_pending(self, pod: Pod, *, just_arrived: bool) -> None:
@@ -130,14 +133,20 @@ class Pacer:
             raise ScanYielded
 
     def is_awaited(self) -> bool:
-        """Tells whether pods have turned pending since the decision began."""
-        return bool(self._burst.size)
+        """Tells whether to skip the search for savings, because pods have turned pending meanwhile.
+
+        Where they never stop coming, a scan now and then takes its time all the same.
+        """
+        may_hurry = self._settings.frequent and self._hurried_scans < _MOST_HURRIED_SCANS
+        return may_hurry and bool(self._burst.size)
 
     def scan_ended(self, *, yielded: bool) -> None:
         """A scan that yielded begins again after a scale-up pass."""
         self._yields = self._yields + 1 if yielded else 0
         if yielded:
             self._scan_at, self._scale_up_first = self._clock(), True
+        else:
+            self._hurried_scans = self._hurried_scans + 1 if self.is_awaited() else 0
 
     async def next_pass(self, snapshot: Snapshot, *, removing: bool = False) -> bool:
         """Wait until it is time to decide, and return whether that is to be a scan.
@@ -149,7 +158,7 @@ class Pacer:
             await wait_at_most(wait, self._wake.wait())
         while wait := self._burst.wait_left(snapshot, self._clock()):  # noqa: ASYNC110 (it waits for silence)
             await asyncio.sleep(min(wait, _POLL))
-        pods_wait, self._burst, self._scale_up_at = self.is_awaited(), Burst(), math.inf
+        pods_wait, self._burst, self._scale_up_at = bool(self._burst.size), Burst(), math.inf
         scale_up_first, self._scale_up_first = self._scale_up_first, False
         if scale_up_first or self._clock() < self._scan_at:
             return False
