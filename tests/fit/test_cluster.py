@@ -206,3 +206,13 @@ def test_a_zone_whose_only_node_is_tainted_in_a_trial_stops_counting_for_pods_th
             cluster.taint(empty, Taint(HARD_TAINT))
             assert answers() == (True, True)
         assert answers() == (False, False)
+
+
+def test_label_keys_that_no_node_has_are_forgotten_once_there_are_many():
+    world = World()
+    world.group("md", 1, labels={ZONE: "a"})
+    columns = world.snapshot.cluster.columns
+    zones, unused = columns.label(ZONE), [columns.label(f"pool-{number}") for number in range(300)]
+    columns.forget_unused()
+    assert columns.label(ZONE) is zones
+    assert columns.label("pool-0") is not unused[0]

@@ -27,6 +27,7 @@ H = TypeVar("H", bound=Hashable)
 
 UNKNOWN_NODE = Node("")
 _EXPENDABLE = "(expendable) "
+_MANY_LABEL_KEYS = 200
 
 
 class Column(Generic[S]):
@@ -201,9 +202,12 @@ class Columns:
         self.taints.values[row] = self.taints.encode(_repelling(node.taints))
 
     def forget_unused(self) -> None:
-        """Drop the codes of values that no node has any more, once there are many."""
+        """Drop the label keys and the codes of values that no node has any more, once there are many."""
         most, self.revision = 2 * self.capacity, self.revision + 1
         self._labels = {key: codes for key, codes in self._labels.items() if len(codes.meanings) <= most}
+        if len(self._labels) > _MANY_LABEL_KEYS:
+            rows = len(self)
+            self._labels = {key: codes for key, codes in self._labels.items() if codes.values[:rows].any()}
         if len(self.taints.meanings) > most:
             self.taints = Codes(self.capacity, ())
             self.taints.values[: len(self)] = [

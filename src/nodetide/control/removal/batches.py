@@ -1,9 +1,9 @@
 """Hands one group's drained machines to the provider together."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 from nodetide.kube.pacing import loop_time, wait_at_most
 from nodetide.providers.protocol import Outdated, Provider
@@ -30,7 +30,7 @@ class Batches:
         self._provider = provider
         self._interval = max(interval, _GATHERING)
         self._open: dict[str, _Batch] = {}
-        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def remove(
         self, group_id: str, instance_id: str, recheck: Recheck, objection: Callable[[], str], size: int = 1
@@ -56,7 +56,7 @@ class Batches:
         try:
             await asyncio.sleep(self._interval)
             await wait_at_most(_FILLS_WITHIN, batch.full.wait())
-            async with self._turns[group_id]:
+            async with self._turns.setdefault(group_id, asyncio.Lock()):
                 del self._open[group_id]
                 if loop_time() > opened_at + _CHECK_LASTS:
                     await self._recheck(batch)

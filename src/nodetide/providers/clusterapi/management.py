@@ -78,7 +78,7 @@ class Management:
                 await self._review.wait()
                 self._review.clear()
                 groups = self._groups()
-                self.written = {each.id: self.written[each.id] for each in groups if each.id in self.written}
+                self._forget_all_but({each.id for each in groups})
                 self._infrastructure.follow([*groups, *paused_sets(groups, self._all_scalables())], tasks)
                 if self._infrastructure.refresh():
                     self._on_change()
@@ -86,6 +86,11 @@ class Management:
                     self._listed.set()
                     if all(reading.known for reading in self._infrastructure.readings.values()):
                         self._templates_read.set()
+
+    def _forget_all_but(self, group_ids: set[str]) -> None:
+        for table in (self.written, self.fenced, self.unfenced):
+            for gone in table.keys() - group_ids:
+                del table[gone]
 
     async def synced(self) -> None:
         await self._listed.wait()

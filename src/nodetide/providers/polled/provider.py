@@ -3,10 +3,10 @@
 import asyncio
 import itertools
 import time
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
+from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
@@ -47,7 +47,7 @@ class PolledProvider:
         self._read_at: dict[str, int] = {}
         """A read that began before this serial number is older than what is known of the group."""
         self._written_at: dict[str, float] = {}
-        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._synced = asyncio.Event()
         self._announced: object = None
         self._on_change: Callable[[], None] = lambda: None
@@ -157,7 +157,7 @@ class PolledProvider:
     # Writing
 
     async def resize(self, group_id: str, current: int, target: int) -> None:
-        async with self._turns[group_id]:
+        async with self._turns.setdefault(group_id, asyncio.Lock()):
             planned_on = self._groups.get(group_id)
             group, listed = await self._ready_for_a_write(group_id)
             if target > current and planned_on and planned_on.template != group.template:
@@ -189,7 +189,7 @@ class PolledProvider:
                 if why := objection(each.id):
                     raise Outdated(f"{group_id}: {why}")
 
-        async with self._turns[group_id]:
+        async with self._turns.setdefault(group_id, asyncio.Lock()):
             group, listed = await self._ready_for_a_write(group_id)
             live = (each for each in listed.instances if each.state is not InstanceState.DELETING)
             if not (going := [each for each in live if each.id in instance_ids]):
